@@ -1,0 +1,70 @@
+"""Traces NumPy-style Python for one env into a Warp kernel for a batch. Internal; it knows no physics.
+
+graph, scalar, elementary, arrays: values.      control, storage, interface: statements and memory.
+simplify, emit, prelude.h: to C++.              kernel, launch, buffers, device, pool: running it.
+"""
+
+from warpenvs.compiler.arrays import Matrix, Vector, array, zeros
+from warpenvs.compiler.control import distinct, iterate, repeat, when
+from warpenvs.compiler.elementary import Native, sincos
+from warpenvs.compiler.graph import BOOL, FLOAT32, FLOAT64, INT, WORD, DType, TraceError
+from warpenvs.compiler.interface import Interface
+from warpenvs.compiler.kernel import Kernel
+from warpenvs.compiler.launch import Batch, Call
+from warpenvs.compiler.scalar import (
+    Bool,
+    Int,
+    Real,
+    cast,
+    clip,
+    maximum,
+    minimum,
+    narrow,
+    select,
+    sqrt,
+    traced,
+    zero_like,
+)
+from warpenvs.compiler.storage import Array, List, Place, Table, Variable, map_record
+
+__all__ = [
+    "BOOL",
+    "FLOAT32",
+    "FLOAT64",
+    "INT",
+    "WORD",
+    "Array",
+    "Batch",
+    "Bool",
+    "Call",
+    "DType",
+    "Int",
+    "Interface",
+    "Kernel",
+    "List",
+    "Matrix",
+    "Native",
+    "Place",
+    "Real",
+    "Table",
+    "TraceError",
+    "Variable",
+    "Vector",
+    "array",
+    "cast",
+    "clip",
+    "distinct",
+    "iterate",
+    "map_record",
+    "maximum",
+    "minimum",
+    "narrow",
+    "repeat",
+    "select",
+    "sincos",
+    "sqrt",
+    "traced",
+    "when",
+    "zero_like",
+    "zeros",
+]

@@ -1,0 +1,126 @@
+"""Arrays on the host's side of a launch: allocating them, and taking in those of NumPy, torch and Warp.
+
+torch is recognised but never imported here: an array can only be a tensor if its owner has imported torch.
+"""
+
+import ctypes
+import sys
+from typing import Any
+
+import numpy as np
+import warp as wp
+from numpy.typing import DTypeLike, NDArray
+
+# The element types that kernels read and write, numbered as in prelude.h.
+_CODES = {"bool": 0, "int32": 1, "int64": 2, "uint64": 2, "float32": 3, "float64": 4}
+_NUMPY_CODES = {np.dtype(name): code for name, code in _CODES.items()}
+_READABLE = {"bool", "int32", "int64", "float32", "float64"}
+_KIND_NAMES = {"b": "bools", "iub": "integers", "fiu": "real numbers"}
+
+
+def is_tensor(array: Any) -> bool:
+    return isinstance(array, getattr(sys.modules.get("torch"), "Tensor", ()))
+
+
+def is_array(array: Any) -> bool:
+    return isinstance(array, (np.ndarray, wp.array)) or is_tensor(array)
+
+
+def _dtype_name(array: Any) -> str:
+    if isinstance(array, wp.array):
+        return str(array.dtype.__name__)
+    return str(array.dtype).removeprefix("torch.")
+
+
+def _kind(array: Any) -> str:
+    """NumPy's letter for the kind of an array's elements."""
+    if isinstance(array, np.ndarray):
+        return array.dtype.kind
+    name = _dtype_name(array)
+    return "f" if "float" in name else name[0] if name.startswith(("bool", "int", "uint")) else "V"
+
+
+def checked(value: Any, name: str, shape: tuple[int, ...], kinds: str = "fiu") -> Any:
+    """`value` as an array of its own library, or an error that names what is wrong with it. No data is read."""
+    if not is_array(value):
+        try:
+            value = np.asarray(value)
+        except (ValueError, TypeError, RuntimeError) as error:
+            raise ValueError(f"{name} must be an array of shape {shape}: {error}") from None
+    if _kind(value) not in kinds and value.ndim == 0:
+        raise TypeError(f"{name} must hold {_KIND_NAMES[kinds]}, got {value.tolist()!r}")
+    if value.shape != shape:
+        raise ValueError(f"{name} must have shape {shape}, got {tuple(value.shape)}")
+    if _kind(value) not in kinds:
+        raise TypeError(f"{name} must hold {_KIND_NAMES[kinds]}, got dtype {_dtype_name(value)}")
+    return value
+
+
+def checked_mask(mask: Any, name: str, num_envs: int) -> Any:
+    if not is_array(mask):
+        raise TypeError(f"{name} must be a NumPy, torch or Warp array of bools, got {type(mask).__name__}")
+    return checked(mask, name, (num_envs,), "b")
+
+
+def to_numpy(array: Any) -> NDArray[Any]:
+    """The array on the host. This waits for its device."""
+    if is_tensor(array):
+        array = array.detach().cpu()
+        return (array.float() if _dtype_name(array) == "bfloat16" else array).numpy()
+    return array.numpy() if isinstance(array, wp.array) else array
+
+
+def describe(array: Any) -> tuple[int, int, int, int]:
+    """The four words that give a kernel an (envs,) or (envs, items) array."""
+    if isinstance(array, np.ndarray):
+        try:  # several times quicker than NumPy's own ways to the address
+            address = ctypes.addressof(ctypes.c_char.from_buffer(array))
+        except (TypeError, ValueError):
+            address = array.ctypes.data
+        strides = array.strides
+        return address, strides[0], strides[-1], _NUMPY_CODES[array.dtype]
+    if isinstance(array, wp.array):
+        return array.ptr or 0, array.strides[0], array.strides[-1], _CODES[_dtype_name(array)]
+    size, strides = array.element_size(), array.stride()
+    return array.data_ptr(), strides[0] * size, strides[-1] * size, _CODES[_dtype_name(array)]
+
+
+class Buffers:
+    """Warp's memory on one device, used on Warp's current stream there."""
+
+    def __init__(self, device: wp.Device) -> None:
+        self.device = device
+
+    def empty(self, shape: tuple[int, ...], dtype: DTypeLike) -> Any:
+        return wp.empty(shape, dtype=wp.dtype_from_numpy(np.dtype(dtype)), device=self.device)
+
+    def zeros(self, shape: tuple[int, ...], dtype: DTypeLike) -> Any:
+        return wp.zeros(shape, dtype=wp.dtype_from_numpy(np.dtype(dtype)), device=self.device)
+
+    def upload(self, array: NDArray[Any]) -> Any:
+        return array if self.device.is_cpu else wp.array(np.ascontiguousarray(array), device=self.device)
+
+    def stream(self) -> wp.Stream | None:
+        return None
+
+    def readable(self, array: Any) -> Any:
+        """The array where a kernel can read it: the same memory, unless its device or element type forbids that."""
+        if isinstance(array, np.ndarray):
+            if array.dtype not in _NUMPY_CODES or array.dtype == np.uint64:
+                array = array.astype(np.float64)
+            return self.upload(array)
+        if str(array.device) != self.device.alias:
+            return self.readable(to_numpy(array))
+        if _dtype_name(array) in _READABLE:
+            return array
+        return array.detach().double() if is_tensor(array) else self.readable(to_numpy(array))
+
+
+class HostBuffers(Buffers):
+    """NumPy's memory, for the CPU."""
+
+    def empty(self, shape: tuple[int, ...], dtype: DTypeLike) -> Any:
+        return np.empty(shape, dtype)
+
+    def zeros(self, shape: tuple[int, ...], dtype: DTypeLike) -> Any:
+        return np.zeros(shape, dtype)

@@ -1,0 +1,213 @@
+"""From a simplified trace to C++, one statement per node, in the terms of prelude.h."""
+
+import math
+from collections.abc import Callable, Iterator
+from importlib.resources import files
+from typing import Any
+
+import numpy as np
+
+from warpenvs.compiler.graph import BOOL, FLOAT32, FLOAT64, INT, WORD, Block, Column, DType, Node, Trace
+from warpenvs.compiler.simplify import simplify, walk
+
+TYPES = {BOOL: "b8", INT: "i32", FLOAT32: "f32", FLOAT64: "f64", WORD: "u64"}
+
+# {f} is the suffix of C's float32 functions.
+EXPRESSIONS = {
+    "add": "{0} + {1}",
+    "sub": "{0} - {1}",
+    "mul": "{0} * {1}",
+    "div": "{0} / {1}",
+    "neg": "-{0}",
+    "fma": "FMA(fma{f}, {0}, {1}, {2})",
+    "fms": "FMA(fma{f}, {0}, {1}, -{2})",
+    "fnma": "FMA(fma{f}, -{0}, {1}, {2})",
+    "abs": "MATH(abs, fabs{f})({0})",
+    "sqrt": "MATH(sqrt, sqrt{f})({0})",
+    "floor": "MATH(floor, floor{f})({0})",
+    "rint": "MATH(rint, rint{f})({0})",
+    "lt": "{0} < {1}",
+    "le": "{0} <= {1}",
+    "eq": "{0} == {1}",
+    "and": "{0} & {1}",
+    "or": "{0} | {1}",
+    "xor": "{0} ^ {1}",
+    "not": "!{0}",
+    "present": "env + LANE_INDEX < num_envs",
+    "env": "env + LANE_INDEX",
+    "lanes": "LANES",
+    "running": "{0}",
+    "resume": "{0}",
+}
+
+
+def emit(trace: Trace, lanes: int | None) -> str:
+    """The body of a kernel. `lanes` is the CPU's SIMD width; None leaves it to the machine that compiles."""
+    emitter = _Emitter(simplify(trace))
+    natives = dict.fromkeys(node.data.source for node in walk(trace.root) if node.op == "call")
+    prelude = files(__package__).joinpath("prelude.h").read_text(encoding="utf-8")
+    body = emitter.block(trace.root)
+    return "\n".join([f"#define REQUESTED_LANES {lanes or 0}", prelude, *natives, "EACH_GROUP {", *body, "}", ""])
+
+
+def literal(value: Any, dtype: DType) -> str:
+    if dtype == BOOL:
+        return "true" if value else "false"
+    if dtype in (INT, WORD):
+        return f"(({TYPES[dtype]}){int(value)}LL)"
+    with np.errstate(over="ignore"):
+        number = np.float32(value) if dtype == FLOAT32 else np.float64(value)
+    if math.isfinite(number):
+        return f"({float(number)!r}{'f' if dtype == FLOAT32 else ''})"
+    return f"(({TYPES[dtype]})BITS(f32, {np.float32(number).view(np.uint32):#x}u))"
+
+
+def _type(dtype: DType, uniform: bool) -> str:
+    return TYPES[dtype] if uniform else f"v{TYPES[dtype]}"
+
+
+class _Emitter:
+    def __init__(self, columns: set[Column]) -> None:
+        self._needed = columns
+        self._names: dict[Column, str] = {}
+        self._statements: dict[str, Callable[[Node], Iterator[str]]] = {
+            "declare": lambda node: self._declare([node.data]),
+            "declare_later": lambda node: self._declare(node.data),
+            "load": self._load,
+            "store": self._store,
+            "read": self._read,
+            "write": self._write,
+            "if": self._if,
+            "for": self._for,
+            "leave": self._leave,
+            "call": self._call,
+            "libm": self._call,
+            "floordiv": self._call,
+        }
+
+    def block(self, block: Block) -> Iterator[str]:
+        for node in block.nodes:
+            if node.op in self._statements:
+                yield from self._statements[node.op](node)
+            else:
+                yield self._define(node, self._expression(node))
+
+    def _define(self, node: Node, expression: str) -> str:
+        return f"{_type(node.dtype, node.uniform)} v{node.id} = {expression};"
+
+    def _operand(self, node: Node, uniform: bool, dtype: DType | None = None) -> str:
+        """A node's result as the given type, in every lane unless `uniform`."""
+        dtype = node.dtype if dtype is None else dtype
+        text = literal(node.data, dtype) if node.op == "const" else f"v{node.id}"
+        if node.op != "const" and dtype != node.dtype:
+            text = f"({text} & 1)" if node.dtype == BOOL else text
+            text = f"(({TYPES[dtype]}){text})" if node.uniform else f"CONVERT({text}, v{TYPES[dtype]})"
+        return f"SPLAT_{TYPES[dtype]}({text})" if node.uniform and not uniform else text
+
+    def _in_lane(self, node: Node) -> str:
+        return self._operand(node, True) if node.uniform else f"LANE(v{node.id})"
+
+    def _condition(self, mask: Node, dtype: DType, uniform: bool = False) -> str:
+        text = self._operand(mask, uniform)
+        return f"WIDE({text})" if dtype == FLOAT64 and not uniform else text
+
+    def _expression(self, node: Node) -> str:
+        args = [self._operand(arg, node.uniform) for arg in node.args]
+        if node.op == "select":
+            return f"{self._condition(node.args[0], node.dtype, node.uniform)} ? {args[1]} : {args[2]}"
+        if node.op == "cast":
+            return self._operand(node.args[0], node.uniform, node.dtype)
+        if node.op == "index":
+            return f"v{node.data.id}"
+        if node.op == "first":
+            return f"FIRST({args[0]}, {args[1]})"
+        if node.op == "parameter":
+            word = f"words[{node.data}]"
+            return f"({TYPES[node.dtype]})" + (f"BITS(f64, {word})" if node.dtype in (FLOAT32, FLOAT64) else word)
+        text = EXPRESSIONS[node.op].format(*args, f="f" if node.dtype == FLOAT32 else "")
+        compares_wide = node.dtype == BOOL and not node.uniform and node.args and node.args[0].dtype == FLOAT64
+        return f"COMPARED({text})" if compares_wide else text
+
+    def _declare(self, columns: list[Column]) -> Iterator[str]:
+        for column in columns:
+            if column not in self._needed:
+                continue
+            name = self._names[column] = f"m{len(self._names)}"
+            rows = str(max(column.rows, 1))
+            if column.lane_limit is not None and column.lane_limit < column.rows:
+                rows = f"{column.lane_limit} * LANES < {rows} ? {column.lane_limit} * LANES : {rows}"
+            declaration = f"{_type(column.dtype, column.uniform)} {name}[{rows}]"
+            if column.constants is None:
+                yield f"{declaration};"
+            else:
+                yield f"static const {declaration} = {{{', '.join(literal(x, column.dtype) for x in column.constants)}}};"
+
+    def _cell(self, column: Column, row: Node) -> str:
+        if column.address is not None:
+            return "STATE({}, {}, {})".format(TYPES[column.dtype], *column.address)
+        return f"{self._names[column]}[{self._in_lane(row)}]"
+
+    def _load(self, node: Node) -> Iterator[str]:
+        column, row = node.data, node.args[0]
+        cell = self._cell(column, row)
+        if row.uniform:
+            yield self._define(node, cell)
+            return
+        item = f"LANE({cell})" if not column.uniform else f"TRUTH({cell})" if column.dtype == BOOL else cell
+        yield f"{_type(node.dtype, False)} v{node.id}; EVERY_LANE LANE(v{node.id}) = {item};"
+
+    def _store(self, node: Node) -> Iterator[str]:
+        column, (row, value, *mask) = node.data, node.args
+        cell, text = self._cell(column, row), self._operand(value, column.uniform, column.dtype)
+        if not row.uniform:
+            lanes = f"EACH_LANE(v{mask[0].id})" if mask else "EVERY_LANE"
+            yield f"{lanes} LANE({cell}) = LANE({text});"
+        elif mask:
+            yield f"{cell} = MASKED({self._condition(mask[0], column.dtype)}, {text}, {cell});"
+        else:
+            yield f"{cell} = {text};"
+
+    def _read(self, node: Node) -> Iterator[str]:
+        column, word, default = node.data
+        kind, absent = TYPES[column.dtype], literal(default, column.dtype)
+        yield f"READ({kind}, {self._names[column]}, {column.rows}, {word}, v{node.args[0].id}, SPLAT_{kind}({absent}))"
+
+    def _write(self, node: Node) -> Iterator[str]:
+        column, word = node.data
+        yield f"WRITE_{TYPES[column.dtype]}({self._names[column]}, {column.rows}, {word}, v{node.args[0].id})"
+
+    def _body(self, opening: str, node: Node) -> Iterator[str]:
+        assert node.body is not None
+        yield f"{opening} {{"
+        yield from self.block(node.body)
+        yield "}"
+
+    def _if(self, node: Node) -> Iterator[str]:
+        test = node.args[0]
+        yield from self._body(f"if ({self._operand(test, True)})" if test.uniform else f"if (ANY(v{test.id}))", node)
+
+    def _for(self, node: Node) -> Iterator[str]:
+        index = f"v{node.id}"
+        yield "#pragma unroll 1"
+        yield from self._body(f"for (i32 {index} = 0; {index} < {self._operand(node.args[0], True)}; ++{index})", node)
+
+    def _leave(self, node: Node) -> Iterator[str]:
+        running, mask = node.args
+        yield f"v{running.id} = v{mask.id}; if (!ANY(v{mask.id})) break;"
+
+    def _call(self, node: Node) -> Iterator[str]:
+        """A scalar function, lane by lane."""
+        if node.op == "call":
+            name, lanes, args = node.data.name, f"EACH_LANE(v{node.args[0].id})", node.args[1:]
+        else:
+            suffix = "f" if node.dtype == FLOAT32 else ""
+            name = "floor_divide" if node.op == "floordiv" else f"::{node.data}{suffix}"
+            lanes, args = "EVERY_LANE", node.args
+        call = f"{name}({', '.join(map(self._in_lane, args))})"
+        if node.op == "call" and node.data.result is None:
+            yield f"{lanes} {call};"
+        elif node.uniform:
+            yield self._define(node, call)
+        else:
+            yield self._define(node, f"SPLAT_{TYPES[node.dtype]}(0)")
+            yield f"{lanes} LANE(v{node.id}) = {f'TRUTH({call})' if node.dtype == BOOL else call};"

@@ -1,0 +1,128 @@
+"""The program being recorded: nodes, in nested blocks."""
+
+from __future__ import annotations
+
+from collections.abc import Hashable, Iterator
+from contextlib import contextmanager
+from contextvars import ContextVar
+from dataclasses import dataclass, field
+from enum import IntEnum
+from typing import Any
+
+
+class TraceError(TypeError):
+    """Traced code did something that a kernel cannot. The message says what to write instead."""
+
+
+class DType(IntEnum):
+    """The types of traced values. Arithmetic on two of them gives the later one."""
+
+    BOOL = 0
+    INT = 1
+    FLOAT32 = 2
+    FLOAT64 = 3
+    WORD = 4  # 64 opaque bits, such as an address or a seed, that only native functions take
+
+
+BOOL, INT, FLOAT32, FLOAT64, WORD = DType
+
+
+@dataclass(eq=False)
+class Block:
+    """Straight-line code: the whole program, or the body of a condition or a loop."""
+
+    parent: Block | None = None
+    trips: float = 1  # the most times that it runs for each run of its parent; inf if only known at run time
+    nodes: list[Node] = field(default_factory=list)
+    open: bool = True
+
+
+class Node:
+    """One instruction. A `uniform` one has the same result in every lane, and is computed once."""
+
+    __slots__ = ("args", "block", "body", "data", "dtype", "id", "op", "uniform")
+
+    def __init__(
+        self, op: str, args: tuple[Node, ...] = (), dtype: DType = BOOL, uniform: bool = False, data: Any = None
+    ) -> None:
+        trace = current()
+        self.op, self.args, self.dtype, self.uniform, self.data = op, args, dtype, uniform, data
+        self.id = len(trace.nodes)
+        self.block: Block = trace.root if op == "const" else trace.block
+        self.body: Block | None = None
+        for arg in args:
+            require_open(arg.block)
+        trace.nodes.append(self)
+        if op != "const":
+            self.block.nodes.append(self)
+
+
+@dataclass(eq=False)
+class Column:
+    """Memory for `rows` scalars per lane. It lasts for one launch, unless it has an `address`."""
+
+    dtype: DType
+    rows: int
+    uniform: bool = False
+    constants: list[Any] | None = None  # the contents, if they are known while tracing
+    address: tuple[int, int] | None = None  # of persistent state: its argument word, and the row in that buffer
+    lane_limit: int | None = None  # if no lane fills more rows than this, narrow machines need fewer than `rows`
+
+
+class Trace:
+    """A recording of what one env does."""
+
+    def __init__(self, real: DType) -> None:
+        self.real = real  # the type of a float that nothing else decides
+        self.root = self.block = Block()
+        self.nodes: list[Node] = []
+        self.known: dict[Hashable, Any] = {}  # results so far, for common subexpressions
+        self.mask: Node  # the lanes that are running
+        self.unfinished_loops = 0
+
+    @contextmanager
+    def recording(self) -> Iterator[None]:
+        token = _current.set(self)
+        try:
+            self.mask = Node("present")
+            yield
+            if self.unfinished_loops:
+                raise TraceError(
+                    "`break` and `return` cannot leave a traced loop. "
+                    "Write `for index, keep_going in iterate(n)`, and call `keep_going(test)` inside."
+                )
+        finally:
+            self.root.open = False
+            _current.reset(token)
+
+    @contextmanager
+    def inside(self, node: Node, trips: float = 1) -> Iterator[None]:
+        """Record into the body of `node`."""
+        block, mask = self.block, self.mask
+        node.body = self.block = Block(block, trips)
+        try:
+            yield
+        finally:
+            node.body.open = False
+            self.block, self.mask = block, mask
+
+
+_current: ContextVar[Trace] = ContextVar("trace")
+
+
+def current() -> Trace:
+    try:
+        return _current.get()
+    except LookupError:
+        raise TraceError(
+            "a traced value was used after its kernel was built. Return it from the traced function, "
+            "and do not keep it on `self` or in a global."
+        ) from None
+
+
+def require_open(block: Block) -> None:
+    if not block.open:
+        raise TraceError(
+            "a traced value was used outside the `when` block, loop or kernel that made it. "
+            "Make a `Variable` before the block, `set` it inside, and `get` it afterwards."
+        )

@@ -1,0 +1,82 @@
+"""Tracing a function into a Warp kernel, and compiling it."""
+
+import hashlib
+import sys
+import threading
+from collections.abc import Callable, Hashable
+from typing import Any
+
+import warp as wp
+
+from warpenvs.compiler.device import quiet, start_warp
+from warpenvs.compiler.emit import emit
+from warpenvs.compiler.graph import FLOAT32, DType, Trace
+from warpenvs.compiler.interface import WORDS, Interface
+from warpenvs.compiler.simplify import work
+
+Words: Any = wp.types.vector(WORDS, wp.uint64)
+
+# One warp per block, so that a few thousand envs reach every multiprocessor.
+CUDA_BLOCK = 32
+_SECONDS_BEFORE_NOTICE = 0.4
+
+
+class Kernel:
+    """What `program` does for one env, as a kernel for any device and any number of envs.
+
+    `real` is the precision of floats that nothing else decides. `lanes` overrides the CPU's SIMD width.
+    """
+
+    def __init__(
+        self, label: str, program: Callable[[Interface], None], real: DType = FLOAT32, lanes: int | None = None
+    ) -> None:
+        trace = Trace(real)
+        with trace.recording():
+            interface = Interface()
+            program(interface)
+        self.label = label
+        self.arguments, self.states = interface.arguments, interface.states
+        self.source = emit(trace, lanes)
+        self.work = work(trace.root)
+        start_warp()
+        with quiet():
+            self.warp_kernel = _wrap(self.source)
+
+    def load(self, device: wp.Device) -> None:
+        """Compile for the device, unless Warp's cache has the result."""
+        message = f"warpenvs: compiling {self.label} for {device}; later runs load it from the cache"
+        notice = threading.Timer(_SECONDS_BEFORE_NOTICE, lambda: print(message, file=sys.stderr, flush=True))
+        with quiet():
+            if sys.stderr is not None and sys.stderr.isatty():
+                notice.start()
+            try:
+                wp.load_module(self.warp_kernel.module, device, block_dim=CUDA_BLOCK if device.is_cuda else 1)
+            finally:
+                notice.cancel()
+
+
+_recent: dict[Hashable, Kernel] = {}
+
+
+def remembered(key: Hashable, build: Callable[[], Kernel]) -> Kernel:
+    """The kernel that was recently built for `key`, or a new one. This saves the tracing; Warp caches the rest."""
+    with quiet():
+        _recent[key] = _recent.pop(key, None) or build()
+        if len(_recent) > 64:
+            del _recent[next(iter(_recent))]
+        return _recent[key]
+
+
+def _wrap(source: str) -> wp.Kernel:
+    def body(words: Words, thread: int) -> None: ...
+
+    # Warp keeps functions by name, and would take a second `body` for a new version of the first.
+    body.__name__ = body.__qualname__ = f"body_{hashlib.sha256(source.encode()).hexdigest()[:16]}"
+    native = wp.func_native(source)(body)
+
+    # The tracer has already decided which products to fuse.
+    @wp.kernel(name="warpenvs", module="unique", module_options={"enable_backward": False, "fuse_fp": False})
+    def kernel(words: Words) -> None:
+        native(words, wp.tid())
+
+    return kernel

@@ -1,0 +1,113 @@
+"""Running a kernel over a batch of envs."""
+
+import ctypes
+import operator
+import struct
+from typing import Any, NoReturn
+
+import numpy as np
+import warp as wp
+
+from warpenvs.compiler.buffers import Buffers, describe
+from warpenvs.compiler.device import quiet
+from warpenvs.compiler.graph import FLOAT32, FLOAT64, INT, WORD
+from warpenvs.compiler.kernel import CUDA_BLOCK, Kernel, Words
+from warpenvs.compiler.pool import available_cores, run_together
+
+MAX_ENVS = 2**30  # an env's index is an int32, with room to count past the end
+MAX_THREADS = 1024
+GROUP = 16  # envs; every SIMD width divides it, and as float32 they fill a cache line
+
+# Waking a thread takes tens of microseconds, which is about this many instructions.
+_WORK_PER_THREAD = 250_000
+_WORK_PER_SHARE = 20_000
+
+_STATE_DTYPES = {INT: np.int32, FLOAT32: np.float32, FLOAT64: np.float64, WORD: np.uint64}
+_ARRAY, _FLOAT, _SIGNED, _UNSIGNED = map(struct.Struct, ("Qqqq", "d", "q", "Q"))
+
+
+def checked_count(value: Any, name: str, low: int, high: int) -> int:
+    """`value` as an int within inclusive bounds, or an error that names it."""
+    if isinstance(value, (bool, np.bool_)) or not isinstance(value, (int, np.integer)):
+        raise TypeError(f"{name} must be an int, got {value!r}")
+    if not low <= value <= high:
+        raise ValueError(f"{name} must be from {low} to {high}, got {value}")
+    return operator.index(value)
+
+
+class Batch:
+    """A kernel loaded on a device, with the state of `num_envs` envs.
+
+    `state[name]` has shape (items, at least num_envs); opaque state has shape (num_envs, items).
+    """
+
+    def __init__(self, kernel: Kernel, num_envs: int, buffers: Buffers, threads: int | None = None) -> None:
+        self.kernel, self.buffers = kernel, buffers
+        self.num_envs = checked_count(num_envs, "num_envs", 1, MAX_ENVS)
+        threads = available_cores() if threads is None else checked_count(threads, "threads", 1, MAX_THREADS)
+        groups, work_per_group = -(-self.num_envs // GROUP), 2 * max(kernel.work, 1)
+        worthwhile = min(threads, groups, int(groups * work_per_group / _WORK_PER_THREAD))
+        self.threads = max(worthwhile, 1) if buffers.device.is_cpu else 1
+        self.share = GROUP * max(1, int(_WORK_PER_SHARE / work_per_group))
+        # An odd number of cache lines per row, or all the rows of a group would compete for one cache set.
+        self.stride = GROUP * (groups | 1)
+        kernel.load(buffers.device)
+        self.state = {}
+        for name, state in kernel.states.items():
+            assert state.dtype is not None and state.width is not None
+            shape = (self.num_envs, state.width) if state.dtype == WORD else (max(state.width, 1), self.stride)
+            self.state[name] = buffers.zeros(shape, _STATE_DTYPES[state.dtype])
+
+    def __reduce__(self) -> NoReturn:
+        raise TypeError("a batch of envs cannot be pickled or copied; build another, and call set_state on it")
+
+
+class Call:
+    """A launch over a batch, prepared once. Arguments that are not given are zero, or absent if they are arrays."""
+
+    def __init__(self, batch: Batch, **fixed: Any) -> None:
+        self._batch, self._device = batch, batch.buffers.device
+        self._words = Words()
+        self._counter = ctypes.c_int64()
+        self._kept: list[Any] = [fixed]
+        self._pack(fixed)
+        struct.pack_into("qqQq", self._words, 0, batch.num_envs, batch.stride, 0, batch.share)
+        for name, state in batch.kernel.states.items():
+            _UNSIGNED.pack_into(self._words, 8 * state.word, describe(batch.state[name])[0])
+        self._bytes = memoryview(self._words).cast("B")
+        self._prepared = bytes(self._bytes)
+        threads, block = (batch.num_envs, CUDA_BLOCK) if self._device.is_cuda else (1, 1)
+        with quiet():
+            # The launch refers to `_words` and does not copy it, so later calls only rewrite those bytes.
+            self._launch = wp.launch(
+                batch.kernel.warp_kernel, threads, [self._words], device=self._device, block_dim=block, record_cmd=True
+            )
+
+    def _pack(self, values: dict[str, Any]) -> None:
+        arguments, words = self._batch.kernel.arguments, self._words
+        for name, value in values.items():
+            if value is None:
+                continue
+            argument = arguments[name]
+            if argument.dtype is None:
+                _ARRAY.pack_into(words, 8 * argument.word, *describe(value))
+            elif argument.dtype == WORD:
+                _UNSIGNED.pack_into(words, 8 * argument.word, value)
+            elif argument.dtype >= FLOAT32:
+                _FLOAT.pack_into(words, 8 * argument.word, value)
+            else:
+                _SIGNED.pack_into(words, 8 * argument.word, value)
+
+    def __call__(self, **values: Any) -> None:
+        """Launch. Arrays must be on the device and of the declared shape: the kernel trusts them."""
+        self._bytes[:] = self._prepared
+        self._pack(values)
+        capturing = self._device.is_capturing
+        if capturing:  # a graph holds only the addresses
+            self._kept.append(values)
+        if self._batch.threads == 1 or capturing:  # a graph records no other thread's launch
+            self._launch.launch(self._batch.buffers.stream())
+            return
+        self._counter.value = 0
+        _UNSIGNED.pack_into(self._words, 16, ctypes.addressof(self._counter))
+        run_together(self._launch.launch, self._batch.threads)
