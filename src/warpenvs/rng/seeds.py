@@ -1,0 +1,52 @@
+"""From the seeds that users give to the arguments that seed the streams on the device."""
+
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from warpenvs.compiler.buffers import Buffers, is_array, to_numpy
+from warpenvs.compiler.launch import checked_count
+
+MAX_SEED = 2**64 - 1
+
+
+def fresh_seeds(num_envs: int) -> NDArray[np.uint64]:
+    """Unrelated seeds from the operating system's entropy."""
+    return np.random.default_rng().integers(MAX_SEED, size=num_envs, dtype=np.uint64, endpoint=True)
+
+
+def seed_arguments(seed: Any, num_envs: int, buffers: Buffers) -> dict[str, Any]:
+    """The launch arguments that `Generator.seed_on_request` reads.
+
+    An int gives env i the seed `seed + i`. A sequence or array has one seed per env. None, alone or as an entry,
+    leaves a stream as it is.
+    """
+    if seed is None:
+        return {}
+    if is_array(seed):
+        seed = to_numpy(seed)[()]
+    if not isinstance(seed, (list, tuple, range, np.ndarray)):
+        return {"seeding": 1, "first_seed": checked_count(seed, "seed", 0, MAX_SEED - (num_envs - 1))}
+    seeds, seeded = _per_env(seed, num_envs)
+    # Not every library has unsigned 64-bit arrays, and the kernel only wants the bits.
+    arguments = {"seeding": 1, "seeds": buffers.upload(seeds.view(np.int64))}
+    return arguments if seeded is None else {**arguments, "seeded": buffers.upload(seeded)}
+
+
+def _per_env(given: Any, num_envs: int) -> tuple[NDArray[np.uint64], NDArray[np.bool_] | None]:
+    """Each env's seed, and which envs have one if some do not."""
+    # As objects, because NumPy would turn a list that holds both small and 64-bit ints into floats.
+    seeds = given if isinstance(given, np.ndarray) else np.fromiter(given, dtype=object)
+    if seeds.shape != (num_envs,):
+        raise ValueError(f"seed must be an int or one seed for each of the {num_envs} envs, got shape {seeds.shape}")
+    kinds = set(map(type, seeds)) if seeds.dtype == object else {seeds.dtype.type}
+    for kind in kinds - {type(None)}:
+        if kind is bool or not issubclass(kind, (int, np.integer)):
+            raise TypeError(f"each seed must be an int or None, got {kind.__name__}")
+    seeded = seeds != None if type(None) in kinds else None  # noqa: E711
+    if seeded is not None:
+        seeds = np.where(seeded, seeds, 0)
+    for extreme in (seeds.min(), seeds.max()):
+        checked_count(extreme, "each seed", 0, MAX_SEED)
+    return np.ascontiguousarray(seeds, dtype=np.uint64), seeded
