@@ -100,8 +100,15 @@ class Buffers:
     def upload(self, array: NDArray[Any]) -> Any:
         return array if self.device.is_cpu else wp.array(np.ascontiguousarray(array), device=self.device)
 
+    def assign(self, target: Any, values: NDArray[Any]) -> None:
+        target.assign(values)
+
     def stream(self) -> wp.Stream | None:
         return None
+
+    def synchronize(self) -> None:
+        if self.device.is_cuda:
+            wp.synchronize_device(self.device)
 
     def readable(self, array: Any) -> Any:
         """The array where a kernel can read it: the same memory, unless its device or element type forbids that."""
@@ -124,3 +131,6 @@ class HostBuffers(Buffers):
 
     def zeros(self, shape: tuple[int, ...], dtype: DTypeLike) -> Any:
         return np.zeros(shape, dtype)
+
+    def assign(self, target: Any, values: NDArray[Any]) -> None:
+        target[...] = values

@@ -23,6 +23,7 @@ class Argument:
     word: int  # the first of its words
     dtype: DType | None = None  # None for an array, whose type is given at launch
     width: int | None = None  # items per env; None for a parameter
+    transposed: bool = False  # the array is (items, envs), not (envs, items)
 
 
 class Interface:
@@ -58,9 +59,9 @@ class Interface:
             self.arguments[name] = Argument(self._reserve(1), dtype)
         return Value("parameter", (), dtype, True, self.arguments[name].word)
 
-    def _array(self, name: str, width: int) -> int:
+    def _array(self, name: str, width: int, transposed: bool = False) -> int:
         if name not in self.arguments:
-            self.arguments[name] = Argument(self._reserve(ARRAY_WORDS), None, width)
+            self.arguments[name] = Argument(self._reserve(ARRAY_WORDS), None, width, transposed)
         if self.arguments[name].width != width:
             raise TraceError(f"{name} has {self.arguments[name].width} items in one place and {width} in another")
         return self.arguments[name].word
@@ -75,13 +76,16 @@ class Interface:
         Node("read", (current().mask,), data=(column, self._array(name, width), default))
         return array([load(column, row) for row in range(width)])
 
-    def write(self, name: str, values: Any) -> None:
+    def write(self, name: str, values: Any, transposed: bool = False) -> None:
         """Write the running envs' rows of an array, if the launch gives it."""
         values = np.asarray(values, dtype=object).ravel()
+        if not len(values):
+            self._array(name, 0, transposed)
+            return
         column = declare(common_dtype(values), len(values))
         for row, value in enumerate(values):
             store(column, row, value)
-        Node("write", (current().mask,), data=(column, self._array(name, len(values))))
+        Node("write", (current().mask,), data=(column, self._array(name, len(values), transposed)))
 
     def selected(self, name: str) -> Bool:
         """This env's entry of a mask, or True if the launch gives none."""

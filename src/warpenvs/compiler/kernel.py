@@ -4,7 +4,7 @@ import hashlib
 import sys
 import threading
 from collections.abc import Callable, Hashable
-from typing import Any
+from typing import Any, TypeVar
 
 import warp as wp
 
@@ -14,6 +14,7 @@ from warpenvs.compiler.graph import FLOAT32, DType, Trace
 from warpenvs.compiler.interface import WORDS, Interface
 from warpenvs.compiler.simplify import work
 
+T = TypeVar("T")
 Words: Any = wp.types.vector(WORDS, wp.uint64)
 
 # One warp per block, so that a few thousand envs reach every multiprocessor.
@@ -55,11 +56,11 @@ class Kernel:
                 notice.cancel()
 
 
-_recent: dict[Hashable, Kernel] = {}
+_recent: dict[Hashable, Any] = {}
 
 
-def remembered(key: Hashable, build: Callable[[], Kernel]) -> Kernel:
-    """The kernel that was recently built for `key`, or a new one. This saves the tracing; Warp caches the rest."""
+def remembered(key: Hashable, build: Callable[[], T]) -> T:
+    """What was recently traced for `key`, or else the result of `build`. This saves the tracing; Warp caches the rest."""
     with quiet():
         _recent[key] = _recent.pop(key, None) or build()
         if len(_recent) > 64:

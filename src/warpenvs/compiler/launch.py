@@ -90,7 +90,10 @@ class Call:
                 continue
             argument = arguments[name]
             if argument.dtype is None:
-                _ARRAY.pack_into(words, 8 * argument.word, *describe(value))
+                address, between_envs, between_items, code = describe(value)
+                if argument.transposed:
+                    between_envs, between_items = between_items, between_envs
+                _ARRAY.pack_into(words, 8 * argument.word, address, between_envs, between_items, code)
             elif argument.dtype == WORD:
                 _UNSIGNED.pack_into(words, 8 * argument.word, value)
             elif argument.dtype >= FLOAT32:

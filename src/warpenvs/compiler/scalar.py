@@ -149,9 +149,13 @@ def narrow(x: Real) -> Real:
     return cast(x, current().real) if traced(x) else x
 
 
+def constant(number: float, dtype: DType) -> Value:
+    """A number that keeps its type, as a Python number would not."""
+    return node(number, dtype)
+
+
 def zero_like(x: Real) -> Value:
-    """A zero that keeps the type of `x`, as a Python number would not."""
-    return node(0, dtype_of(x))
+    return constant(0, dtype_of(x))
 
 
 def node(x: Real, dtype: DType) -> Value:

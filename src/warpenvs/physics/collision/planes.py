@@ -1,0 +1,70 @@
+"""Where a shape touches a plane: MuJoCo's points, so that the forces are MuJoCo's too."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+import numpy as np
+
+from warpenvs.compiler import Bool, Real, Table, Variable, Vector, array, select, when
+from warpenvs.physics.spatial import Pose, normalized
+
+
+@dataclass(frozen=True)
+class Plane:
+    normal: Vector
+    height: Real  # m, of the frame's origin above the plane
+    tangent: Vector  # the first axis of a friction pyramid, unless the shape has its own
+
+    def distance(self, point: Vector) -> Real:
+        return self.height + self.normal @ point
+
+
+@dataclass(frozen=True)
+class Touch:
+    """A point of a shape that may be touching."""
+
+    center: Vector  # of the ball that touches
+    radius: Real  # 0 for a corner
+    distance: Real  # m, between the surfaces; negative if they overlap
+    along: Vector  # the first axis of the friction pyramid, before it is made perpendicular to the normal
+    counts: Bool = True
+
+
+def plane_sphere(plane: Plane, pose: Pose, size: Vector, margin: Real) -> Iterator[Touch]:
+    yield Touch(pose.position, size[0], plane.distance(pose.position) - size[0], plane.tangent)
+
+
+def plane_capsule(plane: Plane, pose: Pose, size: Vector, margin: Real) -> Iterator[Touch]:
+    axis, (radius, half_length, _) = pose.rotation[:, 2], size
+    middle, rise = plane.distance(pose.position) - radius, half_length * (plane.normal @ axis)
+    with when(middle - abs(rise) < margin):
+        yield Touch(pose.position + half_length * axis, radius, middle + rise, axis)
+        yield Touch(pose.position - half_length * axis, radius, middle - rise, axis)
+
+
+def plane_ellipsoid(plane: Plane, pose: Pose, size: Vector, margin: Real) -> Iterator[Touch]:
+    lowest = pose.point(-size * normalized(size * (plane.normal @ pose.rotation), (1.0, 0.0, 0.0)))
+    yield Touch(lowest, 0.0, plane.distance(lowest), plane.tangent)
+
+
+def plane_cylinder(plane: Plane, pose: Pose, size: Vector, margin: Real) -> Iterator[Touch]:
+    """The lowest point of each rim, and two more that make a triangle on the lower one."""
+    up, (radius, half_length, _) = plane.normal @ pose.rotation, size
+    x, y = radius * normalized(-up[:2], (1.0, 0.0))
+    arms = array([[x, y, 0.0], [y, -x, 0.0], [0.0, 0.0, select(up[2] > 0, -half_length, half_length)]])
+    with when(plane.distance(pose.position) + up @ (arms[0] + arms[2]) < margin):
+        for weights in Table(np.array([[1, 0, 1], [1, 0, -1], [-0.5, 0.75**0.5, 1], [-0.5, -(0.75**0.5), 1]]).tolist()):
+            point = pose.point(array(weights) @ arms)
+            yield Touch(point, 0.0, plane.distance(point), plane.tangent)
+
+
+def plane_box(plane: Plane, pose: Pose, size: Vector, margin: Real) -> Iterator[Touch]:
+    """The corners below the centre, up to four."""
+    up, middle = plane.normal @ pose.rotation, plane.distance(pose.position)
+    with when(middle - abs(up) @ size < margin):
+        found = Variable(0)
+        for corner in Table([size * (x, y, z) for z in (-1, 1) for y in (-1, 1) for x in (-1, 1)]):
+            rise = up @ corner
+            counts = (rise <= 0) & (middle + rise < margin) & (found.get() < 4)
+            found.add(counts)
+            yield Touch(pose.point(corner), 0.0, middle + rise, plane.tangent, counts)

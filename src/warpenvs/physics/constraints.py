@@ -1,0 +1,98 @@
+"""Limits and contacts as the rows of MuJoCo's convex problem.
+
+A row has a residual `y = jacobian @ acceleration - reference`. While `y` is negative the row is active, costs
+`weight * y**2 / 2`, and pushes with the force `-weight * y`.
+"""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+import numpy as np
+
+from warpenvs.compiler import Int, List, Matrix, Real, Table, Vector, array, clip, maximum, narrow, select, zeros
+from warpenvs.physics.collision import Contact
+from warpenvs.physics.kinematics import Frames, link_motions
+from warpenvs.physics.model import Model, Softness
+from warpenvs.physics.spatial import cross, force_at, join, normalized
+
+
+@dataclass(frozen=True)
+class LimitRow:
+    dof: int
+    side: Real  # the jacobian: 1 at the lower limit, -1 at the upper
+    weight: Real  # 0 away from the limit
+    reference: Real
+
+
+@dataclass(frozen=True)
+class ContactRows:
+    """The edges of one contact's friction pyramid."""
+
+    body: Int
+    link: Int
+    jacobian: Matrix  # (rows, 6): each row is a spatial force on the link
+    weight: Real
+    reference: Vector
+
+
+def spring(softness: Softness, depth: Real, invweight: Real) -> tuple[Real, Real]:
+    """The weight of a row that is `depth` past its margin, and its reference acceleration at rest."""
+    x, midpoint, power = clip(depth * softness.inverse_width, 0.0, 1.0), softness.midpoint, softness.power
+    # What is left of the rise, and not the rise itself, so that `1 - impedance` does not cancel in float32.
+    left = select(
+        x < midpoint, 1 - x**power * midpoint ** (1 - power), (1 - x) ** power * (1 - midpoint) ** (1 - power)
+    )
+    shortfall = left * (softness.last_impedance - softness.first_impedance)
+    impedance, slack = softness.last_impedance - shortfall, (1 - softness.last_impedance) + shortfall
+    return impedance / (slack * maximum(invweight, 1e-15)), softness.stiffness * impedance * depth
+
+
+def limit_rows(model: Model, qpos: Vector, qvel: Vector) -> Iterator[LimitRow]:
+    for joint in model.joints:
+        if (limit := joint.limit) is None:
+            continue
+        position = narrow(qpos[joint.address])
+        below, above = limit.low + limit.margin - position, position - (limit.high - limit.margin)
+        sides = [(1.0, below), (-1.0, above)]
+        if limit.high - limit.low > 2 * limit.margin:  # only the nearer limit can act, so one row serves both
+            sides = [(select(below > above, 1.0, -1.0), select(below > above, below, above))]
+        for side, depth in sides:
+            weight, reference = spring(limit.softness, depth, limit.invweight)
+            reference -= limit.softness.damping * side * qvel[joint.dof]
+            yield LimitRow(joint.dof, side, select(depth > 0, weight, 0.0), reference)
+
+
+def by_link(model: Model, frames: Frames, rates: Vector) -> Table[Vector]:
+    """The links' motions, to be indexed by a contact's `link`."""
+    motions = link_motions(model, frames, rates)
+    return Table([motions[link] for link in model.links])
+
+
+def contact_rows(
+    model: Model, frames: Frames, contacts: dict[int, List[Contact]], qvel: Vector
+) -> Iterator[List[ContactRows]]:
+    """One list for each condim."""
+    velocities = by_link(model, frames, qvel)
+    for condim, touching in contacts.items():
+        rows = List[ContactRows]()
+        for contact in touching:
+            jacobian, scale = _pyramid(contact, condim, model.impratio)
+            surface = contact.surface
+            weight, reference = spring(surface.softness, contact.depth, surface.invweight * scale)
+            reference = reference - surface.softness.damping * (jacobian @ velocities[contact.link])
+            rows.push(ContactRows(contact.body, contact.link, jacobian, weight, reference))
+        yield rows
+
+
+def _pyramid(contact: Contact, condim: int, impratio: float) -> tuple[Matrix, Real]:
+    """The edges of the friction pyramid, and how much softer than a frictionless contact each one is."""
+    normal, (slide, spin, roll) = contact.normal, contact.surface.friction
+    push = force_at(contact.point, normal)
+    if condim == 1:
+        return array([push]), 1.0
+    second = normalized(cross(normal, contact.along), contact.across)
+    first = cross(second, normal)
+    frictions = [force_at(contact.point, slide * tangent) for tangent in (first, second)]
+    frictions += [join(torque, zeros(3)) for torque in (spin * normal, roll * first, roll * second)]
+    edges = [push + sign * friction for friction in frictions[: condim - 1] for sign in (1, -1)]
+    return np.stack(edges), 2 * slide**2 * (1 + slide**2) * (1 / impratio)

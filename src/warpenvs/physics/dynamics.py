@@ -1,0 +1,73 @@
+"""Rigid-body dynamics of the trees: inertias, velocity-dependent forces, and the joint-space equations."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from warpenvs.compiler import Matrix, Vector, array, zeros
+from warpenvs.physics.kinematics import Frames
+from warpenvs.physics.model import WORLD, Body, Model
+from warpenvs.physics.spatial import Pose, force_cross, lower, motion_cross, skew, symmetric
+
+
+@dataclass(frozen=True)
+class Load:
+    """What a link resists acceleration with, and what pushes it."""
+
+    inertia: Vector  # the lower triangle of a 6x6 spatial inertia
+    force: Vector  # spatial
+
+    def __add__(self, other: "Load") -> "Load":
+        return Load(self.inertia + other.inertia, self.force + other.force)
+
+
+def spatial_inertia(body: Body, pose: Pose) -> Matrix:
+    """A body's 6x6 inertia about the origin of the frame in which `pose` is given."""
+    center, middle = pose.point(body.center), sorted(body.moments)[1]
+    first_moment = skew(body.mass * center)
+    rotational = middle * np.eye(3) - first_moment @ skew(center)
+    # As departures from the middle moment, of which a capsule has one and a sphere none.
+    for moment, axis in zip(body.moments, (pose.rotation @ body.principal_axes).T, strict=True):
+        if abs(moment - middle) > 1e-12 * middle:
+            rotational = rotational + np.outer((moment - middle) * axis, axis)
+    return symmetric(lower(np.block([[rotational, first_moment], [first_moment.T, array(body.mass * np.eye(3))]])))
+
+
+def link_loads(model: Model, frames: Frames, qvel: Vector) -> dict[int, Load]:
+    """Each link's inertia, with the gravity, Coriolis and centrifugal forces on it (recursive Newton-Euler)."""
+    inertias = {link: zeros(6, 6) for link in model.links}
+    for body, pose in zip(model.bodies, frames.bodies, strict=True):
+        if body.weld != WORLD:
+            inertias[body.weld] = inertias[body.weld] + spatial_inertia(body, pose)
+
+    motions: dict[int, tuple[Vector, Vector]] = {}
+    loads = {}
+    for link, inertia in inertias.items():
+        body = model.bodies[link]
+        if body.tree == link:  # gravity is the same as a base that accelerates upwards
+            velocity, acceleration = zeros(6), zeros(6)
+            acceleration[3:] = frames.trees[link].rotation.T @ -model.gravity
+        else:
+            velocity, acceleration = motions[model.parent_link(link)]
+        # A free joint's three rotations happen at once; all other dofs come one after another.
+        for dofs in (body.dofs[:3], body.dofs[3:]) if body.floats else [[dof] for dof in body.dofs]:
+            added = qvel[list(dofs)] @ frames.axes[list(dofs)]
+            velocity, acceleration = velocity + added, acceleration + motion_cross(velocity, added)
+        motions[link] = velocity, acceleration
+        loads[link] = Load(lower(inertia), -(inertia @ acceleration + force_cross(velocity, inertia @ velocity)))
+    return loads
+
+
+def joint_space(model: Model, frames: Frames, loads: dict[int, Load]) -> tuple[Matrix, Vector]:
+    """The lower triangle of the mass matrix, and the force on each dof (composite rigid bodies)."""
+    matrix, force, subtrees = array(np.diag(model.armature)), zeros(model.nv), dict(loads)
+    for link in reversed(model.links):
+        subtree, parent = subtrees[link], model.parent_link(link)
+        if parent != WORLD:
+            subtrees[parent] += subtree
+        inertia = symmetric(subtree.inertia)
+        for dof in model.bodies[link].dofs:
+            momentum, chain = inertia @ frames.axes[dof], model.chain(dof)
+            matrix[dof, chain] += frames.axes[chain] @ momentum
+            force[dof] = frames.axes[dof] @ subtree.force
+    return matrix, force

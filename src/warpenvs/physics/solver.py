@@ -1,0 +1,153 @@
+"""Newton's method for the accelerations, run to convergence.
+
+The cost is quadratic while the same rows stay active, so each iteration solves for that quadratic's minimum, the
+Newton point. If no row switches on the way there, it is the answer; most solves take one or two iterations.
+"""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+from warpenvs.compiler import Array, List, Place, Real, Variable, Vector, iterate, minimum, select, when, zeros
+from warpenvs.physics.constraints import ContactRows, LimitRow, by_link
+from warpenvs.physics.dynamics import Load, joint_space
+from warpenvs.physics.kinematics import Frames
+from warpenvs.physics.linalg import Factor, solve
+from warpenvs.physics.model import Model
+from warpenvs.physics.spatial import lower_outer
+
+MAX_ITERATIONS = 50
+TOLERANCE = 1e-8  # on the cost that switched rows leave unexplained, over the model's total inertia
+# Full steps nearly always get there sooner, but can cycle. After these, a line search makes every step a descent.
+FULL_STEPS = 2
+MAX_SEARCH_STEPS = 20
+
+
+@dataclass(frozen=True)
+class _Residuals:
+    """Of one limit, or of the rows of one contact."""
+
+    weight: Real
+    here: Place[Vector]
+    ahead: Place[Vector]  # at the Newton point
+
+    def active_weights(self) -> list[Real]:
+        return [select(y < 0, self.weight, 0.0) for y in self.here.get()]
+
+
+class Solver:
+    """One problem, in the dofs of `Frames.axes`: the links' loads, a force on each dof, and the constraints."""
+
+    def __init__(
+        self,
+        model: Model,
+        frames: Frames,
+        loads: dict[int, Load],
+        force: Vector,
+        limits: list[LimitRow],
+        contacts: list[List[ContactRows]],
+    ) -> None:
+        self._model, self._frames, self._loads, self._force = model, frames, loads, force
+        self._limits = [(row, _Residuals(row.weight, Variable(zeros(1)), Variable(zeros(1)))) for row in limits]
+        self._contacts = [
+            (rows, rows.beside(zeros(len(rows.like.reference))), rows.beside(zeros(len(rows.like.reference))))
+            for rows in contacts
+        ]
+
+    def solve(self, guess: Vector) -> Vector:
+        """The accelerations. The guess decides only how soon they are found."""
+        if not self._limits and not self._contacts:
+            return self._newton_point()[0]
+        for residuals, values in self._evaluate(guess):
+            residuals.here.set(values)
+        point, answer = Variable(guess), Variable(guess)
+        for iteration, keep_going in iterate(MAX_ITERATIONS):
+            target, hessian = self._newton_point()
+            answer.set(target)
+            keep_going(self._switched_cost(target) > TOLERANCE * self._model.mean_inertia * self._model.nv)
+            step, length = target - point.get(), Variable(1.0)
+            with when(iteration >= FULL_STEPS):
+                length.set(self._line_search(hessian.energy(step)))
+            point.add(length.get() * step)
+            for residuals in self._residuals():
+                residuals.here.add(length.get() * (residuals.ahead.get() - residuals.here.get()))
+        return answer.get()
+
+    def contact_forces(self) -> Iterator[tuple[ContactRows, Vector]]:
+        """After `solve`, loop over the contacts with the spatial force of each on its body."""
+        for contact, residuals in self._each_contact():
+            yield (
+                contact,
+                sum(
+                    -contact.weight * minimum(y, 0.0) * row
+                    for y, row in zip(residuals.ahead.get(), contact.jacobian, strict=True)
+                ),
+            )
+
+    def _each_contact(self) -> Iterator[tuple[ContactRows, _Residuals]]:
+        for rows, here, ahead in self._contacts:
+            for slot, contact in rows.slots():
+                yield contact, _Residuals(contact.weight, here(slot), ahead(slot))
+
+    def _residuals(self) -> Iterator[_Residuals]:
+        for _, residuals in self._limits:
+            yield residuals
+        for _, residuals in self._each_contact():
+            yield residuals
+
+    def _evaluate(self, acceleration: Vector) -> Iterator[tuple[_Residuals, Vector]]:
+        for limit, residuals in self._limits:
+            yield residuals, limit.side * acceleration[[limit.dof]] - limit.reference
+        of_links = by_link(self._model, self._frames, acceleration)
+        for contact, residuals in self._each_contact():
+            yield residuals, contact.jacobian @ of_links[contact.link] - contact.reference
+
+    def _newton_point(self) -> tuple[Vector, Factor]:
+        # An active contact row adds to its link's inertia, so the Hessian has the sparsity of the mass matrix.
+        model, loads = self._model, self._loads
+        if self._contacts:
+            stiffened = Array([loads[link] for link in model.links])
+            for contact, residuals in self._each_contact():
+                load = stiffened[contact.link].get()
+                for weight, row, reference in zip(
+                    residuals.active_weights(), contact.jacobian, contact.reference, strict=True
+                ):
+                    load += Load(lower_outer(weight * row, row), weight * row * reference)
+                stiffened[contact.link].set(load)
+            loads = {link: stiffened[index].get() for index, link in enumerate(model.links)}
+        hessian, force = joint_space(model, self._frames, loads)
+        force += self._force
+        for limit, residuals in self._limits:
+            (weight,) = residuals.active_weights()
+            hessian[limit.dof, limit.dof] += weight
+            force[limit.dof] += weight * (limit.side * limit.reference)
+        return solve(hessian, force)
+
+    def _switched_cost(self, target: Vector) -> Real:
+        """Keep the residuals at the Newton point, and say how far the rows that switch on the way make it wrong."""
+        cost = Variable(0.0)
+        for residuals, values in self._evaluate(target):
+            residuals.ahead.set(values)
+            switched = zip(values, (values < 0) ^ (residuals.here.get() < 0), strict=True)
+            cost.add(residuals.weight * sum(select(changed, y, 0.0) ** 2 for y, changed in switched))
+        return cost.get()
+
+    def _line_search(self, curvature: Real) -> Real:
+        """The share of the step to the Newton point that minimises the cost, by Newton's method in a bracket."""
+        length, low, high = Variable(1.0), Variable(0.0), Variable(4.0)
+        for _, keep_going in iterate(MAX_SEARCH_STEPS):
+            # Along the step, the cost is the quadratic plus a correction from each row that has switched.
+            t = length.get()
+            slope, bend = Variable((t - 1) * curvature), Variable(curvature)
+            for residuals in self._residuals():
+                rows = zip(residuals.here.get(), residuals.ahead.get(), residuals.active_weights(), strict=True)
+                for start, end, weight in rows:
+                    y = start + t * (end - start)
+                    change = (select(y < 0, residuals.weight, 0.0) - weight) * (end - start)
+                    slope.add(change * y)
+                    bend.add(change * (end - start))
+            keep_going(abs(slope.get()) > 1e-3 * curvature)
+            low.set(select(slope.get() < 0, t, low.get()))
+            high.set(select(slope.get() < 0, high.get(), t))
+            guess = t - slope.get() / bend.get()
+            length.set(select((low.get() < guess) & (guess < high.get()), guess, 0.5 * (low.get() + high.get())))
+        return length.get()

@@ -1,0 +1,118 @@
+"""Rotations, poses and spatial vectors.
+
+Quaternions are (w, x, y, z). A spatial vector is (angular, linear): a motion is a rotation rate and the velocity of
+the point at the origin; a force is a torque about the origin and a force.
+"""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from warpenvs.compiler import Matrix, Real, Vector, array, maximum, select, sincos, sqrt, zeros
+
+
+def join(*parts: Any) -> Vector:
+    return array([x for part in parts for x in part])
+
+
+def cross(a: Vector, b: Vector) -> Vector:
+    return np.cross(array(a), b)
+
+
+def skew(v: Vector) -> Matrix:
+    """The matrix of `cross(v, ...)`."""
+    return array([[0.0, -v[2], v[1]], [v[2], 0.0, -v[0]], [-v[1], v[0], 0.0]])
+
+
+def normalized(v: Vector, fallback: Any) -> Vector:
+    """`v` at length one, or `fallback` where it is too short to have a direction."""
+    square = v @ v
+    scale = 1 / sqrt(maximum(square, 1e-30))
+    return array([select(square < 1e-30, other, x * scale) for x, other in zip(v, fallback, strict=True)])
+
+
+def tidy(constants: Any) -> Any:
+    """Constants with their rounding errors around whole numbers removed, so that zeros and ones fold."""
+    nearest = np.rint(constants) + 0.0
+    return np.where(abs(constants - nearest) < 1e-13, nearest, constants)
+
+
+def unit_quaternion(q: Vector) -> Vector:
+    return normalized(q, (1.0, 0.0, 0.0, 0.0))
+
+
+def quaternion_product(a: Vector, b: Vector) -> Vector:
+    return join([a[0] * b[0] - a[1:] @ b[1:]], a[0] * b[1:] + b[0] * a[1:] + cross(a[1:], b[1:]))
+
+
+def quaternion_matrix(q: Vector) -> Matrix:
+    turn = skew(q[1:])
+    return np.eye(3) + 2 * (q[0] * turn + turn @ turn)
+
+
+def rotation_quaternion(rotation_vector: Vector) -> Vector:
+    angle = sqrt(maximum(rotation_vector @ rotation_vector, 1e-30))
+    sine, cosine = sincos(0.5 * angle)
+    return join([cosine], rotation_vector * (sine / angle))
+
+
+def axis_rotation(axis: Vector, angle: Real) -> Matrix:
+    """The rotation about a constant unit axis."""
+    (sine, cosine), along = sincos(angle), tidy(np.outer(axis, axis))
+    return along + cosine * array(np.eye(3) - along) + sine * skew(axis)
+
+
+@dataclass(frozen=True)
+class Pose:
+    """A frame as seen from another."""
+
+    position: Vector  # m
+    rotation: Matrix  # its columns are the frame's axes
+
+    @staticmethod
+    def identity() -> Pose:
+        return Pose(zeros(3), array(np.eye(3)))
+
+    def __matmul__(self, inner: Pose) -> Pose:
+        return Pose(self.point(inner.position), self.rotation @ inner.rotation)
+
+    def point(self, local: Vector) -> Vector:
+        return self.position + self.rotation @ local
+
+
+def motion_cross(velocity: Vector, motion: Vector) -> Vector:
+    """The rate of change of a motion vector that is carried along at `velocity`."""
+    spin, drift = velocity[:3], velocity[3:]
+    return join(cross(spin, motion[:3]), cross(spin, motion[3:]) + cross(drift, motion[:3]))
+
+
+def force_cross(velocity: Vector, force: Vector) -> Vector:
+    """The rate of change of a force or momentum that is carried along at `velocity`."""
+    spin, drift = velocity[:3], velocity[3:]
+    return join(cross(spin, force[:3]) + cross(drift, force[3:]), cross(spin, force[3:]))
+
+
+def force_at(point: Vector, force: Vector) -> Vector:
+    return join(cross(point, force), force)
+
+
+def lower(matrix: Matrix) -> Vector:
+    """The lower triangle, row by row."""
+    return array(matrix)[np.tril_indices(len(matrix))]
+
+
+def symmetric(triangle: Vector) -> Matrix:
+    """The symmetric matrix with this lower triangle."""
+    size = int((2 * len(triangle)) ** 0.5)
+    matrix, (rows, columns) = zeros(size, size), np.tril_indices(size)
+    matrix[rows, columns] = matrix[columns, rows] = triangle
+    return matrix
+
+
+def lower_outer(a: Vector, b: Vector) -> Vector:
+    """`lower(np.outer(a, b))`, without tracing the upper triangle."""
+    rows, columns = np.tril_indices(len(a))
+    return a[rows] * b[columns]
