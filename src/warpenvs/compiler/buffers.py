@@ -5,7 +5,7 @@ torch is recognised but never imported here: an array can only be a tensor if it
 
 import ctypes
 import sys
-from typing import Any
+from typing import Any, NoReturn
 
 import numpy as np
 import warp as wp
@@ -74,7 +74,7 @@ def describe(array: Any) -> tuple[int, int, int, int]:
     """The four words that give a kernel an (envs,) or (envs, items) array."""
     if isinstance(array, np.ndarray):
         try:  # several times quicker than NumPy's own ways to the address
-            address = ctypes.addressof(ctypes.c_char.from_buffer(array))
+            address = ctypes.addressof(ctypes.c_char.from_buffer(array))  # type: ignore[arg-type]
         except (TypeError, ValueError):
             address = array.ctypes.data
         strides = array.strides
@@ -90,6 +90,9 @@ class Buffers:
 
     def __init__(self, device: wp.Device) -> None:
         self.device = device
+
+    def __reduce__(self) -> NoReturn:
+        raise TypeError("a batch of envs cannot be pickled or copied; build another, and call set_state on it")
 
     def empty(self, shape: tuple[int, ...], dtype: DTypeLike) -> Any:
         return wp.empty(shape, dtype=wp.dtype_from_numpy(np.dtype(dtype)), device=self.device)

@@ -140,7 +140,8 @@ class _Emitter:
             if column.constants is None:
                 yield f"{declaration};"
             else:
-                yield f"static const {declaration} = {{{', '.join(literal(x, column.dtype) for x in column.constants)}}};"
+                values = ", ".join(literal(x, column.dtype) for x in column.constants)
+                yield f"static const {declaration} = {{{values}}};"
 
     def _cell(self, column: Column, row: Node) -> str:
         if column.address is not None:

@@ -60,7 +60,7 @@ _recent: dict[Hashable, Any] = {}
 
 
 def remembered(key: Hashable, build: Callable[[], T]) -> T:
-    """What was recently traced for `key`, or else the result of `build`. This saves the tracing; Warp caches the rest."""
+    """What was recently traced for `key`, or else the result of `build`. Warp caches the compiling."""
     with quiet():
         _recent[key] = _recent.pop(key, None) or build()
         if len(_recent) > 64:

@@ -3,7 +3,7 @@
 import ctypes
 import operator
 import struct
-from typing import Any, NoReturn
+from typing import Any
 
 import numpy as np
 import warp as wp
@@ -57,9 +57,6 @@ class Batch:
             assert state.dtype is not None and state.width is not None
             shape = (self.num_envs, state.width) if state.dtype == WORD else (max(state.width, 1), self.stride)
             self.state[name] = buffers.zeros(shape, _STATE_DTYPES[state.dtype])
-
-    def __reduce__(self) -> NoReturn:
-        raise TypeError("a batch of envs cannot be pickled or copied; build another, and call set_state on it")
 
 
 class Call:

@@ -28,7 +28,7 @@ class LimitRow:
 class ContactRows:
     """The edges of one contact's friction pyramid."""
 
-    body: Int
+    couple: Int
     link: Int
     jacobian: Matrix  # (rows, 6): each row is a spatial force on the link
     weight: Real
@@ -80,7 +80,7 @@ def contact_rows(
             surface = contact.surface
             weight, reference = spring(surface.softness, contact.depth, surface.invweight * scale)
             reference = reference - surface.softness.damping * (jacobian @ velocities[contact.link])
-            rows.push(ContactRows(contact.body, contact.link, jacobian, weight, reference))
+            rows.push(ContactRows(contact.couple, contact.link, jacobian, weight, reference))
         yield rows
 
 

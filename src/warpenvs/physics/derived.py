@@ -3,6 +3,7 @@
 Whatever a task does not read is dead code, and costs nothing.
 """
 
+import functools
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -10,8 +11,8 @@ import numpy as np
 from warpenvs.compiler import Array, Matrix, Vector, zeros
 from warpenvs.physics.forward import Dynamics
 from warpenvs.physics.kinematics import Frames, kinematics
-from warpenvs.physics.model import Model
-from warpenvs.physics.spatial import Pose, cross, join
+from warpenvs.physics.model import WORLD, Model
+from warpenvs.physics.spatial import cross, join
 
 
 @dataclass(frozen=True)
@@ -38,26 +39,24 @@ def _from_frames(model: Model, frames: Frames) -> Derived:
 
 def _center_of_mass(model: Model, frames: Frames, root: int, tree: int) -> Vector:
     """Of everything that hangs from one child of the world, in the frame of `tree`."""
-    moment, mass = zeros(3), 0.0
-    for body, pose in zip(model.bodies, frames.bodies, strict=True):
-        if body.root == root:
-            center = frames.seen_from(tree, body.tree, Pose(pose.point(body.center), pose.rotation)).position
-            moment, mass = moment + body.mass * center, mass + body.mass
-    return (
-        moment * (1 / mass) if mass else frames.seen_from(tree, model.bodies[root].tree, frames.bodies[root]).position
-    )
+    members = [(body, pose) for body, pose in zip(model.bodies, frames.bodies, strict=True) if body.root == root]
+    centers = [frames.seen_from(tree, body.tree, pose).point(body.center) for body, pose in members]
+    masses = np.array([body.mass for body, _ in members])
+    return masses / masses.sum() @ np.stack(centers) if masses.any() else centers[0]
 
 
 def _contact_forces(model: Model, dynamics: Dynamics) -> Matrix:
-    frames, totals = dynamics.frames, Array([zeros(6)] * len(model.bodies))
-    for contact, force in dynamics.solver.contact_forces():
-        totals[contact.body].add(force)
-    centers = {
-        key: _center_of_mass(model, frames, *key) for key in dict.fromkeys((b.root, b.tree) for b in model.bodies)
-    }
-    rows = []
-    for index, body in enumerate(model.bodies):
-        total, rotation = totals[index].get(), frames.trees[body.tree].rotation
-        torque = total[:3] - cross(centers[body.root, body.tree], total[3:])
-        rows.append(join(rotation @ torque, rotation @ total[3:]))
-    return np.stack(rows)
+    frames, on_bodies = dynamics.frames, zeros(len(model.bodies), 6)
+    if not model.couples:
+        return on_bodies
+    totals = Array([zeros(6)] * len(model.couples))
+    for couple, force in dynamics.solver.contact_forces():
+        totals[couple].add(force)
+    center = functools.cache(functools.partial(_center_of_mass, model, frames))
+    for (first, second), couple in model.couples.items():
+        total, tree = totals[couple].get(), model.bodies[second].tree
+        for body, sign in ((first, -1), (second, 1)):
+            if body != WORLD:
+                torque = total[:3] - cross(center(model.bodies[body].root, tree), total[3:])
+                on_bodies[body] += sign * join(*[frames.trees[tree].rotation @ part for part in (torque, total[3:])])
+    return on_bodies

@@ -170,6 +170,12 @@ class Model:
         """The bodies that have joints, parents first. Each stands for all the bodies that are welded to it."""
         return [index for index, body in enumerate(self.bodies) if body.joints]
 
+    @cached_property
+    def couples(self) -> dict[tuple[int, int], int]:
+        """The pairs of bodies that may touch, numbered."""
+        unique = dict.fromkeys((pair.first.body, pair.second.body) for pair in self.pairs)
+        return {couple: number for number, couple in enumerate(unique)}
+
     def parent_link(self, link: int) -> int:
         return self.bodies[self.bodies[link].parent].weld
 

@@ -7,7 +7,9 @@ Newton point. If no row switches on the way there, it is the answer; most solves
 from collections.abc import Iterator
 from dataclasses import dataclass
 
-from warpenvs.compiler import Array, List, Place, Real, Variable, Vector, iterate, minimum, select, when, zeros
+import numpy as np
+
+from warpenvs.compiler import Array, Int, List, Place, Real, Variable, Vector, iterate, select, when, zeros
 from warpenvs.physics.constraints import ContactRows, LimitRow, by_link
 from warpenvs.physics.dynamics import Load, joint_space
 from warpenvs.physics.kinematics import Frames
@@ -72,16 +74,10 @@ class Solver:
                 residuals.here.add(length.get() * (residuals.ahead.get() - residuals.here.get()))
         return answer.get()
 
-    def contact_forces(self) -> Iterator[tuple[ContactRows, Vector]]:
-        """After `solve`, loop over the contacts with the spatial force of each on its body."""
+    def contact_forces(self) -> Iterator[tuple[Int, Vector]]:
+        """After `solve`, loop over the contacts: each one's couple, and the spatial force on its second body."""
         for contact, residuals in self._each_contact():
-            yield (
-                contact,
-                sum(
-                    -contact.weight * minimum(y, 0.0) * row
-                    for y, row in zip(residuals.ahead.get(), contact.jacobian, strict=True)
-                ),
-            )
+            yield contact.couple, -contact.weight * np.minimum(residuals.ahead.get(), 0.0) @ contact.jacobian
 
     def _each_contact(self) -> Iterator[tuple[ContactRows, _Residuals]]:
         for rows, here, ahead in self._contacts:

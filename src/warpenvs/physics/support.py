@@ -36,8 +36,8 @@ _KNOWN_FIELDS = {
     "geom": """aabb bodyid castshadow conaffinity condim contype dataid fluid friction gap group margin matid plugin
         pos priority quat rbound rgba sameframe size solimp solref type user""",
     "actuator": """acc0 actadr actearly actlimited actnum actrange biasprm biastype cranklength ctrladr ctrllimited
-        ctrlrange dynprm forcelimited forcerange gainprm gear group historyadr length0 lengthrange outadr plugin trnid
-        user""",
+        ctrlrange ctrlspec dynprm forcelimited forcerange gainprm gear group historyadr length0 lengthrange outadr
+        plugin trnid user""",
 }
 _KNOWN_OPTIONS = """ccd_iterations ccd_tolerance disableflags enableflags gravity impratio integrator iterations
     jacobian ls_iterations ls_tolerance magnetic noslip_tolerance o_friction o_margin o_solimp o_solref sdf_initpoints
@@ -89,11 +89,9 @@ def _options(model: mujoco.MjModel) -> Iterator[str]:
         supported = ", ".join(integrator.name for integrator in INTEGRATORS)
         yield f"integrator {Integrator(model.opt.integrator).name.lower()} (supported: {supported})"
     default = mujoco.MjOption()
-    for option in dir(default):
-        value = getattr(model.opt, option)
-        if not option.startswith("_") and option not in _KNOWN_OPTIONS.split():
-            if not np.array_equal(value, getattr(default, option)):
-                yield f"option {_setting(option, value)}"
+    for option in sorted(set(dir(default)) - set(_KNOWN_OPTIONS.split())):
+        if not option.startswith("_") and not np.array_equal(getattr(model.opt, option), getattr(default, option)):
+            yield f"option {_setting(option, getattr(model.opt, option))}"
     for flags, bits in ((model.opt.disableflags, mujoco.mjtDisableBit), (model.opt.enableflags, mujoco.mjtEnableBit)):
         for name, bit in bits.__members__.items():
             kind, _, flag = name.partition("_")
@@ -120,9 +118,9 @@ def _actuators(model: mujoco.MjModel) -> Iterator[str]:
         name, bias = describe(model, "actuator", actuator), model.actuator_biastype[actuator]
         if bias not in (int(mujoco.mjtBias.mjBIAS_NONE), int(mujoco.mjtBias.mjBIAS_AFFINE)):
             yield f"{name} has {_setting('actuator_biastype', bias)}"
-        if model.actuator_trntype[actuator] == int(mujoco.mjtTrn.mjTRN_JOINT):
-            if model.jnt_type[model.actuator_trnid[actuator, 0]] == JointType.FREE:
-                yield f"{name} drives a free joint (supported: slide, hinge)"
+        on_joint = model.actuator_trntype[actuator] == int(mujoco.mjtTrn.mjTRN_JOINT)
+        if on_joint and model.jnt_type[model.actuator_trnid[actuator, 0]] == JointType.FREE:
+            yield f"{name} drives a free joint (supported: slide, hinge)"
 
 
 @functools.cache

@@ -25,7 +25,7 @@ COLLIDERS = {
 class Contact:
     """A contact between the world and a moving body, in the frame of that body's tree."""
 
-    body: Int
+    couple: Int  # its number in `Model.couples`
     link: Int  # the place in `Model.links` of the body's weld
     point: Vector  # m, midway between the surfaces
     normal: Vector  # into the body
@@ -46,13 +46,14 @@ def collide(model: Model, frames: Frames) -> dict[int, List[Contact]]:
 def _collide_pair(model: Model, frames: Frames, pair: Pair, found: List[Contact]) -> None:
     geom, body = pair.second, model.bodies[pair.second.body]
     plane, link = _plane(frames, pair.first, body.tree), model.links.index(body.weld)
+    couple = model.couples[pair.first.body, geom.body]
     for touch in COLLIDERS[pair.first.type, geom.type](
         plane, frames.bodies[geom.body] @ geom.pose, geom.size, pair.margin
     ):
         with when(touch.counts & (touch.distance < pair.margin)):
             point = touch.center - plane.normal * (touch.radius + 0.5 * touch.distance)
             depth = pair.margin - touch.distance
-            found.push(Contact(geom.body, link, point, plane.normal, touch.along, plane.tangent, depth, pair.surface))
+            found.push(Contact(couple, link, point, plane.normal, touch.along, plane.tangent, depth, pair.surface))
 
 
 def _plane(frames: Frames, geom: Geom, tree: int) -> Plane:

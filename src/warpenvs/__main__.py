@@ -1,0 +1,3 @@
+from warpenvs.cli import main
+
+raise SystemExit(main())

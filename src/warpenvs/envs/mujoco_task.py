@@ -1,0 +1,96 @@
+"""What the tasks on MuJoCo models share."""
+
+from collections.abc import Hashable
+from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path
+
+import gymnasium
+import mujoco
+import numpy as np
+from gymnasium import spaces
+
+from warpenvs.compiler import Real, Vector
+from warpenvs.compiler.launch import checked_count
+from warpenvs.envs.task import Sim, Task
+from warpenvs.physics.derived import Derived, derive_from_state
+from warpenvs.physics.forward import State
+from warpenvs.physics.importer import fingerprint, import_model, read_model_file
+from warpenvs.physics.integrators import step
+from warpenvs.physics.model import Model
+
+# By path, because importing `gymnasium.envs.mujoco` needs packages that only rendering uses.
+_ASSETS = Path(gymnasium.__file__).parent / "envs" / "mujoco" / "assets"
+
+
+@dataclass(kw_only=True)
+class MujocoSim(Sim):
+    model: Model
+
+    @cached_property
+    def data(self) -> Derived:
+        """Values that follow from the state. After a step they are, as in MuJoCo, those of its last evaluation."""
+        return derive_from_state(self.model, self.qpos)
+
+    def step(self, ctrl: Vector, substeps: int) -> None:
+        result = step(self.model, State(self.qpos, self.qvel, self.warm_start), ctrl, substeps)
+        self.qpos, self.qvel, self.warm_start = result.state.qpos, result.state.qvel, result.state.warm_start
+        self.data, self.contact_overflow = result.derived, result.contact_overflow
+
+
+@dataclass(frozen=True)
+class MujocoTask(Task[MujocoSim]):
+    """A task whose actions are the controls of a model, held for `frame_skip` timesteps."""
+
+    xml_file: str  # one of Gymnasium's models by name, or a path
+    frame_skip: int
+
+    def __post_init__(self) -> None:
+        checked_count(self.frame_skip, "frame_skip", 1, 2**31 - 1)
+
+    @cached_property
+    def mj_model(self) -> mujoco.MjModel:
+        path = Path(self.xml_file).expanduser()
+        if not self.xml_file.startswith(".") and (_ASSETS / path).is_file():
+            path = _ASSETS / path
+        if not path.is_file():
+            raise FileNotFoundError(f"xml_file {self.xml_file!r} is neither a file nor one of Gymnasium's models")
+        return read_model_file(path)
+
+    @cached_property
+    def model(self) -> Model:
+        return import_model(self.mj_model)
+
+    def identity(self) -> Hashable:
+        return self, fingerprint(self.mj_model)
+
+    @cached_property
+    def initial(self) -> State:
+        return State(self.model.qpos0, np.zeros(self.model.nv), np.zeros(self.model.nv))
+
+    @property
+    def dt(self) -> float:
+        return self.model.timestep * self.frame_skip
+
+    def action_space(self) -> spaces.Box:
+        low, high = self.mj_model.actuator_ctrlrange.astype(np.float32).T
+        return spaces.Box(low, high, dtype=np.float32)
+
+    def sim(self, state: State) -> MujocoSim:
+        return MujocoSim(state.qpos, state.qvel, state.warm_start, model=self.model)
+
+    def step(self, sim: MujocoSim, action: Vector) -> None:
+        sim.step(action, self.frame_skip)
+
+    def body_index(self, body: int | str) -> int:
+        names = [each.name for each in self.model.bodies]
+        if body not in (names if isinstance(body, str) else range(len(names))):
+            known = ", ".join(filter(None, names))
+            raise ValueError(
+                f"{self.xml_file} has no body {body!r}. It has the ids 0 to {len(names) - 1}, and: {known}."
+            )
+        return names.index(body) if isinstance(body, str) else body
+
+
+def squared(values: Vector) -> Real:
+    return np.sum(np.square(values))

@@ -1,0 +1,226 @@
+"""The one kernel of an env: step, autoreset, masked reset and set_state, around any task's rules.
+
+The autoreset mode, the time limit and the output types are run-time arguments, so they share one compilation.
+"""
+
+from dataclasses import dataclass, fields, replace
+from typing import Any
+
+import numpy as np
+from gymnasium import spaces
+
+from warpenvs.compiler import (
+    FLOAT32,
+    FLOAT64,
+    INT,
+    Bool,
+    Int,
+    Interface,
+    Kernel,
+    Real,
+    Variable,
+    Vector,
+    array,
+    constant,
+    minimum,
+    when,
+    zeros,
+)
+from warpenvs.envs.keywords import MAX_STATE
+from warpenvs.envs.task import Sim, Task
+from warpenvs.physics.forward import State
+from warpenvs.rng.generator import Generator
+
+STEP, RESET, SET_STATE = 1, 2, 3  # the `command` argument; at 0, a launch only seeds
+NEXT_STEP, SAME_STEP = 1, 2  # the `autoreset` argument; 0 disables it
+MAX_STEPS = 2**31 - 2
+
+_MAX_OUTPUT = float(np.finfo(np.float32).max)
+
+
+@dataclass(frozen=True)
+class Flags:
+    """The rows of the `flags` output, in order."""
+
+    has_info: Any  # the keys of `Task.info` are set
+    has_step_info: Any  # the other keys are set
+    ended: Any
+    has_final_info: Any
+    diverged: Any
+    contact_overflow: Any
+
+
+FLAG_COUNT = len(fields(Flags))
+
+
+@dataclass(frozen=True)
+class _Episode:
+    steps: Int = 0
+    ended: Bool = False  # at the last step
+    has_terminated: Bool = False
+    diverged: Bool = False
+
+
+@dataclass(frozen=True)
+class _Transition:
+    """What a step gave. For an env that did not step, or diverged, all is zero."""
+
+    info: Vector
+    reward: Real
+    taken: Bool = False
+    terminated: Bool = False
+    contact_overflow: Bool = False
+
+
+class Program:
+    """A task's kernel, and the shapes that tracing it revealed."""
+
+    observation_size: int
+    info_keys: list[str]  # the rows of the `info` output; those of `Task.info` come first
+    reset_info_count: int
+
+    def __init__(self, task: Task[Any]) -> None:
+        self._task = task
+        self.kernel = Kernel(type(task).__name__, self._trace)
+
+    def _trace(self, interface: Interface) -> None:
+        self._io, self._rng = interface, Generator(interface)
+        self._declare_state()
+        command, autoreset = interface.parameter("command", INT), interface.parameter("autoreset", INT)
+        selected, before = interface.selected("mask"), self._episode()
+        with when(selected):
+            self._rng.seed_on_request()
+
+        overdue = (command == STEP) & (autoreset == NEXT_STEP) & before.ended
+        stepping = (command == STEP) & ~overdue
+        transition = self._step(stepping & ~before.diverged)
+        ended, diverged = self._finish_step(stepping, before, transition)
+        interface.write("final_observation", self._observation.get())
+        interface.write("final_info", np.where(ended, transition.info, 0.0), transposed=True)
+
+        resetting = overdue | (ended & (autoreset == SAME_STEP)) | (selected & (command == RESET))
+        setting = selected & (command == SET_STATE)
+        info = Variable(transition.info)
+        with when(resetting):
+            self._reset()
+        with when(setting):
+            self._set_state()
+        with when(resetting | setting):
+            info.set(self._refresh(resetting))
+
+        taken = transition.taken
+        flags = Flags(
+            taken | resetting, taken & ~resetting, ended, ended & taken, diverged, transition.contact_overflow
+        )
+        interface.write("observation", self._observation.get())
+        interface.write("info", info.get(), transposed=True)
+        interface.write("flags", list(vars(flags).values()), transposed=True)
+
+    def _declare_state(self) -> None:
+        task, state, initial = self._task, self._io.state, self._task.initial
+        self._qpos, self._qvel = state("qpos", FLOAT64, len(initial.qpos)), state("qvel", FLOAT64, len(initial.qvel))
+        self._warm_start = state("warm_start", FLOAT32, len(initial.warm_start))
+        self._counters = state("episode", INT, len(fields(_Episode)))
+
+        # A trial of the task's rules, for their shapes. Nothing uses its results, so it leaves no code.
+        sim = self._sim()
+        sim.previous = task.remember(sim)
+        self.observation_size, self.reset_info_count = len(task.observe(sim)), len(task.info(sim))
+        self.info_keys = list(self._score(sim, self._action()[0])[1])
+        self._observation = state("observation", FLOAT32, self.observation_size)
+        self._previous = state("previous", FLOAT64, len(sim.previous))
+
+    def _sim(self) -> Sim:
+        return self._task.sim(State(self._qpos.get(), self._qvel.get(), self._warm_start.get()))
+
+    def _save(self, sim: Sim | State) -> None:
+        self._qpos.set(sim.qpos)
+        self._qvel.set(sim.qvel)
+        self._warm_start.set(sim.warm_start)
+
+    def _episode(self) -> _Episode:
+        steps, *flags = self._counters.get()
+        return _Episode(steps, *[flag != 0 for flag in flags])
+
+    def _save_episode(self, episode: _Episode) -> None:
+        self._counters.set(array(list(vars(episode).values())))
+
+    def _action(self) -> tuple[Any, Bool]:
+        """The action, and whether it is one."""
+        space = self._task.action_space()
+        if isinstance(space, spaces.Discrete):
+            (action,) = self._io.read("action", INT, 1)
+            return action, (action >= 0) & (action < int(space.n))
+        action = self._io.read("action", FLOAT32, space.shape[0])
+        return action, np.isfinite(action).all()
+
+    def _score(self, sim: Sim, action: Any) -> tuple[Real, dict[str, Real]]:
+        """The reward and the info of a step."""
+        reward = self._task.reward(sim, action)
+        terms = reward if isinstance(reward, dict) else {}
+        total = sum(terms.values()) if isinstance(reward, dict) else reward
+        return total, {**self._task.info(sim), **self._task.step_info(sim), **terms}
+
+    def _step(self, running: Bool) -> _Transition:
+        """Step the running envs. One that diverges keeps its state and observation from before."""
+        task, zero = self._task, constant(0.0, FLOAT64)
+        transition = Variable(_Transition(array([zero] * len(self.info_keys)), zero))
+        with when(running):
+            sim, (action, valid) = self._sim(), self._action()
+            sim.previous, sim.has_terminated = self._previous.get(), self._episode().has_terminated
+            task.step(sim, action)
+            observation, (reward, info) = task.observe(sim), self._score(sim, action)
+            sound = _within(MAX_STATE, *sim.qpos, *sim.qvel) & _within(
+                _MAX_OUTPUT, reward, *observation, *info.values()
+            )
+            with when(valid & sound):
+                self._save(sim)
+                self._observation.set(observation)
+                self._previous.set(task.remember(sim))
+                values = array(list(info.values()))
+                transition.set(_Transition(values, reward, True, task.terminated(sim), sim.contact_overflow))
+        return transition.get()
+
+    def _finish_step(self, stepping: Bool, before: _Episode, transition: _Transition) -> tuple[Bool, Bool]:
+        """Count the step and write its reward and flags. Returns which envs ended, and which of those diverged."""
+        steps, limit = minimum(before.steps + 1, MAX_STEPS), self._io.parameter("max_episode_steps", INT)
+        diverged = stepping & ~transition.taken
+        truncated = diverged | (stepping & (limit > 0) & (steps >= limit))
+        ended = transition.terminated | truncated
+        with when(stepping):
+            self._save_episode(_Episode(steps, ended, before.has_terminated | transition.terminated, diverged))
+        self._io.write("reward", transition.reward)
+        self._io.write("terminated", transition.terminated)
+        self._io.write("truncated", truncated)
+        return ended, diverged
+
+    def _reset(self) -> None:
+        initial = self._task.initial
+        sim = self._task.sim(State(array(initial.qpos), array(initial.qvel), array(initial.warm_start)))
+        options = {name: self._io.parameter(option_argument(name), FLOAT64) for name in self._task.reset_options}
+        self._task.reset(sim, self._rng, **options)
+        self._save(sim)
+        self._save_episode(_Episode())
+
+    def _set_state(self) -> None:
+        initial, read = self._task.initial, self._io.read
+        qpos, qvel = read("qpos", FLOAT64, len(initial.qpos)), read("qvel", FLOAT64, len(initial.qvel))
+        self._save(replace(initial, qpos=qpos, qvel=qvel))
+
+    def _refresh(self, was_reset: Bool) -> Vector:
+        """Make all that follows from the state match it. Returns the info of a reset."""
+        sim = self._sim()
+        observation, info = self._task.observe(sim), list(self._task.info(sim).values())
+        self._previous.set(self._task.remember(sim))
+        with when(was_reset | _within(_MAX_OUTPUT, *observation)):
+            self._observation.set(observation)
+        return np.concatenate([array(info), zeros(len(self.info_keys) - len(info))])
+
+
+def option_argument(name: str) -> str:
+    return f"option_{name}"
+
+
+def _within(bound: float, *values: Real) -> Bool:
+    """False for NaN too."""
+    return (abs(array(values) + 0.0) <= bound).all()

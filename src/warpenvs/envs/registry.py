@@ -1,0 +1,49 @@
+"""The tasks that exist. They are named by strings, so that registering them imports nothing."""
+
+import difflib
+from collections.abc import Iterable
+from dataclasses import dataclass
+
+import gymnasium
+
+NAMESPACE = "warpenvs"
+
+
+@dataclass(frozen=True)
+class Entry:
+    task: str  # module:Class, under `warpenvs.envs.tasks`
+    summary: str
+    max_episode_steps: int
+    reward_threshold: float | None = None
+
+
+TASKS = {
+    "CartPole-v1": Entry("cartpole:CartPole", "Balance a pole on a cart", 500, 475.0),
+    "HalfCheetah-v5": Entry("half_cheetah:HalfCheetah", "Run on two legs, in a plane", 1000, 4800.0),
+    "Ant-v5": Entry("ant:Ant", "Run on four legs", 1000, 6000.0),
+}
+
+
+def register_tasks() -> None:
+    for name, entry in TASKS.items():
+        gymnasium.register(
+            f"{NAMESPACE}/{name}",
+            entry_point="warpenvs.envs.single:WarpEnv",
+            vector_entry_point="warpenvs.envs.vector:WarpVectorEnv",
+            max_episode_steps=entry.max_episode_steps,
+            reward_threshold=entry.reward_threshold,
+            kwargs={"task": name},
+        )
+
+
+def task_name(text: str) -> str:
+    """A task's name, from itself or from its id."""
+    name = text.removeprefix(f"{NAMESPACE}/")
+    if name not in TASKS:
+        raise ValueError(f"there is no task {text!r}.{suggestion(name, TASKS)} The tasks are: {', '.join(TASKS)}.")
+    return name
+
+
+def suggestion(wrong: str, known: Iterable[str]) -> str:
+    """A sentence, led by a space, that names the nearest known word; or nothing if none is near."""
+    return "".join(f" Did you mean {near!r}?" for near in difflib.get_close_matches(wrong, list(known), n=1))

@@ -1,0 +1,96 @@
+"""The contract of a task: its rules for one env, in NumPy-style Python that is traced once into a kernel."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Hashable, Mapping
+from dataclasses import dataclass, field
+from typing import Any, ClassVar, Generic, TypeVar
+
+import numpy as np
+from gymnasium import spaces
+
+from warpenvs.compiler import Bool, Real, Vector, zeros
+from warpenvs.physics.forward import State
+from warpenvs.rng.generator import Generator
+
+
+@dataclass
+class Sim:
+    """One env, as its task sees it. `reset` and `step` change it in place."""
+
+    qpos: Vector
+    qvel: Vector
+    warm_start: Vector  # the solver's; zero when an episode starts
+    previous: Vector = field(default_factory=lambda: zeros(0))  # what `Task.remember` gave before this step
+    has_terminated: Bool = False  # at an earlier step of this episode, which only happens without autoreset
+    contact_overflow: Bool = False
+
+
+SimT = TypeVar("SimT", bound=Sim)
+
+
+@dataclass(frozen=True)
+class Task(ABC, Generic[SimT]):
+    """A task's fields are its constructor keywords. They are constants of its kernel."""
+
+    # The options of `reset`, with the values that autoresets use. They reach `reset` as keywords.
+    reset_options: ClassVar[Mapping[str, float]] = {}
+    # Types that the reference happens to return, and that NumPy output repeats.
+    reward_type: ClassVar[type] = np.float64
+    info_in_action_dtype: ClassVar[tuple[str, ...]] = ()
+
+    @property
+    @abstractmethod
+    def initial(self) -> State:
+        """The constant state that `reset` starts from."""
+
+    @property
+    @abstractmethod
+    def dt(self) -> float:
+        """Seconds per step."""
+
+    @abstractmethod
+    def action_space(self) -> spaces.Box | spaces.Discrete: ...
+
+    def observation_space(self, size: int) -> spaces.Box:
+        return spaces.Box(-np.inf, np.inf, (size,), np.float64)
+
+    def identity(self) -> Hashable:
+        """Equal for tasks that trace to the same kernel."""
+        return self
+
+    def check_reset_options(self, **options: float) -> None:
+        """Raise `ValueError` for options that make no sense together."""
+
+    @abstractmethod
+    def sim(self, state: State) -> SimT:
+        """An env in this state, with derived values that match it."""
+
+    @abstractmethod
+    def reset(self, sim: SimT, rng: Generator, **options: Real) -> None:
+        """Turn the initial state into the start of an episode."""
+
+    @abstractmethod
+    def step(self, sim: SimT, action: Any) -> None:
+        """Advance by `dt`. The action is a vector, or an int for a discrete space."""
+
+    @abstractmethod
+    def observe(self, sim: SimT) -> Vector: ...
+
+    @abstractmethod
+    def reward(self, sim: SimT, action: Any) -> Real | dict[str, Real]:
+        """The reward for the step just taken, or named terms that add up to it and also go into `info`."""
+
+    def terminated(self, sim: SimT) -> Bool:
+        return False
+
+    def remember(self, sim: SimT) -> Vector:
+        """Values that the next step can read as `sim.previous`."""
+        return zeros(0)
+
+    def info(self, sim: SimT) -> dict[str, Real]:
+        """Reported after a reset and after a step."""
+        return {}
+
+    def step_info(self, sim: SimT) -> dict[str, Real]:
+        """Reported after a step only."""
+        return {}

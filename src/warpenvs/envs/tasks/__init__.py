@@ -1,0 +1,1 @@
+"""One file per task. A task's docstring is its specification."""

@@ -1,0 +1,171 @@
+"""The `gymnasium.vector.VectorEnv` of every task."""
+
+import copy
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+from gymnasium import spaces
+from gymnasium.vector import AutoresetMode, VectorEnv
+from gymnasium.vector.utils import batch_space
+
+from warpenvs.compiler.buffers import checked_mask, to_numpy
+from warpenvs.compiler.launch import MAX_ENVS, checked_count
+from warpenvs.envs.engine import Engine, Outputs
+from warpenvs.envs.keywords import build_task, check_render_mode, reset_options
+from warpenvs.envs.numpy_output import NumpyOutput
+from warpenvs.envs.program import MAX_STEPS, NEXT_STEP, SAME_STEP
+from warpenvs.envs.registry import TASKS, task_name
+from warpenvs.rng.seeds import MAX_SEED
+from warpenvs.rng.streams import SEED_WORD, copy_to_generator
+
+if TYPE_CHECKING:
+    from warpenvs.envs.torch_output import TorchOutput
+
+_AUTORESET = {AutoresetMode.NEXT_STEP: NEXT_STEP, AutoresetMode.SAME_STEP: SAME_STEP, AutoresetMode.DISABLED: 0}
+_KEYWORDS = ("num_envs", "device", "output", "autoreset_mode", "seed", "rebuild", "threads", "max_episode_steps")
+
+
+class WarpVectorEnv(VectorEnv[Any, Any, Any]):
+    """A batch of envs whose whole step, autoreset included, is one kernel launch.
+
+    Args:
+        device: "cpu", "cuda", "cuda:1", or "auto" for CUDA where there is one.
+        output: "numpy" for Gymnasium's exact dtypes and info form; "torch" for float32 tensors on the device.
+        autoreset_mode: "NextStep", "SameStep", "Disabled", or the enum.
+        seed: serves the first reset, if that has none. Env i gets `seed + i`.
+        rebuild: which of the independent builds of this seed to make.
+        threads: CPU threads; by default, the cores that this process may use.
+        max_episode_steps: the time limit; None for the task's own, -1 for none.
+        **keywords: those of the reference task.
+    """
+
+    def __init__(
+        self,
+        *,
+        task: str,
+        num_envs: int = 1,
+        device: Any = "auto",
+        output: str = "numpy",
+        autoreset_mode: str | AutoresetMode = AutoresetMode.NEXT_STEP,
+        seed: int | None = None,
+        rebuild: int = 0,
+        threads: int | None = None,
+        max_episode_steps: int | None = None,
+        render_mode: str | None = None,
+        disable_env_checker: bool | None = None,  # `make_vec` passes it on; vector envs have no checker
+        **keywords: Any,
+    ) -> None:
+        self.num_envs = checked_count(num_envs, "num_envs", 1, MAX_ENVS)
+        self.autoreset_mode = _autoreset_mode(autoreset_mode)
+        check_render_mode(render_mode)
+        seed = None if seed is None else checked_count(seed, "seed", 0, MAX_SEED)
+        rebuild = checked_count(rebuild, "rebuild", 0, 2**31 - 1)
+        self.build_seed = (seed or 0) + rebuild
+        limit = _time_limit(
+            TASKS[task_name(task)].max_episode_steps if max_episode_steps is None else max_episode_steps
+        )
+        rules, form = build_task(task, keywords, _KEYWORDS), _output_form(output)
+        fixed = {"autoreset": _AUTORESET[self.autoreset_mode], "max_episode_steps": limit, "spawn_key": rebuild}
+        self._engine = engine = Engine(rules, self.num_envs, form.buffers(device), threads, seed, **fixed)
+        self._output = form(engine)
+
+        dtypes, final = (self._output.observation_dtype, form.real), self.autoreset_mode == AutoresetMode.SAME_STEP
+        self._reset_shapes = engine.output_shapes(*dtypes, step=False, final=False)
+        self._step_shapes = engine.output_shapes(*dtypes, step=True, final=final)
+        self.device: str = engine.buffers.device.alias
+        self.metadata = {"autoreset_mode": self.autoreset_mode, "render_modes": [], "render_fps": round(1 / rules.dt)}
+        self.single_action_space = engine.action_space
+        self.single_observation_space = _with_dtype(engine.observation_space, self._output.observation_dtype)
+        self.action_space = batch_space(self.single_action_space, self.num_envs)
+        self.observation_space = _batch_box(self.single_observation_space, self.num_envs)
+
+    def reset(self, *, seed: Any = None, options: dict[str, Any] | None = None) -> tuple[Any, dict[str, Any]]:
+        """Reset all envs, or those in `options["reset_mask"]`. Returns every env's observation.
+
+        `seed` is an int, which gives env i `seed + i`; a list or array with one seed per env; or None to continue.
+        """
+        chosen, mask = reset_options(self._engine.task, options, ["reset_mask"]), None
+        if options is not None and "reset_mask" in options:
+            mask = checked_mask(options["reset_mask"], "options['reset_mask']", self.num_envs)
+        outputs = self._allocate(self._reset_shapes)
+        self._engine.reset(seed, mask, chosen, outputs)
+        outputs = self._output.fetch(outputs)
+        return outputs["observation"], self._output.info(outputs)
+
+    def step(self, actions: Any) -> tuple[Any, Any, Any, Any, dict[str, Any]]:
+        actions, outputs = self._engine.checked_actions(actions, (self.num_envs,)), self._allocate(self._step_shapes)
+        self._engine.step(actions, outputs)
+        outputs = self._output.fetch(outputs)
+        info = self._output.info(outputs, actions)
+        return outputs["observation"], outputs["reward"], outputs["terminated"], outputs["truncated"], info
+
+    def _allocate(self, shapes: dict[str, tuple[Any, Any]]) -> Outputs:
+        """Fresh arrays every time, so that callers can keep them."""
+        empty = self._engine.buffers.empty
+        return {name: empty(shape, dtype) for name, (shape, dtype) in shapes.items()}
+
+    @property
+    def qpos(self) -> Any:
+        """A (num_envs, nq) copy of the positions, in the env's output type."""
+        return self._output.rows(self._engine.state["qpos"], self.num_envs)
+
+    @property
+    def qvel(self) -> Any:
+        """A (num_envs, nv) copy of the velocities, in the env's output type."""
+        return self._output.rows(self._engine.state["qvel"], self.num_envs)
+
+    def set_state(self, qpos: Any, qvel: Any, mask: Any = None) -> None:
+        """Move the envs in the mask, or all, and refresh what follows from their state. Their episodes go on."""
+        self._engine.set_state(qpos, qvel, mask)
+
+    @property  # type: ignore[misc]
+    def np_random(self) -> tuple[np.random.Generator, ...]:  # type: ignore[override]
+        """Copies of the envs' streams as they stand, read from the device. Drawing from them changes no env."""
+        return tuple(copy_to_generator(words, np.random.default_rng(0)) for words in self._streams())
+
+    @property
+    def np_random_seed(self) -> tuple[int, ...]:  # type: ignore[override]
+        """Each env's latest seed, read from the device."""
+        return tuple(self._streams()[:, SEED_WORD].tolist())
+
+    def _streams(self) -> Any:
+        return to_numpy(self._engine.state["streams"]).view(np.uint64)
+
+    def close_extras(self, **_: Any) -> None:
+        self._engine.close()
+
+
+def _autoreset_mode(mode: Any) -> AutoresetMode:
+    try:
+        return AutoresetMode(mode)
+    except ValueError:
+        raise ValueError(f"autoreset_mode must be 'NextStep', 'SameStep' or 'Disabled', got {mode!r}") from None
+
+
+def _time_limit(steps: Any) -> int:
+    if checked_count(steps, "max_episode_steps", -1, MAX_STEPS) == 0:
+        raise ValueError("max_episode_steps must be positive, or -1 for no limit, got 0")
+    return int(steps)
+
+
+def _output_form(output: str) -> "type[NumpyOutput] | type[TorchOutput]":
+    if output == "numpy":
+        return NumpyOutput
+    if output == "torch":  # imported here, because torch takes longer to load than all the rest
+        from warpenvs.envs.torch_output import TorchOutput
+
+        return TorchOutput
+    raise ValueError(f"output must be 'numpy' or 'torch', got {output!r}")
+
+
+def _with_dtype(space: spaces.Box, dtype: Any) -> spaces.Box:
+    return spaces.Box(space.low.astype(dtype), space.high.astype(dtype), dtype=dtype)
+
+
+def _batch_box(space: spaces.Box, count: int) -> spaces.Box:
+    """`batch_space`, with bounds that are views of one row. As copies they would take more memory than the envs."""
+    batched = copy.deepcopy(space)
+    batched._shape = (count, *space.shape)
+    for name in ("low", "high", "bounded_below", "bounded_above"):
+        setattr(batched, name, np.broadcast_to(getattr(space, name), batched.shape))
+    return batched

@@ -1,0 +1,18 @@
+import mujoco
+import pytest
+
+from warpenvs.compiler.device import resolve_device
+
+
+@pytest.fixture(autouse=True, scope="session")
+def no_mujoco_log():
+    """Gymnasium's own HalfCheetah makes MuJoCo print a warning, and write it to a file in the working directory."""
+    mujoco.set_mju_user_warning(lambda message: None)
+
+
+def pytest_runtest_setup(item):
+    if item.get_closest_marker("gpu"):
+        import torch
+
+        if not (resolve_device("auto").is_cuda and torch.cuda.is_available()):
+            pytest.skip("needs a CUDA device, and a build of torch for it")

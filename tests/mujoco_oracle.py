@@ -1,0 +1,89 @@
+"""MuJoCo as the oracle: states that it visits, and what it makes of them."""
+
+import copy
+
+import mujoco
+import numpy as np
+from kernels import run
+
+from warpenvs.compiler import FLOAT64, zeros
+from warpenvs.envs.tasks.ant import Ant
+from warpenvs.physics.forward import State
+from warpenvs.physics.importer import import_model
+from warpenvs.physics.integrators import step
+
+FLOOR = '<geom name="floor" type="plane" size="0 0 1"/>'
+
+
+def mjcf(bodies, rest="", floor=FLOOR):
+    return f"<mujoco><worldbody>{floor}{bodies}</worldbody>{rest}</mujoco>"
+
+
+def load(*parts, **options):
+    return mujoco.MjModel.from_xml_string(mjcf(*parts, **options))
+
+
+def gymnasium_model(name):
+    return Ant(xml_file=f"{name}.xml").mj_model
+
+
+def converged(model):
+    model = copy.copy(model)
+    model.opt.solver, model.opt.iterations, model.opt.tolerance = mujoco.mjtSolver.mjSOL_NEWTON, 200, 1e-15
+    return model
+
+
+def visited_states(model, count, episode=50, substeps=5, noise=0.1):
+    """qpos, qvel and ctrl along rollouts from noisy starts, with random controls."""
+    rng, data, rows = np.random.default_rng(0), mujoco.MjData(model), []
+    for index in range(count):
+        if index % episode == 0:
+            mujoco.mj_resetData(model, data)
+            data.qpos += rng.uniform(-noise, noise, model.nq)
+            data.qvel = rng.normal(size=model.nv) * 10 * noise
+        data.ctrl = rng.uniform(-1.2, 1.2, model.nu)
+        rows.append((data.qpos.copy(), data.qvel.copy(), data.ctrl.copy()))
+        mujoco.mj_step(model, data, substeps)
+    return tuple(map(np.array, zip(*rows, strict=True)))
+
+
+def mujoco_results(model, states, advance, fields):
+    """The named fields of `MjData` after `advance(model, data)` from each state."""
+    model, rows = converged(model), []
+    data = mujoco.MjData(model)
+    for qpos, qvel, ctrl in zip(*states, strict=True):
+        mujoco.mj_resetData(model, data)
+        data.qpos, data.qvel, data.ctrl = qpos, qvel, ctrl
+        advance(model, data)
+        rows.append({field: np.array(getattr(data, field)) for field in fields})
+    return {field: np.array([row[field] for row in rows]) for field in fields}
+
+
+def mujoco_step(model, states, substeps, fields=("qpos", "qvel")):
+    def advance(model, data):
+        mujoco.mj_step(model, data, substeps)
+        mujoco.mj_rnePostConstraint(model, data)
+
+    return mujoco_results(model, states, advance, fields)
+
+
+def scaled_errors(got, want):
+    """For each row: the largest error, over 1 + the largest reference value."""
+    got, want = (np.reshape(x, (len(x), -1)) for x in (got, want))
+    return abs(got - want).max(1) / (1 + abs(want).max(1))
+
+
+def assert_steps_like_mujoco(source, count=200, substeps=2, **visiting):
+    """In float64, where a difference is one of logic and not of rounding. Returns the rows that MuJoCo had."""
+    model, states = import_model(source), visited_states(source, count, **visiting)
+
+    def program(qpos, qvel, ctrl):
+        result = step(model, State(qpos, qvel, zeros(model.nv)), ctrl, substeps)
+        return {"qpos": result.state.qpos, "qvel": result.state.qvel, **vars(result.derived)}
+
+    got = run(program, *states, real=FLOAT64)
+    want = mujoco_step(source, states, substeps, [*got, "nefc"])
+    for field in got:
+        errors = scaled_errors(got[field], want[field])
+        assert np.median(errors) < 1e-9 and errors.max() < 1e-4, (field, np.median(errors), errors.max())
+    return want["nefc"]

@@ -1,0 +1,88 @@
+"""The command line."""
+
+import json
+
+import numpy as np
+import pytest
+from batches import ALL_TASKS, make_reference
+from gymnasium.wrappers.vector import RecordEpisodeStatistics
+
+from warpenvs.cli import main
+from warpenvs.run import contenders
+from warpenvs.run.policies import random_actions
+
+
+def run(capsys, line):
+    try:
+        status = main(line.split())
+    except SystemExit as stop:
+        status = stop.code
+    return status, *capsys.readouterr()
+
+
+def run_json(capsys, line):
+    status, out, err = run(capsys, f"{line} --json")
+    assert (status, err) == (0, "")
+    return json.loads(out)
+
+
+def test_list(capsys):
+    ids = [f"warpenvs/{task}" for task in ALL_TASKS]
+    assert [task["id"] for task in run_json(capsys, "list")] == ids
+    assert [line.split()[0] for line in run(capsys, "list")[1].splitlines()[1:]] == ids
+
+
+def test_rollout_sums_up_the_episodes_that_gymnasium_has(capsys):
+    summary = run_json(capsys, "rollout warpenvs/CartPole-v1 --num-envs 16 --steps 200 --seed 3")
+    reference = RecordEpisodeStatistics(make_reference("CartPole-v1", 16), buffer_length=1000)
+    policy = random_actions(reference.single_action_space, 16, 3)
+    reference.reset(seed=3)
+    for _ in range(200):
+        reference.step(policy())
+    for name, values in (("returns", reference.return_queue), ("lengths", reference.length_queue)):
+        want = {
+            "count": len(values),
+            "mean": np.mean(values),
+            "std": np.std(values),
+            "min": min(values),
+            "max": max(values),
+        }
+        assert summary[name] == pytest.approx(want)
+    assert summary["steps_per_second"] == pytest.approx(16 * 200 / summary["seconds"])
+
+
+def test_rollout_reports_when_no_episode_has_ended(capsys):
+    status, out, _ = run(capsys, "rollout HalfCheetah-v5 --num-envs 5 --steps 10")
+    assert status == 0 and "return so far" in out and "steps/s" in out and "length" not in out
+    assert run_json(capsys, "rollout HalfCheetah-v5 --num-envs 5 --steps 10")["returns"]["mean"] is None
+
+
+def test_bench_measures_what_is_there_and_names_what_is_not(capsys, monkeypatch):
+    monkeypatch.setattr(contenders.importlib.util, "find_spec", lambda name: None)
+    line = "bench HalfCheetah-v5 --num-envs 4 --rounds 1 --seconds 0.01"
+    ours, reference, *missing = run_json(capsys, line)
+    assert (ours["library"], ours["speedup"], reference["library"]) == ("warpenvs", 1, "gymnasium")
+    assert reference["speedup"] == pytest.approx(ours["steps_per_second"] / reference["steps_per_second"])
+    assert [(each["how"], each["steps_per_second"]) for each in missing] == [("not installed", None)] * 2
+    assert "not installed" in run(capsys, line)[1]
+
+
+@pytest.mark.parametrize(
+    "line, words",
+    [
+        ("", "COMMAND"),
+        ("rollout Ant-v4", "Did you mean 'Ant-v5'"),
+        ("rollout Ant-v5 --num-envs 0", "num_envs must be from 1"),
+        ("rollout Ant-v5 --num-envs many", "--num-envs"),
+        ("rollout Ant-v5 --steps -1", "steps must be from 1"),
+        ("rollout Ant-v5 --seed -1", "seed must be from 0"),
+        ("rollout Ant-v5 --device cuda:99", "'cuda:99' is not available"),
+        ("rollout Ant-v5 --envs 3", "--envs"),
+        ("bench Ant-v5 --against brax", "brax"),
+        ("bench Ant-v5 --seconds 0", "seconds"),
+        ("bench Ant-v5 --threads 0", "threads"),
+    ],
+)
+def test_a_mistake_is_one_line(capsys, line, words):
+    status, out, err = run(capsys, line)
+    assert (status, out, err.count("\n")) == (2, "", 1) and words in err

@@ -1,0 +1,77 @@
+"""What the package does to a new process: imports, noise, and the kernel cache."""
+
+import ast
+import os
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+from batches import python
+
+import warpenvs
+
+LAYERS = ["compiler", "rng", "physics", "render", "envs", "adapters", "data", "run", "cli"]
+
+
+def imports_of(path):
+    for node in ast.walk(ast.parse(path.read_text())):
+        if isinstance(node, ast.Import):
+            yield from (alias.name for alias in node.names)
+        elif isinstance(node, ast.ImportFrom):
+            yield from (f"{node.module}.{alias.name}" for alias in node.names)
+
+
+def test_a_folder_imports_only_from_those_above_it():
+    root = Path(warpenvs.__file__).parent
+    paths = [*root.glob("*/**/*.py"), root / "cli.py"]
+    assert len(paths) > 30
+    for path in paths:
+        layer = LAYERS.index(path.relative_to(root).parts[0].removesuffix(".py"))
+        for name in imports_of(path):
+            package, _, rest = name.partition(".")
+            assert package != "warpenvs" or not rest or LAYERS.index(rest.split(".")[0]) <= layer, (path, name)
+            assert package not in ("torch", "gymnasium") or layer >= LAYERS.index("envs"), (path, name)
+
+
+def test_importing_registers_ids_and_does_nothing_else():
+    done = python(
+        "import sys, gymnasium, warpenvs\n"
+        "assert 'warpenvs/Ant-v5' in gymnasium.registry\n"
+        "assert not {'warp', 'torch', 'mujoco'} & set(sys.modules)"
+    )
+    assert done.stdout + done.stderr == ""
+
+
+def cheetahs(num_envs, options=""):
+    return (
+        "import sys, gymnasium\n"
+        f"envs = gymnasium.make_vec('warpenvs:warpenvs/HalfCheetah-v5', {num_envs}, {options})\n"
+        "envs.reset()\n"
+        "envs.step(envs.action_space.sample())\n"
+    )
+
+
+def test_a_first_run_is_silent_and_later_ones_compile_nothing(tmp_path):
+    cache, work = tmp_path / "cache", tmp_path / "work"
+    work.mkdir()
+    environment = {key: value for key, value in os.environ.items() if key != "DISPLAY"} | {
+        "WARP_CACHE_PATH": str(cache)
+    }
+    untouched = "import warp\nassert warp.config.log_level == warp.LOG_INFO and warp.config.enable_backward\n"
+    done = python(cheetahs(3) + untouched + "assert 'torch' not in sys.modules", env=environment, cwd=work)
+    assert done.stdout + done.stderr == "" and not list(work.iterdir())
+    compiled = {path: path.stat().st_mtime_ns for path in cache.rglob("*") if path.is_file()}
+    assert compiled
+    python(cheetahs(100, "seed=9, autoreset_mode='SameStep', output='torch', max_episode_steps=5"), env=environment)
+    assert {path: path.stat().st_mtime_ns for path in cache.rglob("*") if path.is_file()} == compiled
+
+
+@pytest.mark.skipif(not hasattr(os, "openpty"), reason="needs a pseudo-terminal")
+def test_a_first_compile_says_so_on_a_terminal(tmp_path):
+    screen, terminal = os.openpty()
+    environment = os.environ | {"WARP_CACHE_PATH": str(tmp_path)}
+    subprocess.run([sys.executable, "-c", cheetahs(1)], stderr=terminal, env=environment, check=True, timeout=600)
+    os.write(terminal, b"\n")
+    assert b"compiling HalfCheetah" in os.read(screen, 4096)
+    os.close(screen), os.close(terminal)
