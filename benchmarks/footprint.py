@@ -21,11 +21,14 @@ import resource, sys, gymnasium, mujoco, warp, warpenvs
 def peak():
     return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * (1 if sys.platform == "darwin" else 1024)
 imports = peak()
+from warpenvs.compiler.device import start_warp
+start_warp()
+started = peak()
 envs = gymnasium.make_vec(f"warpenvs/{sys.argv[1]}", 65536, device="cpu")
 result = envs.reset(seed=0)
 for _ in range(20):
     result = envs.step(envs.action_space.sample())
-print(peak() - imports)
+print(peak() - started, started - imports)
 """
 
 
@@ -41,8 +44,9 @@ def main() -> None:
     for task in sys.argv[1:] or TASKS:
         with tempfile.TemporaryDirectory() as first, tempfile.TemporaryDirectory() as second:
             cold, warm = run(START, task, first)[0], statistics.median(run(START, task, first)[0] for _ in range(3))
-            cold_bytes, warm_bytes = (int(run(MEMORY, task, second)[1]) for _ in range(2))
+            (cold_bytes, _), (warm_bytes, warp_bytes) = (map(int, run(MEMORY, task, second)[1].split()) for _ in "12")
         print(f"| {task} | {cold:.1f} s | {warm:.1f} s | {cold_bytes / 1e6:.0f} MB | {warm_bytes / 1e6:.0f} MB |")
+    print(f"Starting Warp, before that: {warp_bytes / 1e6:.0f} MB")
 
 
 if __name__ == "__main__":
