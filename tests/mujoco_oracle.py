@@ -12,6 +12,8 @@ from warpenvs.physics.forward import State
 from warpenvs.physics.importer import import_model
 from warpenvs.physics.integrators import step
 
+DERIVED = ["xpos", "xmat", "subtree_com", "site_xpos", "cinert", "cvel", "cfrc_ext", "qfrc_constraint"]
+DERIVED += ["qfrc_actuator", "ten_length", "ten_velocity"]
 FLOOR = '<geom name="floor" type="plane" size="0 0 1"/>'
 
 
@@ -79,7 +81,8 @@ def assert_steps_like_mujoco(source, count=200, substeps=2, **visiting):
 
     def program(qpos, qvel, ctrl):
         result = step(model, State(qpos, qvel, zeros(model.nv)), ctrl, substeps)
-        return {"qpos": result.state.qpos, "qvel": result.state.qvel, **vars(result.derived)}
+        derived = {field: getattr(result.derived, field).ravel() for field in DERIVED}
+        return {"qpos": result.state.qpos, "qvel": result.state.qvel} | {k: x for k, x in derived.items() if x.size}
 
     got = run(program, *states, real=FLOAT64)
     want = mujoco_step(source, states, substeps, [*got, "nefc"])

@@ -9,8 +9,6 @@ import torch
 from batches import actions_for, assert_same, make
 from gymnasium.error import ClosedEnvironmentError, ResetNeeded
 
-from warpenvs.physics import UnsupportedModel
-
 BAD_KEYWORDS = [
     ({"num_envs": 0}, ValueError, "num_envs must be from 1"),
     ({"num_envs": 2**40}, ValueError, "num_envs must be from 1"),
@@ -35,7 +33,7 @@ BAD_KEYWORDS = [
     ({"main_body": "tail"}, ValueError, "no body 'tail'.*torso"),
     ({"xml_file": "missing.xml"}, FileNotFoundError, "missing.xml"),
     ({"xml_file": __file__}, ValueError, "cannot load .*test_mistakes"),
-    ({"xml_file": "swimmer.xml"}, UnsupportedModel, "density"),
+    ({"xml_file": "inverted_pendulum.xml"}, ValueError, "does not fit.*inverted_pendulum.xml"),
 ]
 
 

@@ -17,6 +17,12 @@ def arm(joint="", geom="", body=""):
     return f'<body name="arm" pos="0 0 .1" {body}><joint name="elbow" axis="0 1 0" {joint}/>{shape}</body>'
 
 
+def pile(lower, upper):
+    return "".join(
+        f'<body pos="0 0 {z}"><freejoint/><geom {geom}/></body>' for z, geom in ((0.15, lower), (0.45, upper))
+    )
+
+
 def driven(actuators):
     return arm(), f"<actuator>{actuators}</actuator>"
 
@@ -57,6 +63,28 @@ SUPPORTED = {
     ],
     "motors": driven('<motor joint="elbow" gear="3" ctrlrange="-.5 1"/><motor joint="elbow" forcerange="-.2 .4"/>'),
     "servos": driven('<position joint="elbow" kp="5" kv=".2" gear="2"/><velocity joint="elbow" kv=".3"/>'),
+    "spheres, in several trees": [pile('size=".1"', 'size=".12"')],
+    "sphere and capsule, without friction": [pile('size=".1" condim="1"', 'type="capsule" size=".1 .2" condim="1"')],
+    "capsules": [pile('type="capsule" size=".05 .3" euler="90 0 0"', 'type="capsule" size=".06 .3" euler="0 90 0"')],
+    "sphere and cylinder": [pile('type="cylinder" size=".12 .1"', 'size=".1"')],
+    "a fixed capsule and a fixed sphere": [
+        '<geom type="capsule" size=".1 1" euler="90 0 0"/><geom size=".15" pos="1 0 -.1"/>'
+        + thrown()
+        + thrown('type="capsule" size=".05 .2" euler="0 90 0"', x=1)
+    ],
+    "parallel capsules": [
+        '<geom type="capsule" size=".1 .2" euler="90 0 0"/><body pos="0 .1 .25"><joint type="slide" damping="20"/>'
+        '<joint type="slide" axis="0 1 0" damping="50"/><geom type="capsule" size=".1 .3" euler="90 0 0"/></body>'
+    ],
+    "fluid": [
+        thrown('type="box" size=".1 .15 .05" pos=".1 0 0"'),
+        '<option density="300" viscosity="2" wind="1 2 0"/>',
+    ],
+    "fixed tendon": [
+        arm() + '<body pos="1 0 .1"><joint name="lift" type="slide"/><geom size=".1"/></body>',
+        '<tendon><fixed stiffness="30" damping="2" springlength="-.02 .03">'
+        '<joint joint="elbow" coef=".5"/><joint joint="lift" coef="-2"/></fixed></tendon>',
+    ],
     "another solver": [thrown(), '<option solver="PGS" iterations="1"><flag warmstart="disable"/></option>'],
 }
 
@@ -88,12 +116,16 @@ REFUSED = {
     'capsule-box contact, as between geom "rod" and geom 1': ['<geom type="box" size="1 1 1"/>' + arm()],
     "mocap": [arm() + '<body mocap="true"/>'],
     "equality": [arm(), '<equality><joint joint1="elbow"/></equality>'],
-    "tendons": [arm(), '<tendon><fixed><joint joint="elbow" coef="1"/></fixed></tendon>'],
+    "tendon_limited": [arm(), '<tendon><fixed range="0 1"><joint joint="elbow" coef="1"/></fixed></tendon>'],
+    "tendon_armature": [arm(), '<tendon><fixed armature="1"><joint joint="elbow" coef="1"/></fixed></tendon>'],
+    'tendon "t" has tendon_type': [
+        '<site name="hook"/>' + arm(),
+        '<tendon><spatial name="t"><site site="hook"/><site site="tip"/></spatial></tendon>',
+    ],
+    'geom "rod" has geom_fluid': [arm(geom='fluidshape="ellipsoid"')],
     "explicit contact pairs": [arm(), '<contact><pair geom1="floor" geom2="rod"/></contact>'],
     "integrator implicitfast": option('integrator="implicitfast"'),
     "mjCONE_ELLIPTIC": option('cone="elliptic"'),
-    "option density": option('density="1"'),
-    "option viscosity": option('viscosity="1"'),
     "option noslip_iterations": option('noslip_iterations="2"'),
     "option fricmix": option('fricmix="min"'),
     "option disableactuator": option('actuatorgroupdisable="0"'),

@@ -24,7 +24,6 @@ from warpenvs.compiler.scalar import (
     select,
     sqrt,
     traced,
-    zero_like,
 )
 from warpenvs.compiler.storage import Array, List, Place, Table, Variable, map_record
 
@@ -67,6 +66,5 @@ __all__ = [
     "sqrt",
     "traced",
     "when",
-    "zero_like",
     "zeros",
 ]

@@ -64,6 +64,7 @@ class Column:
     dtype: DType
     rows: int
     uniform: bool = False
+    frozen: bool = False  # nothing is stored after the first load
     constants: list[Any] | None = None  # the contents, if they are known while tracing
     address: tuple[int, int] | None = None  # of persistent state: its argument word, and the row in that buffer
     lane_limit: int | None = None  # if no lane fills more rows than this, narrow machines need fewer than `rows`

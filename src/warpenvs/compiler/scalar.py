@@ -154,10 +154,6 @@ def constant(number: float, dtype: DType) -> Value:
     return node(number, dtype)
 
 
-def zero_like(x: Real) -> Value:
-    return constant(0, dtype_of(x))
-
-
 def node(x: Real, dtype: DType) -> Value:
     """`x` as an operand of the given type."""
     x = cast(x, dtype)

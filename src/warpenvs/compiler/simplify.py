@@ -1,5 +1,6 @@
-"""Passes over a finished trace: dead code, fused multiply-adds, and the order of instructions."""
+"""Passes over a finished trace: dead code, code motion, fused multiply-adds, and the order of instructions."""
 
+import itertools
 from collections import Counter, defaultdict
 from collections.abc import Iterator
 
@@ -11,6 +12,7 @@ _EFFECTS = {"store", "read", "write", "call", "leave", "running", "resume", "if"
 def simplify(trace: Trace) -> set[Column]:
     """Rewrite the trace in place, and return the columns that it still needs."""
     live, columns = _liveness(trace)
+    _sink(live)
     _fuse(live)
     _schedule(trace.root, _liveness(trace)[0])
     return columns
@@ -76,6 +78,29 @@ def _reachable(block: Block) -> Iterator[Node]:
             yield from _reachable(node.body)
 
 
+def _sink(live: dict[int, Node]) -> None:
+    """Move a value into the innermost condition that holds all its uses, where it is often skipped."""
+    conditions = {node.body for node in live.values() if node.op == "if"}
+    users: dict[int, list[Block]] = {}  # for each value, the path from the root to the block around all its uses
+    sunk: defaultdict[Block, list[Node]] = defaultdict(list)
+    for node in sorted(live.values(), key=lambda node: -node.id):
+        path = _path(node.block)
+        if node.op not in _EFFECTS and node.op != "const" and (node.op != "load" or node.data.frozen):
+            path += itertools.takewhile(conditions.__contains__, users[node.id][len(path) :])
+            if path[-1] is not node.block:
+                node.block = path[-1]
+                sunk[node.block].append(node)
+        for arg in node.args:
+            shared = zip(users.get(arg.id, path), path, strict=False)
+            users[arg.id] = [block for block, other in shared if block is other]
+    for block, nodes in sunk.items():
+        block.nodes[:0] = reversed(nodes)
+
+
+def _path(block: Block | None) -> list[Block]:
+    return [] if block is None else [*_path(block.parent), block]
+
+
 def _fuse(live: dict[int, Node]) -> None:
     """Fuse a product that is used once into its sum. Deciding this here makes every target round alike."""
     uses = Counter(arg.id for node in live.values() for arg in node.args)
@@ -107,7 +132,7 @@ def _schedule(block: Block, live: dict[int, Node]) -> None:
                 ordered.append(node)
 
     for node in block.nodes:
-        if node.id not in live and not node.op.startswith("declare"):
+        if node.block is not block or (node.id not in live and not node.op.startswith("declare")):
             continue
         if node.op not in _EFFECTS:
             waiting[node.id] = node

@@ -153,6 +153,7 @@ class _Rows(Generic[T]):
         key = tuple(("traced", x.id) if traced(x) else (dtype_of(x), x) for x in values)
         if key not in self._shared:
             self._shared[key] = make()
+            self._shared[key].frozen = True
         return self._shared[key]
 
     def _read(self, row: Int) -> T:

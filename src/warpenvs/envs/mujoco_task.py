@@ -10,10 +10,10 @@ import mujoco
 import numpy as np
 from gymnasium import spaces
 
-from warpenvs.compiler import Real, Vector
+from warpenvs.compiler import Real, Vector, zeros
 from warpenvs.compiler.launch import checked_count
 from warpenvs.envs.task import Sim, Task
-from warpenvs.physics.derived import Derived, derive_from_state
+from warpenvs.physics.derived import Derived
 from warpenvs.physics.forward import State
 from warpenvs.physics.importer import fingerprint, import_model, read_model_file
 from warpenvs.physics.integrators import step
@@ -30,7 +30,7 @@ class MujocoSim(Sim):
     @cached_property
     def data(self) -> Derived:
         """Values that follow from the state. After a step they are, as in MuJoCo, those of its last evaluation."""
-        return derive_from_state(self.model, self.qpos)
+        return Derived(self.model, self.qpos, self.qvel, zeros(self.model.nu), None)
 
     def step(self, ctrl: Vector, substeps: int) -> None:
         result = step(self.model, State(self.qpos, self.qvel, self.warm_start), ctrl, substeps)

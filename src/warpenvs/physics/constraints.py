@@ -10,7 +10,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from warpenvs.compiler import Int, List, Matrix, Real, Table, Vector, array, clip, maximum, narrow, select, zeros
-from warpenvs.physics.collision import Contact
+from warpenvs.physics.collision import Contact, Kind
 from warpenvs.physics.kinematics import Frames, link_motions
 from warpenvs.physics.model import Model, Softness
 from warpenvs.physics.spatial import cross, force_at, join, normalized
@@ -29,8 +29,9 @@ class ContactRows:
     """The edges of one contact's friction pyramid."""
 
     couple: Int
-    link: Int
-    jacobian: Matrix  # (rows, 6): each row is a spatial force on the link
+    link: Int  # the place in `Model.links` of the second body's weld
+    forces: Matrix  # (rows, 6): each edge as a spatial force on the second body
+    jacobian: Matrix  # on that link's motion if the first body cannot move, which makes it `forces`; else (rows, nv)
     weight: Real
     reference: Vector
 
@@ -68,20 +69,28 @@ def by_link(model: Model, frames: Frames, rates: Vector) -> Table[Vector]:
     return Table([motions[link] for link in model.links])
 
 
-def contact_rows(
-    model: Model, frames: Frames, contacts: dict[int, List[Contact]], qvel: Vector
-) -> Iterator[List[ContactRows]]:
-    """One list for each condim."""
-    velocities = by_link(model, frames, qvel)
-    for condim, touching in contacts.items():
-        rows = List[ContactRows]()
-        for contact in touching:
-            jacobian, scale = _pyramid(contact, condim, model.impratio)
-            surface = contact.surface
-            weight, reference = spring(surface.softness, contact.depth, surface.invweight * scale)
-            reference = reference - surface.softness.damping * (jacobian @ velocities[contact.link])
-            rows.push(ContactRows(contact.couple, contact.link, jacobian, weight, reference))
-        yield rows
+def contact_rows(model: Model, frames: Frames, qvel: Vector, kind: Kind, found: List[Contact]) -> List[ContactRows]:
+    couples = [(first, second, model.bodies[first].tree, model.bodies[second].tree) for first, second in model.couples]
+    links = Table([model.links.index(model.bodies[second].weld) for _, second, *_ in couples])
+    if kind.trees is None:
+        velocities = by_link(model, frames, qvel)
+    else:
+        axes = frames.axes_seen_from(model, *kind.trees)
+        # Zero for other trees' couples, so that the dofs which these contacts cannot move fold away.
+        signs = Table([model.couple_signs(a, b) * (tuple(trees) == kind.trees) for a, b, *trees in couples])
+    rows = List[ContactRows]()
+    for contact in found:
+        (forces, scale), surface, link = (
+            _pyramid(contact, kind.condim, model.impratio),
+            contact.surface,
+            links[contact.couple],
+        )
+        jacobian = forces if kind.trees is None else forces @ axes.T * signs[contact.couple]
+        velocity = jacobian @ (velocities[link] if kind.trees is None else qvel)
+        weight, reference = spring(surface.softness, contact.depth, surface.invweight * scale)
+        reference = reference - surface.softness.damping * velocity
+        rows.push(ContactRows(contact.couple, link, forces, jacobian, weight, reference))
+    return rows
 
 
 def _pyramid(contact: Contact, condim: int, impratio: float) -> tuple[Matrix, Real]:

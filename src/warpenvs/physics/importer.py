@@ -16,6 +16,7 @@ from warpenvs.physics.model import (
     WORLD,
     Actuator,
     Body,
+    Fluid,
     Geom,
     GeomType,
     Integrator,
@@ -24,8 +25,10 @@ from warpenvs.physics.model import (
     Limit,
     Model,
     Pair,
+    Site,
     Softness,
     Surface,
+    Tendon,
 )
 from warpenvs.physics.spatial import Pose, quaternion_matrix, tidy
 from warpenvs.physics.support import describe, refuse, unsupported_features
@@ -63,14 +66,18 @@ def import_model(source: mujoco.MjModel) -> Model:
     refuse([*unsupported_features(source), *_unsupported_pairs(source, candidates)])
     joints = [_joint(source, index) for index in range(source.njnt)]
     geoms = [_geom(source, index) for index in range(source.ngeom)]
+    opt = source.opt
     return Model(
-        timestep=source.opt.timestep,
-        integrator=Integrator(source.opt.integrator),
-        gravity=source.opt.gravity.copy(),
-        impratio=source.opt.impratio,
+        timestep=opt.timestep,
+        integrator=Integrator(opt.integrator),
+        gravity=opt.gravity.copy(),
+        fluid=Fluid(opt.density, opt.viscosity, opt.wind.copy()) if opt.density > 0 or opt.viscosity > 0 else None,
+        impratio=opt.impratio,
         mean_inertia=source.stat.meaninertia,
         qpos0=source.qpos0.copy(),
         bodies=tuple(_body(source, index, joints) for index in range(source.nbody)),
+        sites=tuple(map(Site, source.site_bodyid.tolist(), source.site_pos.copy())),
+        tendons=tuple(_tendon(source, index, joints) for index in range(source.ntendon)),
         pairs=tuple(_pair(source, indices, geoms) for indices in candidates),
         actuators=tuple(_actuator(source, index, joints) for index in range(source.nu)),
         dof_parents=tuple(source.dof_parentid.tolist()),
@@ -139,8 +146,21 @@ def _body(source: mujoco.MjModel, index: int, joints: list[Joint]) -> Body:
 
 
 def _geom(source: mujoco.MjModel, index: int) -> Geom:
-    pose = _pose(source.geom_pos[index], source.geom_quat[index])
-    return Geom(GeomType(source.geom_type[index]), int(source.geom_bodyid[index]), pose, source.geom_size[index].copy())
+    kind, pose = GeomType(source.geom_type[index]), _pose(source.geom_pos[index], source.geom_quat[index])
+    size, bounding_radius = source.geom_size[index].copy(), float(source.geom_rbound[index])
+    return Geom(kind, int(source.geom_bodyid[index]), pose, size, bounding_radius)
+
+
+def _tendon(source: mujoco.MjModel, index: int, joints: list[Joint]) -> Tendon:
+    path = slice(source.tendon_adr[index], source.tendon_adr[index] + source.tendon_num[index])
+    low, high = source.tendon_lengthspring[index].tolist()
+    return Tendon(
+        joints=tuple(joints[joint] for joint in source.wrap_objid[path]),
+        coefficients=source.wrap_prm[path].copy(),
+        stiffness=float(source.tendon_stiffness[index]),
+        slack=(low, high),
+        damping=float(source.tendon_damping[index]),
+    )
 
 
 def _actuator(source: mujoco.MjModel, index: int, joints: list[Joint]) -> Actuator:
@@ -193,4 +213,5 @@ def _pair(source: mujoco.MjModel, indices: list[int], geoms: list[Geom]) -> Pair
         invweight=float(source.body_invweight0[source.geom_bodyid[indices], 0].sum()),
     )
     condim, margin = int(source.geom_condim[deciding].max()), float(source.geom_margin[indices].sum())
-    return Pair(geoms[indices[0]], geoms[indices[1]], condim, margin, surface)
+    first, second = sorted(indices, key=lambda geom: source.body_treeid[source.geom_bodyid[geom]])
+    return Pair(geoms[first], geoms[second], condim, margin, surface)

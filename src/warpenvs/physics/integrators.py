@@ -5,13 +5,14 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from warpenvs.compiler import Bool, Int, Table, Variable, Vector, map_record, repeat, when, zero_like, zeros
-from warpenvs.physics.derived import Derived, derive, derive_from_state
+from warpenvs.compiler import Bool, Int, Table, Variable, Vector, repeat, when, zeros
+from warpenvs.physics.derived import Derived
 from warpenvs.physics.dynamics import joint_space
 from warpenvs.physics.forward import Dynamics, State, forward
 from warpenvs.physics.kinematics import from_tree_axes, narrow_qpos, narrowed
 from warpenvs.physics.linalg import solve
 from warpenvs.physics.model import Integrator, JointType, Model
+from warpenvs.physics.solver import Reactions
 from warpenvs.physics.spatial import cross, quaternion_product, rotation_quaternion, unit_quaternion
 
 # Forward dynamics at a state; the flag says whether this is the integrator's last evaluation of the substep.
@@ -28,7 +29,7 @@ class Step:
 def step(model: Model, state: State, ctrl: Vector, substeps: Int) -> Step:
     """Advance by `substeps` timesteps. A float64 `qpos` keeps its precision in the coordinates that carry a tree."""
     current = Variable(State(narrow_qpos(model, state.qpos), narrowed(state.qvel), narrowed(state.warm_start)))
-    derived = Variable(map_record(zero_like, derive_from_state(model, current.get().qpos)))
+    final = Variable((current.get(), Reactions(zeros(model.nv), [zeros(6)] * len(model.couples))))
     overflow, ctrl = Variable[Bool](False), narrowed(ctrl)
     for substep in repeat(substeps):
 
@@ -36,11 +37,12 @@ def step(model: Model, state: State, ctrl: Vector, substeps: Int) -> Step:
             dynamics = forward(model, at, ctrl)
             overflow.set(overflow.get() | dynamics.contact_overflow)
             with when(last & (substep == substeps - 1)):
-                derived.set(derive(model, dynamics))
+                final.set((at, dynamics.solver.reactions()))
             return dynamics
 
         current.set(INTEGRATORS[model.integrator](model, current.get(), evaluate))
-    return Step(current.get(), derived.get(), overflow.get())
+    at, reactions = final.get()
+    return Step(current.get(), Derived(model, at.qpos, at.qvel, ctrl, reactions), overflow.get())
 
 
 def advance(model: Model, qpos: Vector, change: Vector) -> Vector:

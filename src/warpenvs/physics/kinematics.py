@@ -10,7 +10,7 @@ import numpy as np
 
 from warpenvs.compiler import Matrix, Vector, array, map_record, narrow, zeros
 from warpenvs.physics.model import WORLD, Body, JointType, Model
-from warpenvs.physics.spatial import Pose, axis_rotation, force_at, join, quaternion_matrix, unit_quaternion
+from warpenvs.physics.spatial import Pose, axis_rotation, cross, force_at, join, quaternion_matrix, unit_quaternion
 
 
 @dataclass(frozen=True)
@@ -26,6 +26,14 @@ class Frames:
         own, theirs = self.trees[tree], self.trees[other]
         offset = narrowed(theirs.position - own.position) + theirs.rotation @ pose.position
         return Pose(own.rotation.T @ offset, own.rotation.T @ (theirs.rotation @ pose.rotation))
+
+    def axes_seen_from(self, model: Model, other: int, tree: int) -> Matrix:
+        """The axes, with those of the tree `other` taken into the frame of `tree`."""
+        axes, frame = self.axes.copy(), self.seen_from(tree, other, Pose.identity())
+        for dof in (dof for body in model.bodies if body.tree == other != tree for dof in body.dofs):
+            spin = frame.rotation @ axes[dof, :3]
+            axes[dof] = join(spin, frame.rotation @ axes[dof, 3:] + cross(frame.position, spin))
+        return axes
 
 
 def narrowed(values: Vector) -> Vector:

@@ -6,6 +6,8 @@ from dataclasses import dataclass
 from enum import IntEnum
 from functools import cached_property
 
+import numpy as np
+
 from warpenvs.compiler import Matrix, Real, Vector
 from warpenvs.physics.spatial import Pose
 
@@ -94,12 +96,37 @@ class Body:
         return bool(self.joints) and self.joints[0].type == JointType.FREE
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Geom:
     type: GeomType
     body: int
     pose: Pose  # in the body's frame
     size: Vector
+    bounding_radius: Real
+
+
+@dataclass(frozen=True)
+class Site:
+    body: int
+    position: Vector
+
+
+@dataclass(frozen=True)
+class Tendon:
+    """A fixed tendon, whose length is a weighted sum of joint positions."""
+
+    joints: tuple[Joint, ...]
+    coefficients: Vector
+    stiffness: Real
+    slack: tuple[Real, Real]  # the lengths between which the spring is at rest
+    damping: Real
+
+
+@dataclass(frozen=True)
+class Fluid:
+    density: Real
+    viscosity: Real
+    wind: Vector
 
 
 @dataclass(frozen=True)
@@ -113,7 +140,7 @@ class Surface:
 
 @dataclass(frozen=True)
 class Pair:
-    """Two geoms that may touch. The first has the lower `GeomType`."""
+    """Two geoms that may touch. The second can always move."""
 
     first: Geom
     second: Geom
@@ -139,10 +166,13 @@ class Model:
     timestep: float
     integrator: Integrator
     gravity: Vector
+    fluid: Fluid | None
     impratio: float
     mean_inertia: float
     qpos0: Vector
     bodies: tuple[Body, ...]
+    sites: tuple[Site, ...]
+    tendons: tuple[Tendon, ...]
     pairs: tuple[Pair, ...]
     actuators: tuple[Actuator, ...]
     dof_parents: tuple[int, ...]  # -1 for none
@@ -175,6 +205,14 @@ class Model:
         """The pairs of bodies that may touch, numbered."""
         unique = dict.fromkeys((pair.first.body, pair.second.body) for pair in self.pairs)
         return {couple: number for number, couple in enumerate(unique)}
+
+    def couple_signs(self, first: int, second: int) -> Vector:
+        """For each dof, whether it moves the second body relative to the first (1), the other way (-1), or not."""
+        signs = np.zeros(self.nv)
+        for body, sign in ((first, -1), (second, 1)):
+            if dofs := self.bodies[self.bodies[body].weld].dofs:
+                signs[self.chain(dofs[-1])] += sign
+        return signs
 
     def parent_link(self, link: int) -> int:
         return self.bodies[self.bodies[link].parent].weld

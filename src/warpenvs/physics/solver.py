@@ -4,12 +4,13 @@ The cost is quadratic while the same rows stay active, so each iteration solves 
 Newton point. If no row switches on the way there, it is the answer; most solves take one or two iterations.
 """
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 
 import numpy as np
 
-from warpenvs.compiler import Array, Int, List, Place, Real, Variable, Vector, iterate, select, when, zeros
+from warpenvs.compiler import Array, List, Matrix, Place, Real, Variable, Vector, iterate, select, traced, when, zeros
+from warpenvs.physics.collision import Kind
 from warpenvs.physics.constraints import ContactRows, LimitRow, by_link
 from warpenvs.physics.dynamics import Load, joint_space
 from warpenvs.physics.kinematics import Frames
@@ -25,6 +26,12 @@ MAX_SEARCH_STEPS = 20
 
 
 @dataclass(frozen=True)
+class Reactions:
+    limits: Vector  # (nv,)
+    couples: list[Vector]  # for each of `Model.couples`: the spatial force on the second body, in its tree's frame
+
+
+@dataclass(frozen=True)
 class _Residuals:
     """Of one limit, or of the rows of one contact."""
 
@@ -34,6 +41,16 @@ class _Residuals:
 
     def active_weights(self) -> list[Real]:
         return [select(y < 0, self.weight, 0.0) for y in self.here.get()]
+
+    def added_to(self, load: Load, jacobian: Matrix, reference: Vector) -> Load:
+        """The load, with the quadratic cost of the rows that are active here."""
+        for weight, row, wanted in zip(self.active_weights(), jacobian, reference, strict=True):
+            load += Load(lower_outer(weight * row, row), weight * row * wanted)
+        return load
+
+    def forces(self) -> Vector:
+        """At the Newton point."""
+        return -self.weight * np.minimum(self.ahead.get(), 0.0)
 
 
 class Solver:
@@ -46,14 +63,16 @@ class Solver:
         loads: dict[int, Load],
         force: Vector,
         limits: list[LimitRow],
-        contacts: list[List[ContactRows]],
+        contacts: dict[Kind, List[ContactRows]],
     ) -> None:
         self._model, self._frames, self._loads, self._force = model, frames, loads, force
         self._limits = [(row, _Residuals(row.weight, Variable(zeros(1)), Variable(zeros(1)))) for row in limits]
-        self._contacts = [
-            (rows, rows.beside(zeros(len(rows.like.reference))), rows.beside(zeros(len(rows.like.reference))))
-            for rows in contacts
-        ]
+        self._contacts = {
+            kind: (rows, rows.beside(rows.like.reference * 0.0), rows.beside(rows.like.reference * 0.0))
+            for kind, rows in contacts.items()
+        }
+        self._with_world = [kind for kind in contacts if kind.trees is None]
+        self._between_bodies = [kind for kind in contacts if kind.trees is not None]
 
     def solve(self, guess: Vector) -> Vector:
         """The accelerations. The guess decides only how soon they are found."""
@@ -74,49 +93,64 @@ class Solver:
                 residuals.here.add(length.get() * (residuals.ahead.get() - residuals.here.get()))
         return answer.get()
 
-    def contact_forces(self) -> Iterator[tuple[Int, Vector]]:
-        """After `solve`, loop over the contacts: each one's couple, and the spatial force on its second body."""
-        for contact, residuals in self._each_contact():
-            yield contact.couple, -contact.weight * np.minimum(residuals.ahead.get(), 0.0) @ contact.jacobian
+    def reactions(self) -> Reactions:
+        """The constraints' forces, after `solve`."""
+        limits, couples = zeros(self._model.nv), self._model.couples
+        for limit, residuals in self._limits:
+            limits[limit.dof] += limit.side * residuals.forces()[0]
+        totals = Array([zeros(6)] * max(len(couples), 1))
+        for contact, residuals in self._each_contact(self._contacts):
+            totals[contact.couple].add(residuals.forces() @ contact.forces)
+        return Reactions(limits, [totals[couple].get() for couple in couples.values()])
 
-    def _each_contact(self) -> Iterator[tuple[ContactRows, _Residuals]]:
-        for rows, here, ahead in self._contacts:
+    def _each_contact(self, kinds: Iterable[Kind]) -> Iterator[tuple[ContactRows, _Residuals]]:
+        for rows, here, ahead in map(self._contacts.__getitem__, kinds):
             for slot, contact in rows.slots():
                 yield contact, _Residuals(contact.weight, here(slot), ahead(slot))
 
     def _residuals(self) -> Iterator[_Residuals]:
         for _, residuals in self._limits:
             yield residuals
-        for _, residuals in self._each_contact():
+        for _, residuals in self._each_contact(self._contacts):
             yield residuals
 
     def _evaluate(self, acceleration: Vector) -> Iterator[tuple[_Residuals, Vector]]:
         for limit, residuals in self._limits:
             yield residuals, limit.side * acceleration[[limit.dof]] - limit.reference
         of_links = by_link(self._model, self._frames, acceleration)
-        for contact, residuals in self._each_contact():
+        for contact, residuals in self._each_contact(self._with_world):
             yield residuals, contact.jacobian @ of_links[contact.link] - contact.reference
+        for contact, residuals in self._each_contact(self._between_bodies):
+            yield residuals, contact.jacobian @ acceleration - contact.reference
 
     def _newton_point(self) -> tuple[Vector, Factor]:
-        # An active contact row adds to its link's inertia, so the Hessian has the sparsity of the mass matrix.
-        model, loads = self._model, self._loads
-        if self._contacts:
-            stiffened = Array([loads[link] for link in model.links])
-            for contact, residuals in self._each_contact():
-                load = stiffened[contact.link].get()
-                for weight, row, reference in zip(
-                    residuals.active_weights(), contact.jacobian, contact.reference, strict=True
-                ):
-                    load += Load(lower_outer(weight * row, row), weight * row * reference)
-                stiffened[contact.link].set(load)
-            loads = {link: stiffened[index].get() for index, link in enumerate(model.links)}
-        hessian, force = joint_space(model, self._frames, loads)
+        hessian, force = joint_space(self._model, self._frames, self._stiffened_loads())
         force += self._force
         for limit, residuals in self._limits:
             (weight,) = residuals.active_weights()
             hessian[limit.dof, limit.dof] += weight
             force[limit.dof] += weight * (limit.side * limit.reference)
+        for kind in self._between_bodies:
+            # These fill in the block of the dofs that they can move.
+            dofs = [
+                dof for dof, column in enumerate(self._contacts[kind][0].like.jacobian.T) if any(map(traced, column))
+            ]
+            rows, columns = (np.array(dofs, dtype=int)[index] for index in np.tril_indices(len(dofs)))
+            block = Variable(Load(hessian[rows, columns], force[dofs]))
+            for contact, residuals in self._each_contact([kind]):
+                block.set(residuals.added_to(block.get(), contact.jacobian[:, dofs], contact.reference))
+            hessian[rows, columns], force[dofs] = block.get().inertia, block.get().force
         return solve(hessian, force)
+
+    def _stiffened_loads(self) -> dict[int, Load]:
+        """A contact with the world adds to its link's inertia, which keeps the mass matrix's sparsity."""
+        if not self._with_world:
+            return self._loads
+        loads = Array(list(self._loads.values()))
+        for contact, residuals in self._each_contact(self._with_world):
+            load = loads[contact.link]
+            load.set(residuals.added_to(load.get(), contact.jacobian, contact.reference))
+        return {link: loads[index].get() for index, link in enumerate(self._loads)}
 
     def _switched_cost(self, target: Vector) -> Real:
         """Keep the residuals at the Newton point, and say how far the rows that switch on the way make it wrong."""

@@ -19,7 +19,6 @@ class UnsupportedModel(ValueError):
 
 _ELEMENTS = {
     "neq": "equality constraints",
-    "ntendon": "tendons",
     "nflex": "flexes",
     "nmocap": "mocap bodies",
     "npair": "explicit contact pairs",
@@ -33,21 +32,25 @@ _KNOWN_FIELDS = {
     "jnt": """actfrcrange actgravcomp actuatorid axis bodyid dofadr group limited margin plasticadr pos qposadr range
         solimp solref stiffness type user""",
     "dof": "M0 Madr armature bodyid damping invweight0 jntid length parentid simplenum solimp solref treeid",
-    "geom": """aabb bodyid castshadow conaffinity condim contype dataid fluid friction gap group margin matid plugin
+    "geom": """aabb bodyid castshadow conaffinity condim contype dataid friction gap group margin matid plugin
         pos priority quat rbound rgba sameframe size solimp solref type user""",
+    "tendon": """actfrcrange actuatorid adr capadr damping group invweight0 length0 lengthspring margin matid num
+        plasticadr range rgba slipadr solimp_fri solimp_lim solref_fri solref_lim stiffness treeid treenum user
+        width""",
     "actuator": """acc0 actadr actearly actlimited actnum actrange biasprm biastype cranklength ctrladr ctrllimited
         ctrlrange ctrlspec dynprm forcelimited forcerange gainprm gear group historyadr length0 lengthrange outadr
         plugin trnid user""",
 }
-_KNOWN_OPTIONS = """ccd_iterations ccd_tolerance disableflags enableflags gravity impratio integrator iterations
+_KNOWN_OPTIONS = """ccd_iterations ccd_tolerance density disableflags enableflags gravity impratio integrator iterations
     jacobian ls_iterations ls_tolerance magnetic noslip_tolerance o_friction o_margin o_solimp o_solref sdf_initpoints
-    sdf_iterations sleep_tolerance solver timestep tolerance wind"""
+    sdf_iterations sleep_tolerance solver timestep tolerance viscosity wind"""
 _HARMLESS_FLAGS = "AUTORESET ENERGY FWDINV INVDISCRETE ISLAND MIDPHASE MULTICCD NATIVECCD SENSOR WARMSTART"
 
 _OBJECTS = {
     "body": mujoco.mjtObj.mjOBJ_BODY,
     "jnt": mujoco.mjtObj.mjOBJ_JOINT,
     "geom": mujoco.mjtObj.mjOBJ_GEOM,
+    "tendon": mujoco.mjtObj.mjOBJ_TENDON,
     "actuator": mujoco.mjtObj.mjOBJ_ACTUATOR,
 }
 # The enums that spell out a field's value.
@@ -56,6 +59,7 @@ _ENUMS = {
     "actuator_dyntype": mujoco.mjtDyn,
     "actuator_gaintype": mujoco.mjtGain,
     "actuator_biastype": mujoco.mjtBias,
+    "tendon_type": mujoco.mjtTendon,
     "cone": mujoco.mjtCone,
 }
 
@@ -81,7 +85,7 @@ def unsupported_features(model: mujoco.MjModel) -> list[str]:
 
 
 def _setting(field: str, value: object) -> str:
-    return f"{field} = {_ENUMS[field](value).name if field in _ENUMS else value}"
+    return f"{field} = {_ENUMS[field](value).name if field in _ENUMS else np.asarray(value).tolist()}"
 
 
 def _options(model: mujoco.MjModel) -> Iterator[str]:
@@ -127,7 +131,8 @@ def _actuators(model: mujoco.MjModel) -> Iterator[str]:
 def _plain_model() -> mujoco.MjModel:
     """A model whose last element of each kind has every default."""
     body = '<worldbody><body><joint name="j"/><geom size="1"/></body></worldbody>'
-    return mujoco.MjModel.from_xml_string(f'<mujoco>{body}<actuator><motor joint="j"/></actuator></mujoco>')
+    rest = '<tendon><fixed><joint joint="j" coef="1"/></fixed></tendon><actuator><motor joint="j"/></actuator>'
+    return mujoco.MjModel.from_xml_string(f"<mujoco>{body}{rest}</mujoco>")
 
 
 def _fields(model: mujoco.MjModel) -> Iterator[str]:
