@@ -53,9 +53,9 @@ def push_without_bound(x):
 
 def push_after_read(x):
     items = List()
-    items.push(x[0])
-    list(items)
-    items.push(x[1])
+    for _ in repeat(3):
+        list(items)
+        items.push(x[1])
 
 
 MISTAKES = {
@@ -72,6 +72,9 @@ MISTAKES = {
     "function": (lambda x: np.sort(x), r"np\.sort is not supported.*instead.*concatenate"),
     "submodule": (lambda x: np.linalg.inv(np.outer(x, x)), r"np\.linalg\.inv is not supported"),
     "ufunc": (lambda x: np.cbrt(x[0]), r"np\.cbrt is not supported.*instead.*sqrt"),
+    "method": (lambda x: x.std(), r"np\.std is not supported"),
+    "argument": (lambda x: np.linalg.norm(x, keepdims=True), "keepdims.*without that argument"),
+    "large int": (lambda x: cast(x[0], INT) < 2**32, "as a float"),
     "boolean index": (lambda x: x[x > 0], r"np\.where"),
     "boolean assignment": (assign_by_mask, r"np\.where"),
     "float array": (fill_float_array, r"np\.zeros_like"),

@@ -165,3 +165,24 @@ def test_nan_leaves_a_loop_and_spares_its_neighbours(lanes):
     np.testing.assert_allclose(clean["root"], np.sqrt(x[:, 0]))
     np.testing.assert_array_equal(np.delete(dirty["root"], 3), np.delete(clean["root"], 3))
     assert dirty["steps"][3] == 0
+
+
+def test_a_list_keeps_what_was_pushed_and_a_loop_keeps_to_its_bound(lanes):
+    def program(x):
+        items, counted, changing = List(), List(), x.copy()
+        for _ in range(3):
+            changing += 1
+            items.push(changing)
+        for count in distinct(x[0]):
+            for index in repeat(count, most=4):
+                counted.push(index + 1)
+        total = Variable(0)
+        for item in items:
+            total.add(item[0])
+        for item in counted:
+            total.add(100 * item)
+        return {"total": total.get()}
+
+    x = ints(0, 9)
+    bounded = x[:, 0].clip(0, 4)
+    np.testing.assert_array_equal(run(program, x, lanes=lanes)["total"], 3 * x[:, 0] + 6 + 50 * bounded * (bounded + 1))

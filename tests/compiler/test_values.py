@@ -85,6 +85,8 @@ def numpy_idioms(x):
         "powers": np.hstack([x**2, x**-3, abs(x) ** 0.5, abs(x) ** 1.7, 2**x]),
         "angles": np.hstack([np.arctan2(x[0], x[1]), np.arcsin(np.tanh(x[2])), np.deg2rad(x[3]), np.tan(x[4])]),
         "moved": np.concatenate([np.roll(x, 2), np.flip(x), np.append(x[:1], 3.0), np.stack([x[0], x[5]])]),
+        "plain arrays": np.hstack([np.sin(np.array([x[0], x[1]])), np.exp([x[2], x[3]])]),
+        "inexact multiples": np.hstack([np.ceil(x[0]) % 0.1, np.ceil(x[0]) // 0.1, x[1] % -0.3]),
         "mixed": (x[0] > 0) * 2.5 + (1 - x[1]) * np.float32(2) - np.ones(2) * x[2],
     }
 

@@ -39,6 +39,7 @@ ACTION_FORMS = {
     "tuple of rows": tuple,
     "requires grad": lambda a: torch.tensor(a, requires_grad=True) * 1,
     "transposed tensor": lambda a: torch.tensor(a.T.copy(), dtype=torch.float64).T,
+    "negated view": lambda a: torch.tensor(-1j * a).conj().imag,
     "bfloat16": lambda a: torch.tensor(a).bfloat16(),
     "warp": lambda a: wp.array(a, device="cpu"),
 }

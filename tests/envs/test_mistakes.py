@@ -57,6 +57,7 @@ BAD_CALLS = {
         (step(np.zeros(8)), ValueError, "shape"),
         (step(torch.zeros(8, 3)), ValueError, "shape"),
         (step([[0.0] * 8, [0.0] * 8, [0.0]]), ValueError, "actions must be an array of shape"),
+        (step(torch.zeros(3, 8).to_sparse()), TypeError, "dense tensor"),
         (step(None), TypeError, "actions must hold real numbers, got None"),
         (step(np.zeros((3, 8), complex)), TypeError, "complex128"),
         (step(torch.zeros(3, 8, dtype=torch.complex64)), TypeError, "complex64"),

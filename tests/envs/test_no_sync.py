@@ -100,6 +100,13 @@ def test_a_step_is_one_launch(monkeypatch):
     assert len(launches) == 5
 
 
+def test_a_capture_refuses_actions_that_it_would_replay_stale():
+    envs = make("CartPole-v1", 4, output="torch")
+    envs.reset(seed=0)
+    with pytest.raises(TypeError, match=r"would not record.*int16"), wp.ScopedCapture(device="cpu"):
+        envs.step(torch.zeros(4, dtype=torch.int16))
+
+
 def plant(monkeypatch, after_step):
     step = Engine.step
     monkeypatch.setattr(Engine, "step", lambda self, a, outputs: (step(self, a, outputs), after_step(self, outputs)))

@@ -110,3 +110,22 @@ def test_a_mistake_is_named_and_changes_nothing(ant, mistake, error, words):
     with pytest.raises(error, match=words):
         mistake(sim)
     np.testing.assert_array_equal(sim.qpos.numpy(), before)
+
+
+@pytest.mark.parametrize("friction", [0, 0.001, 0.05])
+def test_a_slippery_box_slides_as_in_mujoco(friction):
+    box = '<body pos="0 0 .2" euler="10 20 0"><freejoint/><geom type="box" size=".1 .1 .1"/></body>'
+    model = load(box, f'<default><geom friction="{friction} 0 0"/></default>')
+    start = model.qpos0[None], np.eye(6)[:1], np.zeros((1, 0))
+    want = mujoco_step(model, start, 500)["qpos"]
+    np.testing.assert_allclose(stepped(model, *start, 500).qpos.numpy()[:, :3], want[:, :3], atol=2e-3)
+
+
+def test_a_heavy_body_does_not_loosen_the_solve_for_a_light_one():
+    heavy = '<body pos="5 0 1"><freejoint/><geom size="1" mass="1000" conaffinity="0"/></body>'
+    model = load(
+        heavy + '<body pos="0 0 .1"><freejoint/><geom type="box" size=".1 .1 .1" mass=".001" conaffinity="0"/></body>'
+    )
+    states = visited_states(model, 1000)
+    errors = scaled_errors(stepped(model, *states, 1).qvel.numpy(), mujoco_step(model, states, 1)["qvel"])
+    assert np.percentile(errors, 99) < 1e-4

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import inspect
 import math
 from collections.abc import Callable
 from typing import Any, TypeAlias
@@ -34,7 +35,13 @@ class TracedArray(np.ndarray):
         super().__setitem__(_static(index), value)
 
     def mean(self, *args: Any, **options: Any) -> Any:
-        return _mean(self, *args, **options)
+        return np.mean(self, *args, **options)
+
+    def std(self, *args: Any, **options: Any) -> Any:
+        raise _unsupported("std")
+
+    def var(self, *args: Any, **options: Any) -> Any:
+        raise _unsupported("var")
 
 
 def array(values: Any) -> Vector:
@@ -205,8 +212,8 @@ _FUNCTIONS: dict[Any, Callable[..., Any]] = {
     np.all: _reduction(np.logical_and),
     np.any: _reduction(np.logical_or),
     np.cumsum: _reduction(np.add, "accumulate"),
-    np.zeros_like: lambda x: zeros(*np.shape(x)),
-    np.ones_like: lambda x: zeros(*np.shape(x)) + 1.0,
+    np.zeros_like: lambda x, dtype=None: zeros(*np.shape(x)),
+    np.ones_like: lambda x, dtype=None: zeros(*np.shape(x)) + 1.0,
     **{
         function: _rearranging(function)
         for function in (
@@ -223,6 +230,10 @@ def apply_function(function: Any, args: tuple[Any, ...], options: dict[str, Any]
         return function(*_plain(args), **options)
     if function not in _FUNCTIONS:
         raise _unsupported(f"{function.__module__}.{function.__name__}".removeprefix("numpy."))
+    try:
+        inspect.signature(_FUNCTIONS[function]).bind(*args, **options)
+    except TypeError as error:
+        raise TraceError(f"np.{function.__name__} in traced code: {error}. Write it without that argument.") from None
     return _FUNCTIONS[function](*args, **options)
 
 

@@ -12,9 +12,10 @@ import warp as wp
 from numpy.typing import DTypeLike, NDArray
 
 # The element types that kernels read and write, numbered as in prelude.h.
-_CODES = {"bool": 0, "int32": 1, "int64": 2, "uint64": 2, "float32": 3, "float64": 4}
+_CODES = {"bool": 0, "uint8": 0, "int32": 1, "int64": 2, "uint64": 2, "float32": 3, "float64": 4}
 _NUMPY_CODES = {np.dtype(name): code for name, code in _CODES.items()}
-_READABLE = {"bool", "int32", "int64", "float32", "float64"}
+_READABLE = ("bool", "int32", "int64", "float32", "float64")
+_NUMPY_READABLE = set(map(np.dtype, _READABLE))
 _KIND_NAMES = {"b": "bools", "iub": "integers", "fiu": "real numbers"}
 
 
@@ -47,11 +48,14 @@ def checked(value: Any, name: str, shape: tuple[int, ...], kinds: str = "fiu") -
             value = np.asarray(value)
         except (ValueError, TypeError, RuntimeError) as error:
             raise ValueError(f"{name} must be an array of shape {shape}: {error}") from None
-    if _kind(value) not in kinds and value.ndim == 0:
+    elif not isinstance(value, (np.ndarray, wp.array)) and str(value.layout) != "torch.strided":
+        raise TypeError(f"{name} must be a dense tensor, got {value.layout}")
+    fits = _kind(value) in kinds
+    if not fits and value.ndim == 0:
         raise TypeError(f"{name} must hold {_KIND_NAMES[kinds]}, got {value.tolist()!r}")
     if value.shape != shape:
         raise ValueError(f"{name} must have shape {shape}, got {tuple(value.shape)}")
-    if _kind(value) not in kinds:
+    if not fits:
         raise TypeError(f"{name} must hold {_KIND_NAMES[kinds]}, got dtype {_dtype_name(value)}")
     return value
 
@@ -65,7 +69,7 @@ def checked_mask(mask: Any, name: str, num_envs: int) -> Any:
 def to_numpy(array: Any) -> NDArray[Any]:
     """The array on the host. This waits for its device."""
     if is_tensor(array):
-        array = array.detach().cpu()
+        array = array.detach().resolve_neg().cpu()
         return (array.float() if _dtype_name(array) == "bfloat16" else array).numpy()
     return array.numpy() if isinstance(array, wp.array) else array
 
@@ -116,14 +120,24 @@ class Buffers:
     def readable(self, array: Any) -> Any:
         """The array where a kernel can read it: the same memory, unless its device or element type forbids that."""
         if isinstance(array, np.ndarray):
-            if array.dtype not in _NUMPY_CODES or array.dtype == np.uint64:
-                array = array.astype(np.float64)
-            return self.upload(array)
-        if str(array.device) != self.device.alias:
-            return self.readable(to_numpy(array))
-        if _dtype_name(array) in _READABLE:
+            if self.device.is_cpu and array.dtype in _NUMPY_READABLE:
+                return array
+        elif str(array.device) == self.device.alias and _dtype_name(array) in _READABLE and not _is_negated(array):
             return array
-        return array.detach().double() if is_tensor(array) else self.readable(to_numpy(array))
+        if self.device.is_capturing:
+            raise TypeError(
+                f"a Warp graph would not record the copy that this {_dtype_name(array)} array needs. "
+                f"Pass an array on {self.device} of {', '.join(_READABLE)}."
+            )
+        if is_tensor(array) and str(array.device) == self.device.alias:
+            return array.detach().resolve_neg().double()
+        array = to_numpy(array)
+        return self.upload(array if array.dtype in _NUMPY_READABLE else array.astype(np.float64))
+
+
+def _is_negated(array: Any) -> bool:
+    """torch can keep a sign outside of a tensor's memory."""
+    return not isinstance(array, wp.array) and array.is_neg()
 
 
 class HostBuffers(Buffers):

@@ -9,7 +9,9 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 
 from warpenvs.compiler.graph import BOOL, INT, Node, TraceError, current
-from warpenvs.compiler.scalar import Bool, Int, Value, dtype_of, node, pure, require_bool, traced
+from warpenvs.compiler.scalar import Bool, Int, Value, dtype_of, minimum, node, pure, require_bool, traced
+
+MAX_LANES = 16
 
 
 @contextmanager
@@ -25,12 +27,12 @@ def when(condition: Bool) -> Iterator[None]:
 def repeat(count: Int, most: int | None = None) -> Iterator[Int]:
     """A loop over `range(count)`. The count may be traced and may differ by lane; the index is uniform.
 
-    `most` promises a bound on a traced count, which a `List` that is pushed to inside needs.
+    `most` cuts a traced count short, giving the bound that a `List` that is pushed to inside needs.
     """
     if dtype_of(count) != INT:
         raise TraceError(f"a loop needs an int count, got {count!r}. Write `cast(count, INT)`.")
     if not traced(count) or count.uniform:
-        yield from _loop(count, most)
+        yield from _loop(count if most is None else minimum(count, most), most)
         return
     for index, keep_going in iterate(2**31 - 1 if most is None else most):
         keep_going(index < count)
@@ -62,7 +64,7 @@ def distinct(value: Int) -> Iterator[Int]:
     if not traced(value) or value.uniform:
         yield value
         return
-    for _, keep_going in iterate(Value("lanes", (), INT, True)):
+    for _, keep_going in iterate(MAX_LANES):
         chosen = Value("first", (current().mask, value), INT, True)
         with when(value == chosen):
             yield chosen

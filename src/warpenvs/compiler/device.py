@@ -68,8 +68,16 @@ def resolve_device(device: Any) -> wp.Device:
     if name == "auto":
         name = "cuda" if len(available) > 1 else "cpu"
     if name == "cuda":
-        name = "cuda:0"
+        name = _current_cuda_device()
     if name not in available:
         reason = " Warp found no CUDA device or driver." if name.startswith("cuda") and len(available) == 1 else ""
         raise ValueError(f"device {device!r} is not available.{reason} Choose from: auto, {', '.join(available)}.")
     return available[name]
+
+
+def _current_cuda_device() -> str:
+    """The one that the program has chosen through torch, as each rank of a job does, or else through Warp."""
+    torch = sys.modules.get("torch")
+    if torch is not None and torch.cuda.is_initialized():
+        return f"cuda:{torch.cuda.current_device()}"
+    return wp.get_device().alias if wp.get_device().is_cuda else "cuda:0"

@@ -59,11 +59,16 @@ def rint(x: Real) -> Real:
 
 
 def floor_divide(a: Real, b: Real) -> Real:
-    return apply("floordiv", a, b) if common_dtype((a, b), INT) == INT else floor(a / b)
+    if common_dtype((a, b), INT) == INT:
+        return apply("floordiv", a, b)
+    return select(b == 0, floating(a) / b, rint((a - remainder(a, b)) / b))
 
 
 def remainder(a: Real, b: Real) -> Real:
-    return select(b == 0, 0 if common_dtype((a, b), INT) == INT else math.nan, a - b * floor_divide(a, b))
+    if common_dtype((a, b), INT) == INT:
+        return select(b == 0, 0, a - b * floor_divide(a, b))
+    left = library("fmod")(a, b)
+    return select((left != 0) & ((left < 0) ^ (b < 0)), left + b, left)
 
 
 def power(x: Real, exponent: Real) -> Real:

@@ -35,7 +35,6 @@ EXPRESSIONS = {
     "not": "!{0}",
     "present": "env + LANE_INDEX < num_envs",
     "env": "env + LANE_INDEX",
-    "lanes": "LANES",
     "running": "{0}",
     "resume": "{0}",
 }

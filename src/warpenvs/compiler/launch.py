@@ -64,6 +64,7 @@ class Call:
 
     def __init__(self, batch: Batch, **fixed: Any) -> None:
         self._batch, self._device = batch, batch.buffers.device
+        self._on_cuda = self._device.is_cuda
         self._words = Words()
         self._counter = ctypes.c_int64()
         self._kept: list[Any] = [fixed]
@@ -102,12 +103,21 @@ class Call:
         """Launch. Arrays must be on the device and of the declared shape: the kernel trusts them."""
         self._bytes[:] = self._prepared
         self._pack(values)
-        capturing = self._device.is_capturing
-        if capturing:  # a graph holds only the addresses
+        if self._device.is_capturing:  # a graph holds only the addresses
             self._kept.append(values)
-        if self._batch.threads == 1 or capturing:  # a graph records no other thread's launch
-            self._launch.launch(self._batch.buffers.stream())
-            return
-        self._counter.value = 0
-        _UNSIGNED.pack_into(self._words, 16, ctypes.addressof(self._counter))
-        run_together(self._launch.launch, self._batch.threads)
+        self.again()
+
+    def again(self) -> None:
+        """Launch with the arguments of the last call, whose arrays must still exist, or else with the fixed ones."""
+        if self._on_cuda:
+            with self._device.context_guard:  # or the launch would change torch's current device
+                self._launch.launch(self._batch.buffers.stream())
+        elif self._batch.threads == 1 or self._device.is_capturing:  # a graph records no other thread's launch
+            self._launch.launch()
+        else:
+            self._counter.value = 0
+            _UNSIGNED.pack_into(self._words, 16, ctypes.addressof(self._counter))
+            try:
+                run_together(self._launch.launch, self._batch.threads)
+            finally:
+                _UNSIGNED.pack_into(self._words, 16, 0)

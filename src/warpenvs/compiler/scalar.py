@@ -1,11 +1,13 @@
 """The symbolic scalar and its arithmetic, which simplifies as it records.
 
 Python numbers take the type of the traced value that they meet, as in NumPy. Zeros, ones and signs fold, so dense
-code over a sparse matrix records the sparse algorithm. As a consequence `0 * x` and `x - x` are 0 even if x is NaN.
+code over a sparse matrix records the sparse algorithm. As a consequence `0 * x` and `x - x` are 0 even if x is NaN,
+and a zero may come out with either sign.
 """
 
 from __future__ import annotations
 
+import functools
 import math
 from collections.abc import Callable, Iterable
 from typing import Any, NoReturn, TypeAlias
@@ -85,6 +87,15 @@ class Value(Node):
             "and `for i in repeat(n)` for `for i in range(n)`."
         )
 
+    def __getattr__(self, name: str) -> Any:
+        # On a plain object array, `np.sin` calls each element's `sin`.
+        if isinstance(ufunc := vars(np).get(name), np.ufunc):
+            return functools.partial(ufunc, self)
+        raise AttributeError(
+            f"a traced value has no {name!r}. Use it as it is with operators and NumPy's functions: "
+            "write `1.0 * x` for `x.astype(float)`, and `x` for `x.item()`."
+        )
+
     def __repr__(self) -> str:
         return f"<traced {self.dtype.name.lower()}>"
 
@@ -159,6 +170,8 @@ def node(x: Real, dtype: DType) -> Value:
     x = cast(x, dtype)
     if isinstance(x, Value):
         return x
+    if dtype == INT and not -(2**31) <= x < 2**31:
+        raise TraceError(f"traced ints have 32 bits, which cannot hold {x}. Write it as a float.")
     known, key = current().known, (dtype, x)
     if key not in known:
         known[key] = Value("const", (), dtype, True, x)

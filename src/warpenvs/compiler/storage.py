@@ -210,6 +210,7 @@ class List(_Rows[T]):
         self._limit = limit
         self._declarations = Node("declare_later", data=[])
         self._pushed: list[T] = []
+        self._was_read = False
         self._most = 0.0  # pushes that can happen
         self._wanted = Variable[Int](0)
         self._slots = declare(INT, 1, uniform=True)
@@ -234,11 +235,12 @@ class List(_Rows[T]):
     @property
     def overflow(self) -> Bool:
         """Whether this lane pushed past the limit, and lost those records."""
+        self._settle()
         return np.False_ if self._limit is None or self._most <= self._limit else self._wanted.get() > self._limit
 
     def push(self, record: T) -> None:
         self._scope.check()
-        if self._layout is not None:
+        if self._was_read:
             raise TraceError("a `List` cannot grow once it has been read. Push to a second list.")
         trips, block = 1.0, current().block
         while block is not self._scope.block and block.parent is not None:
@@ -248,7 +250,7 @@ class List(_Rows[T]):
             raise TraceError("this `List` has no bound. Give it a `limit`, or give the loops around `push` a `most`.")
         if self._columns is None:
             self._columns = map_record(lambda _: self._column(DType.BOOL), record)
-        self._pushed.append(record)
+        self._pushed.append(map_record(lambda x: x, record))  # a copy, as the caller may go on to change its arrays
         self._wanted.add(1)
         if self._limit is not None and (self._most > self._limit or trips > 1):
             with when(self._wanted.get() <= self._limit):
@@ -269,7 +271,8 @@ class List(_Rows[T]):
         store(self._slots, 0, slot + 1)
 
     def _settle(self) -> None:
-        if self._layout is not None or not self._pushed:
+        settled, self._was_read = self._was_read, True
+        if settled or not self._pushed:
             return
 
         def source(column: Column, *values: Real) -> Any:

@@ -10,9 +10,10 @@ import mujoco
 import numpy as np
 from gymnasium import spaces
 
-from warpenvs.compiler import Real, Vector, zeros
+from warpenvs.compiler import DType, Real, Vector, zeros
 from warpenvs.compiler.launch import checked_count
 from warpenvs.envs.task import Sim, Task
+from warpenvs.physics.constraints import precision
 from warpenvs.physics.derived import Derived
 from warpenvs.physics.forward import State
 from warpenvs.physics.importer import fingerprint, import_model, read_model_file
@@ -60,6 +61,9 @@ class MujocoTask(Task[MujocoSim]):
     @cached_property
     def model(self) -> Model:
         return import_model(self.mj_model)
+
+    def precision(self) -> DType:
+        return precision(self.model)
 
     def identity(self) -> Hashable:
         return self, fingerprint(self.mj_model)

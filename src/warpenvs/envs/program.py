@@ -81,7 +81,10 @@ class Program:
 
     def __init__(self, task: Task[Any]) -> None:
         self._task = task
-        self.kernel = Kernel(type(task).__name__, self._trace)
+        try:
+            self.kernel = Kernel(type(task).__name__, self._trace, task.precision())
+        except IndexError as error:
+            raise ValueError(f"the model does not fit the task ({error}): {task}") from error
 
     def _trace(self, interface: Interface) -> None:
         self._io, self._rng = interface, Generator(interface)

@@ -8,7 +8,7 @@ from typing import Any, ClassVar, Generic, TypeVar
 import numpy as np
 from gymnasium import spaces
 
-from warpenvs.compiler import Bool, Real, Vector, zeros
+from warpenvs.compiler import FLOAT64, Bool, DType, Real, Vector, zeros
 from warpenvs.physics.forward import State
 from warpenvs.rng.generator import Generator
 
@@ -53,6 +53,10 @@ class Task(ABC, Generic[SimT]):
 
     def observation_space(self, size: int) -> spaces.Box:
         return spaces.Box(-np.inf, np.inf, (size,), np.float64)
+
+    def precision(self) -> DType:
+        """Of the floats that nothing else decides."""
+        return FLOAT64
 
     def identity(self) -> Hashable:
         """Equal for tasks that trace to the same kernel."""

@@ -9,11 +9,29 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from warpenvs.compiler import Int, List, Matrix, Real, Table, Vector, array, clip, maximum, narrow, select, zeros
+from warpenvs.compiler import (
+    FLOAT32,
+    FLOAT64,
+    DType,
+    Int,
+    List,
+    Matrix,
+    Real,
+    Table,
+    Vector,
+    array,
+    clip,
+    maximum,
+    narrow,
+    select,
+    zeros,
+)
 from warpenvs.physics.collision import Contact, Kind
 from warpenvs.physics.kinematics import Frames, link_motions
-from warpenvs.physics.model import Model, Softness
+from warpenvs.physics.model import Model, Softness, Surface
 from warpenvs.physics.spatial import cross, force_at, join, normalized
+
+MAX_FLOAT32_STIFFNESS = 1e4  # a contact row's weight over the mass that it acts on; about 5 by default
 
 
 @dataclass(frozen=True)
@@ -21,6 +39,7 @@ class LimitRow:
     dof: int
     side: Real  # the jacobian: 1 at the lower limit, -1 at the upper
     weight: Real  # 0 away from the limit
+    invweight: Real
     reference: Real
 
 
@@ -33,6 +52,7 @@ class ContactRows:
     forces: Matrix  # (rows, 6): each edge as a spatial force on the second body
     jacobian: Matrix  # on that link's motion if the first body cannot move, which makes it `forces`; else (rows, nv)
     weight: Real
+    invweight: Real
     reference: Vector
 
 
@@ -60,7 +80,7 @@ def limit_rows(model: Model, qpos: Vector, qvel: Vector) -> Iterator[LimitRow]:
         for side, depth in sides:
             weight, reference = spring(limit.softness, depth, limit.invweight)
             reference -= limit.softness.damping * side * qvel[joint.dof]
-            yield LimitRow(joint.dof, side, select(depth > 0, weight, 0.0), reference)
+            yield LimitRow(joint.dof, side, select(depth > 0, weight, 0.0), limit.invweight, reference)
 
 
 def by_link(model: Model, frames: Frames, rates: Vector) -> Table[Vector]:
@@ -80,28 +100,40 @@ def contact_rows(model: Model, frames: Frames, qvel: Vector, kind: Kind, found: 
         signs = Table([model.couple_signs(a, b) * (tuple(trees) == kind.trees) for a, b, *trees in couples])
     rows = List[ContactRows]()
     for contact in found:
-        (forces, scale), surface, link = (
-            _pyramid(contact, kind.condim, model.impratio),
-            contact.surface,
-            links[contact.couple],
-        )
+        forces, surface, link = _pyramid(contact, kind.condim), contact.surface, links[contact.couple]
         jacobian = forces if kind.trees is None else forces @ axes.T * signs[contact.couple]
         velocity = jacobian @ (velocities[link] if kind.trees is None else qvel)
-        weight, reference = spring(surface.softness, contact.depth, surface.invweight * scale)
+        give = _give(surface, kind.condim, model.impratio)
+        weight, reference = spring(surface.softness, contact.depth, surface.invweight * give)
         reference = reference - surface.softness.damping * velocity
-        rows.push(ContactRows(contact.couple, link, forces, jacobian, weight, reference))
+        rows.push(ContactRows(contact.couple, link, forces, jacobian, weight, surface.invweight, reference))
     return rows
 
 
-def _pyramid(contact: Contact, condim: int, impratio: float) -> tuple[Matrix, Real]:
-    """The edges of the friction pyramid, and how much softer than a frictionless contact each one is."""
+def precision(model: Model) -> DType:
+    """float32, unless contacts are so stiff that it would lose the mass matrix beside them, as at tiny friction."""
+    for pair in model.pairs:
+        impedance = max(pair.surface.softness.first_impedance, pair.surface.softness.last_impedance)
+        if impedance / (1 - impedance) > MAX_FLOAT32_STIFFNESS * _give(pair.surface, pair.condim, model.impratio):
+            return FLOAT64
+    return FLOAT32
+
+
+def _give(surface: Surface, condim: int, impratio: float) -> Real:
+    """How much softer than a frictionless contact each edge of the pyramid is."""
+    slide = surface.friction[0]
+    return 1.0 if condim == 1 else 2 * slide**2 * (1 + slide**2) * (1 / impratio)
+
+
+def _pyramid(contact: Contact, condim: int) -> Matrix:
+    """The edges of the friction pyramid."""
     normal, (slide, spin, roll) = contact.normal, contact.surface.friction
     push = force_at(contact.point, normal)
     if condim == 1:
-        return array([push]), 1.0
+        return array([push])
     second = normalized(cross(normal, contact.along), contact.across)
     first = cross(second, normal)
     frictions = [force_at(contact.point, slide * tangent) for tangent in (first, second)]
     frictions += [join(torque, zeros(3)) for torque in (spin * normal, roll * first, roll * second)]
     edges = [push + sign * friction for friction in frictions[: condim - 1] for sign in (1, -1)]
-    return np.stack(edges), 2 * slide**2 * (1 + slide**2) * (1 / impratio)
+    return np.stack(edges)

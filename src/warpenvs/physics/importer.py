@@ -73,7 +73,6 @@ def import_model(source: mujoco.MjModel) -> Model:
         gravity=opt.gravity.copy(),
         fluid=Fluid(opt.density, opt.viscosity, opt.wind.copy()) if opt.density > 0 or opt.viscosity > 0 else None,
         impratio=opt.impratio,
-        mean_inertia=source.stat.meaninertia,
         qpos0=source.qpos0.copy(),
         bodies=tuple(_body(source, index, joints) for index in range(source.nbody)),
         sites=tuple(map(Site, source.site_bodyid.tolist(), source.site_pos.copy())),

@@ -168,7 +168,6 @@ class Model:
     gravity: Vector
     fluid: Fluid | None
     impratio: float
-    mean_inertia: float
     qpos0: Vector
     bodies: tuple[Body, ...]
     sites: tuple[Site, ...]

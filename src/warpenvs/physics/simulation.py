@@ -11,6 +11,7 @@ from warpenvs.compiler.buffers import Buffers, checked, checked_mask
 from warpenvs.compiler.device import resolve_device
 from warpenvs.compiler.kernel import remembered
 from warpenvs.compiler.launch import MAX_ENVS, checked_count
+from warpenvs.physics.constraints import precision
 from warpenvs.physics.forward import State
 from warpenvs.physics.importer import fingerprint, import_model
 from warpenvs.physics.integrators import step
@@ -18,7 +19,7 @@ from warpenvs.physics.model import Model
 
 
 class Simulation:
-    """`num_envs` copies of a MuJoCo model, stepped in float32 by one kernel. Each starts at `qpos0`, at rest.
+    """`num_envs` copies of a MuJoCo model, stepped by one kernel. Each starts at `qpos0`, at rest.
 
     Methods take NumPy, torch or Warp arrays. On CUDA they run on Warp's current stream and read nothing back.
     The model is copied, so later changes to it have no effect.
@@ -103,4 +104,4 @@ def build_kernel(model: Model) -> Kernel:
                 warm_start.set(zeros(model.nv))
                 interface.write("contact_overflow", False)
 
-    return Kernel("the model's physics", program)
+    return Kernel("the model's physics", program, precision(model))

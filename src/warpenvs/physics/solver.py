@@ -19,7 +19,7 @@ from warpenvs.physics.model import Model
 from warpenvs.physics.spatial import lower_outer
 
 MAX_ITERATIONS = 50
-TOLERANCE = 1e-8  # on the cost that switched rows leave unexplained, over the model's total inertia
+TOLERANCE = 1e-7  # (m/s^2)^2: on the cost that switched rows leave unexplained, each over the mass that it acts on
 # Full steps nearly always get there sooner, but can cycle. After these, a line search makes every step a descent.
 FULL_STEPS = 2
 MAX_SEARCH_STEPS = 20
@@ -36,6 +36,7 @@ class _Residuals:
     """Of one limit, or of the rows of one contact."""
 
     weight: Real
+    invweight: Real
     here: Place[Vector]
     ahead: Place[Vector]  # at the Newton point
 
@@ -66,7 +67,9 @@ class Solver:
         contacts: dict[Kind, List[ContactRows]],
     ) -> None:
         self._model, self._frames, self._loads, self._force = model, frames, loads, force
-        self._limits = [(row, _Residuals(row.weight, Variable(zeros(1)), Variable(zeros(1)))) for row in limits]
+        self._limits = [
+            (row, _Residuals(row.weight, row.invweight, Variable(zeros(1)), Variable(zeros(1)))) for row in limits
+        ]
         self._contacts = {
             kind: (rows, rows.beside(rows.like.reference * 0.0), rows.beside(rows.like.reference * 0.0))
             for kind, rows in contacts.items()
@@ -84,7 +87,7 @@ class Solver:
         for iteration, keep_going in iterate(MAX_ITERATIONS):
             target, hessian = self._newton_point()
             answer.set(target)
-            keep_going(self._switched_cost(target) > TOLERANCE * self._model.mean_inertia * self._model.nv)
+            keep_going(self._switched_cost(target) > TOLERANCE)
             step, length = target - point.get(), Variable(1.0)
             with when(iteration >= FULL_STEPS):
                 length.set(self._line_search(hessian.energy(step)))
@@ -106,7 +109,7 @@ class Solver:
     def _each_contact(self, kinds: Iterable[Kind]) -> Iterator[tuple[ContactRows, _Residuals]]:
         for rows, here, ahead in map(self._contacts.__getitem__, kinds):
             for slot, contact in rows.slots():
-                yield contact, _Residuals(contact.weight, here(slot), ahead(slot))
+                yield contact, _Residuals(contact.weight, contact.invweight, here(slot), ahead(slot))
 
     def _residuals(self) -> Iterator[_Residuals]:
         for _, residuals in self._limits:
@@ -158,7 +161,9 @@ class Solver:
         for residuals, values in self._evaluate(target):
             residuals.ahead.set(values)
             switched = zip(values, (values < 0) ^ (residuals.here.get() < 0), strict=True)
-            cost.add(residuals.weight * sum(select(changed, y, 0.0) ** 2 for y, changed in switched))
+            cost.add(
+                residuals.weight * residuals.invweight * sum(select(changed, y, 0.0) ** 2 for y, changed in switched)
+            )
         return cost.get()
 
     def _line_search(self, curvature: Real) -> Real:
