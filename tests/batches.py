@@ -12,6 +12,8 @@ from warpenvs.run.policies import random_actions
 
 ALL_TASKS = list(TASKS)
 MUJOCO_TASKS = [task for task in TASKS if task.endswith("-v5")]
+# One of each form: discrete, continuous classic, whole-number info, Euler, a free joint, vector info.
+SOME_TASKS = ["CartPole-v1", "Pendulum-v1", "InvertedPendulum-v5", "HalfCheetah-v5", "Ant-v5", "Humanoid-v5"]
 MODES = ["NextStep", "SameStep", "Disabled"]
 
 
@@ -37,13 +39,19 @@ def leaves(result, path=""):
     return {path: result.cpu().numpy().copy() if isinstance(result, torch.Tensor) else np.array(result)}
 
 
-def assert_same(got, want, tolerance=0.0, rows=(slice(None), slice(None))):
-    """The same keys, shapes, dtypes and values. `rows` picks the envs to compare on each side."""
+def assert_same(got, want, tolerance=0.0, rows=(slice(None), slice(None)), scaled=False):
+    """The same keys, shapes, dtypes and values. `rows` picks the envs to compare on each side.
+
+    A `scaled` tolerance is a share of 1 + an array's largest value, for arrays that mix forces with angles.
+    """
     got, want = leaves(got), leaves(want)
     assert got.keys() == want.keys()
     for path in want:
         a, b = (x[pick] if x.ndim else x for x, pick in zip((got[path], want[path]), rows, strict=True))
-        np.testing.assert_allclose(a, b, rtol=tolerance, atol=tolerance, equal_nan=False, err_msg=path, strict=True)
+        bounds = (
+            {"rtol": 0, "atol": tolerance * (1 + abs(b).max())} if scaled else {"rtol": tolerance, "atol": tolerance}
+        )
+        np.testing.assert_allclose(a, b, **bounds, equal_nan=False, err_msg=path, strict=True)
 
 
 def python(code, **options):

@@ -1,7 +1,12 @@
+import os
+
 import mujoco
 import pytest
 
 from warpenvs.compiler.device import resolve_device
+
+os.environ.setdefault("SDL_VIDEODRIVER", "dummy")
+os.environ.setdefault("SDL_AUDIODRIVER", "dummy")
 
 
 @pytest.fixture(autouse=True, scope="session")

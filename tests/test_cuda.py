@@ -13,6 +13,7 @@ from mujoco_oracle import gymnasium_model, scaled_errors, visited_states
 from warpenvs.compiler import INT, Array, List, Table, cast, distinct, when
 from warpenvs.compiler.device import quiet
 from warpenvs.physics import Simulation
+from warpenvs.render.camera import pixel_kernel
 
 
 def rarer_constructs(x):
@@ -29,6 +30,8 @@ def rarer_constructs(x):
 
 KERNELS = {task: lambda task=task: make(task, 1).unwrapped._engine.program.kernel for task in ALL_TASKS}
 KERNELS["Simulation"] = lambda: Simulation(gymnasium_model("ant"), 1, "cpu")._batch.kernel
+KERNELS["ray caster"] = pixel_kernel
+KERNELS["camera"] = lambda: make("Ant-v5", 1, observation="rgb").unwrapped._pictures._eye.pose_kernel
 KERNELS["constructs"] = lambda: Compiled(rarer_constructs, np.zeros((1, 2), np.float32)).kernel
 
 
@@ -73,6 +76,14 @@ def test_simulation_on_the_gpu_agrees_with_the_cpu():
         sim.set_state(qpos, qvel)
         sim.step(torch.tensor(ctrl, device="cuda"), 5)
     assert np.median(scaled_errors(*(sim.qvel.numpy() for sim in sims))) < 1e-5
+
+
+@pytest.mark.gpu
+def test_images_on_the_gpu_agree_with_the_cpu():
+    options = {"observation": ["rgb", "segmentation"], "output": "torch"}
+    gpu, cpu = (make("Ant-v5", 8, device=device, **options).reset(seed=0)[0] for device in ("cuda", "cpu"))
+    for name in cpu:
+        assert gpu[name].is_cuda and (gpu[name].cpu() == cpu[name]).float().mean() > 0.98
 
 
 @pytest.mark.gpu

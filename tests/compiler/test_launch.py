@@ -52,7 +52,7 @@ def test_small_batches_skip_the_pool():
 
 
 def test_a_launch_writes_only_its_own_envs_and_forgets_the_last_arguments():
-    call, env, total = Call(cpu_batch(accumulator(), 11), offset=100), np.full(16, -1), np.empty((11, 2))
+    call, env, total = Call(cpu_batch(accumulator(), 11), offset=100), np.full(16, -1, np.int32), np.empty((11, 2))
     mask = np.arange(11) % 3 == 0
     call(added=np.ones((11, 2)), scale=1.0, mask=mask, env=env[:11])
     np.testing.assert_array_equal(env, [*np.where(mask, 100 + np.arange(11), -1), *[-1] * 5])
@@ -114,3 +114,13 @@ def test_the_pool_works_again_after_fork():
     child.join(120)
     child.kill()
     assert child.exitcode == 0
+
+
+def test_a_shared_table_is_range_checked_and_ints_can_leave_as_bytes():
+    def program(interface):
+        rows, (index,) = interface.lookup("table", INT, 2), interface.read("index", INT, 1)
+        interface.write("found", rows(index) + rows(interface.parameter("shift", INT)))
+
+    table, index, found = np.arange(10, dtype=np.int32).reshape(5, 2), np.arange(-2, 9), np.empty((11, 2), np.uint8)
+    Call(cpu_batch(Kernel("lookup", program), 11))(table=table, index=index, shift=99, found=found)
+    np.testing.assert_array_equal(found, table[index.clip(0, 4)] + table[-1])

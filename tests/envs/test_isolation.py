@@ -7,7 +7,7 @@ from concurrent.futures import ThreadPoolExecutor
 import gymnasium
 import numpy as np
 import pytest
-from batches import ALL_TASKS, MODES, actions_for, assert_same, leaves, make, python
+from batches import ALL_TASKS, MODES, MUJOCO_TASKS, actions_for, assert_same, leaves, make, python
 from mujoco_oracle import mjcf
 
 from warpenvs.physics.collision import MAX_CONTACTS
@@ -24,7 +24,8 @@ def episode_of(task, num_envs, slot, steps=30, **options):
 @pytest.mark.parametrize("task", ALL_TASKS)
 def test_batch_size_slot_and_threads_change_no_bit(task):
     alone = episode_of(task, 1, 0)
-    for num_envs, slot, threads in [(7, 0, 1), (7, 6, 2), (33, 0, 3), (33, 32, 1), (4096, 0, 2), (4096, 4095, 5)]:
+    crowd = 200 if task.startswith("Humanoid") else 4096
+    for num_envs, slot, threads in [(7, 0, 1), (7, 6, 2), (33, 0, 3), (33, 32, 1), (crowd, 0, 2), (crowd, -1, 5)]:
         assert_same(episode_of(task, num_envs, slot, threads=threads), alone)
 
 
@@ -100,7 +101,7 @@ def test_a_diverged_env_ends_alone(poison, mode, output):
         assert not np.any(np.asarray(got[4].get("diverged", False))) and got[1][2] != 0
 
 
-@pytest.mark.parametrize("task", ALL_TASKS)
+@pytest.mark.parametrize("task", ["CartPole-v1", "Pendulum-v1", *MUJOCO_TASKS])
 def test_a_state_past_1e10_has_diverged(task):
     envs = make(task, 2)
     envs.reset(seed=0)

@@ -1,12 +1,11 @@
 """No host sync, shown without a GPU. Each check also runs with a sync planted, and must then fail."""
 
-import contextlib
-
 import numpy as np
 import pytest
 import torch
 import warp as wp
 from batches import ALL_TASKS, MODES, actions_for, assert_same, make
+from host_reads import HostRead, no_host_reads
 
 from warpenvs.envs.engine import Engine
 
@@ -39,40 +38,8 @@ def check_replay_equals_eager(task, mode, num_envs=64):
     assert episodes > 0
 
 
-class HostRead(AssertionError):
-    pass
-
-
-TORCH_READS = ["item", "nonzero", "tolist", "numpy", "cpu", "masked_select"]
-TORCH_READS += ["__bool__", "__int__", "__float__", "__index__", "__array__"]
-WARP_SYNCS = ["synchronize", "synchronize_device", "synchronize_stream", "synchronize_event"]
-
-
-class TorchGuard(torch.overrides.TorchFunctionMode):
-    """A dispatch mode would miss `cpu`, `tolist` and `numpy`, which do nothing on the CPU."""
-
-    def __torch_function__(self, function, types, args=(), kwargs=None):
-        name = getattr(function, "__name__", "")
-        by_mask = name == "__getitem__" and getattr(args[1], "dtype", None) == torch.bool
-        if name in TORCH_READS or by_mask:
-            raise HostRead(name)
-        return function(*args, **(kwargs or {}))
-
-
-@contextlib.contextmanager
-def no_host_reads():
-    def refuse(*args, **kwargs):
-        raise HostRead("Warp")
-
-    with pytest.MonkeyPatch.context() as patch, TorchGuard():
-        for owner, names in ((wp.array, ["numpy", "list", "to"]), (wp, WARP_SYNCS)):
-            for name in names:
-                patch.setattr(owner, name, refuse)
-        yield
-
-
-def check_nothing_is_read(task, mode):
-    envs = make(task, 20, mode, output="torch", max_episode_steps=3)
+def check_nothing_is_read(task, mode, **options):
+    envs = make(task, 20, mode, output="torch", max_episode_steps=3, **options)
     stream, mask = torch.tensor(actions_for(envs, 10)), wp.array(np.arange(20) % 3 == 0, device="cpu")
     envs.reset(seed=0)
     with no_host_reads():
@@ -87,6 +54,11 @@ def check_nothing_is_read(task, mode):
 @pytest.mark.parametrize("check", [check_replay_equals_eager, check_nothing_is_read])
 def test_no_sync(task, mode, check):
     check(task, mode)
+
+
+@pytest.mark.parametrize("mode", MODES)
+def test_images_read_nothing_back(mode):
+    check_nothing_is_read("Hopper-v5", mode, observation=["rgb", "depth"], width=16, height=16)
 
 
 def test_a_step_is_one_launch(monkeypatch):

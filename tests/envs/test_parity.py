@@ -1,88 +1,113 @@
 """The tasks against Gymnasium's: starts, single steps, and the form of every output."""
 
+import inspect
+
 import gymnasium as gym
 import numpy as np
 import pytest
 from batches import ALL_TASKS, MODES, MUJOCO_TASKS, actions_for, assert_same, make, make_reference
 from mujoco_oracle import scaled_errors
+from parity import one_step_errors, our_episodes, reference_episodes, reference_steps, standard_scores, step_from
 
 from warpenvs.envs.registry import TASKS
 
+CLASSIC_TASKS = [task for task in ALL_TASKS if task not in MUJOCO_TASKS]
+RUNNING = {
+    "frame_skip": 3,
+    "forward_reward_weight": 2,
+    "ctrl_cost_weight": 0.3,
+    "reset_noise_scale": 0.05,
+    "exclude_current_positions_from_observation": False,
+}
+MORTAL = {**RUNNING, "healthy_reward": 2.0, "terminate_when_unhealthy": False, "healthy_z_range": [0.5, 1.2]}
 OTHER_KEYWORDS = {
-    "HalfCheetah-v5": {
-        "frame_skip": 3,
-        "forward_reward_weight": 2,
-        "ctrl_cost_weight": 0.3,
-        "reset_noise_scale": 0.05,
-        "exclude_current_positions_from_observation": False,
-    },
+    "Pendulum-v1": {"g": 3.7},
+    "MountainCar-v0": {"goal_velocity": 0.01},
+    "MountainCarContinuous-v0": {"goal_velocity": 0.01},
+    "InvertedPendulum-v5": {"frame_skip": 1, "reset_noise_scale": 0.1},
+    "InvertedDoublePendulum-v5": {"frame_skip": 2, "healthy_reward": 3, "reset_noise_scale": 0.3},
+    "Reacher-v5": {"frame_skip": 3, "reward_dist_weight": 2, "reward_control_weight": 0.5},
+    "Pusher-v5": {"frame_skip": 2, "reward_near_weight": 1, "reward_dist_weight": 2, "reward_control_weight": 0.5},
+    "Swimmer-v5": RUNNING,
+    "Hopper-v5": {**MORTAL, "healthy_state_range": (-5, 5), "healthy_angle_range": (-0.5, 0.4)},
+    "Walker2d-v5": {**MORTAL, "healthy_angle_range": (-0.5, 0.4), "xml_file": "walker2d.xml"},
+    "HalfCheetah-v5": RUNNING,
     "Ant-v5": {
+        **MORTAL,
         "contact_cost_weight": 0.01,
-        "healthy_reward": 2.0,
         "main_body": "aux_2",
-        "terminate_when_unhealthy": False,
-        "healthy_z_range": [0.5, 0.8],
         "contact_force_range": (-5, 20),
         "include_cfrc_ext_in_observation": False,
     },
+    "Humanoid-v5": {
+        **MORTAL,
+        "contact_cost_weight": 1e-5,
+        "contact_cost_range": (0.1, 2),
+        "include_cinert_in_observation": False,
+        "include_qfrc_actuator_in_observation": False,
+    },
+    "HumanoidStandup-v5": {
+        **{key: value for key, value in RUNNING.items() if key != "forward_reward_weight"},
+        "impact_cost_weight": 1e-5,
+        "impact_cost_range": (0.1, 2),
+        "include_cvel_in_observation": False,
+        "include_cfrc_ext_in_observation": False,
+    },
 }
-CASES = [pytest.param(task, {}, id=task) for task in MUJOCO_TASKS]
+CASES = [pytest.param(task, {}, id=task) for task in ALL_TASKS]
 CASES += [pytest.param(task, keywords, id=f"{task}-keywords") for task, keywords in OTHER_KEYWORDS.items()]
-
-
-def reference_steps(task, count, **keywords):
-    """Along random episodes: each visited qpos and qvel, an action, and the reference's step from there."""
-    env, rows = gym.make(task, max_episode_steps=200, **keywords), []
-    env.reset(seed=0)
-    env.action_space.seed(0)
-    for _ in range(count):
-        start = env.unwrapped.data.qpos.copy(), env.unwrapped.data.qvel.copy(), env.action_space.sample()
-        env.unwrapped.set_state(*start[:2])
-        observation, reward, terminated, truncated, info = env.step(start[2])
-        rows.append((*start, observation, reward, terminated, info))
-        if terminated or truncated:
-            env.reset()
-    return [np.array(column) for column in zip(*rows, strict=True)]
 
 
 @pytest.mark.parametrize("task, keywords", CASES)
 def test_one_step_from_the_same_state(task, keywords):
-    qpos, qvel, actions, observations, rewards, terminations, infos = reference_steps(task, 1000, **keywords)
-    envs = make(task, 1000, **keywords)
-    envs.reset(seed=0)
-    envs.unwrapped.set_state(qpos, qvel)
-    observation, reward, terminated, _, info = envs.step(actions)
-    compared = {"observation": (observation, observations), "reward": (reward, rewards)}
-    compared |= {key: (info[key], [each[key] for each in infos]) for key in infos[0]}
-    for name, pair in compared.items():
-        errors = scaled_errors(*pair)
-        assert np.median(errors) < 1e-4 and np.percentile(errors, 99) < 1e-2, name
-    assert np.count_nonzero(terminated != terminations) <= 1
+    errors, other_terminations = one_step_errors(task, 1000, **keywords)
+    for name, each in errors.items():
+        assert np.median(each) < 1e-4 and np.percentile(each, 99) < 1e-2, name
+    assert other_terminations <= 1
 
 
 @pytest.mark.parametrize("task, keywords", CASES)
-@pytest.mark.parametrize("mode", MODES[:2])
-def test_starts_equal_the_references_through_autoresets(task, keywords, mode):
-    envs, reference = (build(task, 9, mode, max_episode_steps=1, **keywords) for build in (make, make_reference))
-    assert_same(envs.reset(seed=42), reference.reset(seed=42), 1e-5)
-    for index, actions in enumerate(actions_for(envs, 20)):
-        got, want = envs.step(actions), reference.step(actions)
-        if mode == "SameStep" or index % 2:
-            np.testing.assert_allclose(got[0], want[0], rtol=0, atol=1e-5)
+def test_starts_equal_the_references_through_autoresets(task, keywords):
+    for mode in MODES[:2]:
+        envs, reference = (build(task, 9, mode, max_episode_steps=1, **keywords) for build in (make, make_reference))
+        assert_same(envs.reset(seed=42), reference.reset(seed=42), 1e-5)
+        for index, actions in enumerate(actions_for(envs, 20)):
+            got, want = envs.step(actions), reference.step(actions)
+            if mode == "SameStep" or index % 2:
+                np.testing.assert_allclose(got[0], want[0], rtol=0, atol=1e-5)
 
 
-def step_beside_reference(envs, reference, steps, tolerance):
+@pytest.mark.parametrize("task", ALL_TASKS)
+def test_returns_and_lengths_agree_within_sampling_error(task):
+    """Short episodes and few of the reference's, to be quick. benchmarks/parity.py has the full ones."""
+    ours = our_episodes(task, 400, 0, max_episode_steps=50)
+    assert abs(standard_scores(ours, reference_episodes(task, 100, 10**6, max_episode_steps=50))).max() < 3.5
+
+
+@pytest.mark.parametrize("task", ALL_TASKS)
+def test_every_keyword_of_the_reference_is_taken_with_its_default(task):
+    reference, envs = gym.make(task).unwrapped, make(task, 1).unwrapped
+    parameters = inspect.signature(type(reference)).parameters.values()
+    defaults = {each.name: each.default for each in parameters if each.default is not each.empty}
+    for name in defaults.keys() - {"default_camera_config"}:
+        assert getattr(envs, name) == defaults[name], name
+    assert_same(make(task, 1, **defaults).reset(seed=0), envs.reset(seed=0))
+
+
+def step_beside_reference(envs, reference, steps, tolerance, scaled=False):
     """Returns how many episodes ended."""
     episodes = 0
     assert_same(envs.reset(seed=3), reference.reset(seed=3), tolerance)
     for index, actions in enumerate(actions_for(envs, steps)):
         want = reference.step(actions)
-        assert_same(envs.step(actions), want, tolerance)
+        assert_same(envs.step(actions), want, tolerance, scaled=scaled)
         ended = want[2] | want[3]
         episodes += ended.sum()
         mask = (ended & (envs.autoreset_mode.value == "Disabled")) | (index % 7 == np.arange(envs.num_envs) + 5)
         if mask.any():
-            assert_same(*(each.reset(options={"reset_mask": mask}) for each in (envs, reference)), tolerance)
+            assert_same(
+                *(each.reset(options={"reset_mask": mask}) for each in (envs, reference)), tolerance, scaled=scaled
+            )
     return episodes
 
 
@@ -93,11 +118,67 @@ def test_cartpole_matches_step_for_step(mode, keywords):
     assert step_beside_reference(envs, reference, 400, 1e-7) > 250
 
 
+@pytest.mark.parametrize("mode", MODES)
+@pytest.mark.parametrize("task", CLASSIC_TASKS[1:])
+def test_the_other_classic_tasks_match_step_for_step(task, mode):
+    envs, reference = (build(task, 7, mode, max_episode_steps=40) for build in (make, make_reference))
+    assert step_beside_reference(envs, reference, 130, 1e-5) > 10
+
+
+@pytest.mark.filterwarnings("ignore:.*already returned terminated")
+@pytest.mark.parametrize("task", CLASSIC_TASKS)
+def test_classic_tasks_match_at_walls_goals_and_speed_limits(task):
+    """Random actions seldom get there."""
+    reach = {"CartPole-v1": [3, 3, 0.3, 3], "Pendulum-v1": [20, 8], "Acrobot-v1": [3, 3, 12, 28]}.get(task, [0.9, 0.07])
+    states = np.random.default_rng(0).uniform(-1, 1, (500, len(reach))) * reach - [0.3, *[0] * (len(reach) - 1)]
+    reference = make_reference(task, 500)
+    reference.reset(seed=0)
+    for env, state in zip(reference.envs, states, strict=True):
+        env.unwrapped.state = state
+    actions = actions_for(reference, 1)[0]
+    actions = actions * 2 if actions.ndim == 2 else actions
+    assert_same(step_from(task, states, actions), reference.step(actions), 1e-6)
+
+
+def test_the_force_of_a_limit_is_observed_at_a_reset_and_after_a_step():
+    """So much noise starts some carts past the end of the rail."""
+    envs, reference = (
+        build("InvertedDoublePendulum-v5", 500, reset_noise_scale=1.2) for build in (make, make_reference)
+    )
+    for call in (lambda each: each.reset(seed=0), lambda each: each.step(np.zeros((500, 1)))):
+        got, want = call(envs)[0], call(reference)[0]
+        pushed = want[:, -1] != 0
+        errors = scaled_errors(got[pushed], want[pushed])
+        assert np.median(errors) < 1e-4 and np.percentile(errors, 99) < 1e-2 and pushed.sum() >= 5
+        assert not got[~pushed, -1].any()
+
+
+def test_pusher_matches_while_it_pushes():
+    """Random actions seldom touch the cylinder, so it is put against the fingers."""
+    reference, rng, rows = gym.make("Pusher-v5").unwrapped, np.random.default_rng(0), []
+    model, data = reference.model, reference.data
+    reference.reset(seed=0)
+    while len(rows) < 300:
+        qpos = np.concatenate([rng.uniform(*model.jnt_range[:7].T), np.zeros(4)])
+        qpos[1], qpos[3] = rng.uniform(0.3, 0.7), rng.uniform(-0.4, 0)
+        reference.set_state(qpos, np.zeros(11))
+        qpos[7:9] = (data.body("tips_arm").xpos - model.body("object").pos)[1::-1] + rng.uniform(-0.17, 0.17, 2)
+        reference.set_state(qpos, qvel := rng.normal(size=11) * 0.3)
+        touching = (model.geom_type[data.contact.geom] == [3, 5]).all(axis=1)
+        if touching.any() and data.contact.dist[data.contact.dist < -1e-9].min(initial=0) > -0.005:
+            action = rng.uniform(-2, 2, 7).astype(np.float32)
+            observation = reference.step(action)[0]
+            rows.append((np.concatenate([qpos, qvel]), action, observation, abs(data.qvel[7:9]).max()))
+    states, actions, observations, speeds = map(np.array, zip(*rows, strict=True))
+    errors = scaled_errors(step_from("Pusher-v5", states, actions)[0], observations)
+    assert np.median(errors) < 1e-4 and np.percentile(errors, 99) < 1e-2 and np.median(speeds) > 0.1
+
+
 @pytest.mark.parametrize("task", MUJOCO_TASKS)
 @pytest.mark.parametrize("mode", MODES)
 def test_short_episodes_match_with_every_info_key_mask_and_dtype(task, mode):
     envs, reference = (build(task, 5, mode, max_episode_steps=2) for build in (make, make_reference))
-    assert step_beside_reference(envs, reference, 16, 1e-3) > 15
+    assert step_beside_reference(envs, reference, 16, 1e-4, scaled=True) > 15
 
 
 @pytest.mark.parametrize("task", ALL_TASKS)
@@ -111,24 +192,23 @@ def test_spaces_and_spec(task):
     assert TASKS[task].reward_threshold == gym.spec(task).reward_threshold
 
 
-def test_cartpoles_reset_options_apply_to_that_reset_only():
-    envs, reference = (build("CartPole-v1", 4, "SameStep") for build in (make, make_reference))
-    assert_same(*(each.reset(seed=1, options={"low": 0.1, "high": 0.2}) for each in (envs, reference)))
+@pytest.mark.parametrize("task", CLASSIC_TASKS)
+def test_reset_options_apply_to_that_reset_only(task):
+    envs, reference = (build(task, 4, "SameStep", max_episode_steps=9) for build in (make, make_reference))
+    options = {"x_init": 0.1, "y_init": 3} if task == "Pendulum-v1" else {"low": 0.1, "high": 0.2}
+    assert_same(*(each.reset(seed=1, options=options) for each in (envs, reference)), 1e-7)
     for actions in actions_for(envs, 40):
-        assert_same(envs.step(actions), reference.step(actions), 1e-7)
+        assert_same(envs.step(actions), reference.step(actions), 1e-7 if task == "CartPole-v1" else 1e-6)
 
 
 def test_ants_contact_forces_are_there_on_the_floor():
-    qpos, qvel, actions, observations, *_ = reference_steps("Ant-v5", 300)
-    envs = make("Ant-v5", 300)
-    envs.reset(seed=0)
-    envs.unwrapped.set_state(qpos, qvel)
-    got, want = envs.step(actions)[0][:, 27:], observations[:, 27:]
+    states, actions, observations, *_ = reference_steps("Ant-v5", 300)
+    got, want = step_from("Ant-v5", states, actions)[0][:, 27:], observations[:, 27:]
     assert got.any(axis=1).mean() > 0.2
     assert np.mean((got != 0) == (want != 0)) > 0.999
 
 
-@pytest.mark.parametrize("task", ["HalfCheetah-v5", "Ant-v5"])
+@pytest.mark.parametrize("task", ["HalfCheetah-v5", "Ant-v5", "Humanoid-v5"])
 def test_speed_is_as_exact_a_kilometre_away(task):
     envs = make(task, 2)
     envs.reset(seed=[1, 1])

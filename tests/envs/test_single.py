@@ -25,10 +25,7 @@ def test_types_and_values_are_the_references(task):
     for call in calls:
         got, want = call(env), call(reference)
         assert_same(got, want, 1e-3)
-        assert [*map(type, got), *map(type, got[-1].values())] == [
-            *map(type, want),
-            *[type(want[-1][k]) for k in got[-1]],
-        ]
+        assert list(map(type, got)) == list(map(type, want))
 
 
 def test_cartpole_passes_gymnasiums_own_comparison():

@@ -33,6 +33,10 @@ def _dtype_name(array: Any) -> str:
     return str(array.dtype).removeprefix("torch.")
 
 
+def is_float32(array: Any) -> bool:
+    return array.dtype == np.float32 if isinstance(array, np.ndarray) else _dtype_name(array) == "float32"
+
+
 def _kind(array: Any) -> str:
     """NumPy's letter for the kind of an array's elements."""
     if isinstance(array, np.ndarray):

@@ -73,6 +73,7 @@ class _Emitter:
             "declare": lambda node: self._declare([node.data]),
             "declare_later": lambda node: self._declare(node.data),
             "load": self._load,
+            "lookup": self._lookup,
             "store": self._store,
             "read": self._read,
             "write": self._write,
@@ -155,6 +156,14 @@ class _Emitter:
             return
         item = f"LANE({cell})" if not column.uniform else f"TRUTH({cell})" if column.dtype == BOOL else cell
         yield f"{_type(node.dtype, False)} v{node.id}; EVERY_LANE LANE(v{node.id}) = {item};"
+
+    def _lookup(self, node: Node) -> Iterator[str]:
+        word, width, item = node.data
+        cell = f"((const {TYPES[node.dtype]}*)words[{word}])[(i64){self._in_lane(node.args[0])} * {width} + {item}]"
+        if node.uniform:
+            yield self._define(node, cell)
+        else:
+            yield f"{_type(node.dtype, False)} v{node.id}; EVERY_LANE LANE(v{node.id}) = {cell};"
 
     def _store(self, node: Node) -> Iterator[str]:
         column, (row, value, *mask) = node.data, node.args

@@ -3,6 +3,7 @@
 All of it travels as one vector of 64-bit words. Names stay on the host, and never reach the generated code.
 """
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
 
@@ -10,7 +11,7 @@ import numpy as np
 
 from warpenvs.compiler.arrays import Vector, array
 from warpenvs.compiler.graph import INT, WORD, Column, DType, Node, TraceError, current
-from warpenvs.compiler.scalar import Bool, Int, Real, Value, common_dtype
+from warpenvs.compiler.scalar import Bool, Int, Real, Value, clip, common_dtype, node, pure
 from warpenvs.compiler.storage import Place, Scope, declare, load, store
 
 WORDS = 128
@@ -24,6 +25,7 @@ class Argument:
     dtype: DType | None = None  # None for an array, whose type is given at launch
     width: int | None = None  # items per env; None for a parameter
     transposed: bool = False  # the array is (items, envs), not (envs, items)
+    lookup: DType | None = None  # the element type of a table, which has a fifth word for its number of rows
 
 
 class Interface:
@@ -70,11 +72,23 @@ class Interface:
         """The address of a contiguous array for native functions, or null if the launch gives none."""
         return Value("parameter", (), WORD, True, self._array(name, 1))
 
-    def read(self, name: str, dtype: DType, width: int, default: Real = 0) -> Vector:
+    def read(self, name: str, dtype: DType, width: int, default: Real = 0, transposed: bool = False) -> Vector:
         """This env's row of an array with any strides and numeric type, or `default` if the launch gives none."""
         column = declare(dtype, width)
-        Node("read", (current().mask,), data=(column, self._array(name, width), default))
+        Node("read", (current().mask,), data=(column, self._array(name, width, transposed), default))
         return array([load(column, row) for row in range(width)])
+
+    def lookup(self, name: str, dtype: DType, width: int) -> Callable[[Int], Vector]:
+        """A contiguous table that all envs share, as a function from an index to a row; out of range, the nearest."""
+        if name not in self.arguments:
+            self.arguments[name] = Argument(self._reserve(ARRAY_WORDS + 1), None, width, lookup=dtype)
+        word = self.arguments[name].word
+
+        def row(index: Int) -> Vector:
+            index = node(clip(index, 0, Value("parameter", (), INT, True, word + ARRAY_WORDS) - 1), INT)
+            return array([pure("lookup", dtype, index, data=(word, width, item)) for item in range(width)])
+
+        return row
 
     def write(self, name: str, values: Any, transposed: bool = False) -> None:
         """Write the running envs' rows of an array, if the launch gives it."""

@@ -1,6 +1,7 @@
 """Running a kernel over a batch of envs."""
 
 import ctypes
+import math
 import operator
 import struct
 from typing import Any
@@ -11,6 +12,7 @@ import warp as wp
 from warpenvs.compiler.buffers import Buffers, describe
 from warpenvs.compiler.device import quiet
 from warpenvs.compiler.graph import FLOAT32, FLOAT64, INT, WORD
+from warpenvs.compiler.interface import ARRAY_WORDS
 from warpenvs.compiler.kernel import CUDA_BLOCK, Kernel, Words
 from warpenvs.compiler.pool import available_cores, run_together
 
@@ -23,6 +25,7 @@ _WORK_PER_THREAD = 250_000
 _WORK_PER_SHARE = 20_000
 
 _STATE_DTYPES = {INT: np.int32, FLOAT32: np.float32, FLOAT64: np.float64, WORD: np.uint64}
+_TABLE_CODES = {dtype: describe(np.zeros(1, host))[3] for dtype, host in _STATE_DTYPES.items()}
 _ARRAY, _FLOAT, _SIGNED, _UNSIGNED = map(struct.Struct, ("Qqqq", "d", "q", "Q"))
 
 
@@ -92,6 +95,10 @@ class Call:
                 if argument.transposed:
                     between_envs, between_items = between_items, between_envs
                 _ARRAY.pack_into(words, 8 * argument.word, address, between_envs, between_items, code)
+                if argument.lookup is not None:
+                    assert argument.width and code == _TABLE_CODES[argument.lookup], f"{name} has the wrong type"
+                    rows = math.prod(value.shape) // argument.width
+                    _SIGNED.pack_into(words, 8 * (argument.word + ARRAY_WORDS), rows)
             elif argument.dtype == WORD:
                 _UNSIGNED.pack_into(words, 8 * argument.word, value)
             elif argument.dtype >= FLOAT32:

@@ -90,7 +90,7 @@ auto floor_divide = [](i32 a, i32 b) -> i32 {
 };
 
 // An array argument is four words: address, byte strides between envs and between items, and the element type.
-enum { BOOL_ARRAY, INT32_ARRAY, INT64_ARRAY, FLOAT32_ARRAY, FLOAT64_ARRAY };
+enum { BYTE_ARRAY, INT32_ARRAY, INT64_ARRAY, FLOAT32_ARRAY, FLOAT64_ARRAY };
 #define ITEM(T, word) (*(T*)(words[word] + (env + lane) * (i64)words[word + 1] + item * (i64)words[word + 2]))
 #define EACH_ITEM(width) _Pragma("unroll 1") for (i32 item = 0; item < width; ++item)
 #define AS_b8(x) TRUTH((x) != 0)
@@ -103,7 +103,7 @@ enum { BOOL_ARRAY, INT32_ARRAY, INT64_ARRAY, FLOAT32_ARRAY, FLOAT64_ARRAY };
 #define READ(T, column, width, word, m, absent) \
     EACH_ITEM(width) column[item] = absent; \
     if (words[word]) switch (words[word + 3]) { \
-        case BOOL_ARRAY: READ_AS(unsigned char, T, column, width, word, m) \
+        case BYTE_ARRAY: READ_AS(unsigned char, T, column, width, word, m) \
         case INT32_ARRAY: READ_AS(i32, T, column, width, word, m) \
         case INT64_ARRAY: READ_AS(i64, T, column, width, word, m) \
         case FLOAT32_ARRAY: READ_AS(f32, T, column, width, word, m) \
@@ -128,7 +128,7 @@ enum { BOOL_ARRAY, INT32_ARRAY, INT64_ARRAY, FLOAT32_ARRAY, FLOAT64_ARRAY };
         if (words[word + 3] == code) { WRITE_AS(Narrow, column, width, word, m, ) } \
         else { WRITE_AS(Wide, column, width, word, m, ) } \
     }
-#define WRITE_i32(...) WRITE_EITHER(INT32_ARRAY, i32, i64, __VA_ARGS__)
+#define WRITE_i32(...) WRITE_EITHER(BYTE_ARRAY, unsigned char, i32, __VA_ARGS__)
 #define WRITE_f32(...) WRITE_EITHER(FLOAT32_ARRAY, f32, f64, __VA_ARGS__)
 #define WRITE_f64 WRITE_f32
 

@@ -23,7 +23,7 @@ class Engine:
         self, task: Task[Any], num_envs: int, buffers: Buffers, threads: int | None, seed: int | None, **fixed: int
     ) -> None:
         """`fixed` are arguments of every launch: `autoreset`, `max_episode_steps` and `spawn_key`."""
-        self.task, self.num_envs, self.buffers = task, num_envs, buffers
+        self.task, self.num_envs, self.buffers, self.threads = task, num_envs, buffers, threads
         seeding = seed_arguments(fresh_seeds(num_envs) if seed is None else seed, num_envs, buffers)
         self.program = remembered(task.identity(), lambda: Program(task))
         self.action_space = task.action_space()
@@ -55,12 +55,12 @@ class Engine:
 
     def output_shapes(self, observation: Any, real: Any, step: bool, final: bool) -> dict[str, tuple[Any, Any]]:
         """The shape and dtype of each output of a reset or a step. `final` adds those of same-step autoreset."""
-        count, size, keys = self.num_envs, self.program.observation_size, len(self.program.info_keys)
+        count, size, keys = self.num_envs, self.program.observation_size, self.program.info_rows
         shapes: dict[str, tuple[Any, Any]] = {
             "observation": ((count, size), observation),
             "flags": ((FLAG_COUNT, count), np.bool_),
         }
-        if keys:
+        if self.program.info_keys:
             shapes["info"] = ((keys, count), real)
         if final:
             shapes |= {f"final_{name}": shapes[name] for name in ("observation", "info") if name in shapes}
@@ -87,6 +87,11 @@ class Engine:
     def step(self, actions: Any, outputs: Outputs) -> None:
         """The actions come from `checked_actions`."""
         self._launcher()(command=STEP, action=self.buffers.readable(actions), **outputs)
+
+    def prepared_step(self, actions: Any, outputs: Outputs) -> Call:
+        """A step between fixed arrays, with neither autoreset nor a time limit, for `Call.again`."""
+        assert self._batch is not None
+        return Call(self._batch, command=STEP, action=actions, **outputs)
 
     def reset(self, seed: Any, mask: Any, options: dict[str, float], outputs: Outputs) -> None:
         """Reset the envs in the mask, which comes from `checked_mask`, or all if it is None."""

@@ -31,7 +31,7 @@ def build_task(name: str, keywords: dict[str, Any], env_keywords: Iterable[str])
             raise TypeError(
                 f"{name} has no keyword {keyword!r}.{suggestion(keyword, known)} It has: {', '.join(known)}."
             )
-    return task_class(**{keyword: _convert(keyword, value, hints[keyword]) for keyword, value in keywords.items()})
+    return task_class(**{keyword: convert(keyword, value, hints[keyword]) for keyword, value in keywords.items()})
 
 
 def _is_bool(value: Any) -> bool:
@@ -57,7 +57,7 @@ _KINDS: dict[Any, tuple[str, Callable[[Any], bool], Callable[[Any], Any]]] = {
 }
 
 
-def _convert(keyword: str, value: Any, hint: Any) -> Any:
+def convert(keyword: str, value: Any, hint: Any) -> Any:
     kinds = [_KINDS[option] for option in (typing.get_args(hint) if isinstance(hint, types.UnionType) else [hint])]
     for _, accepts, canonical in kinds:
         if accepts(value):
@@ -89,9 +89,3 @@ def _option_value(name: str, value: Any) -> float:
     except (TypeError, ValueError):
         pass
     raise ValueError(f"the reset option {name!r} must be a number of at most {MAX_STATE:g} in size, got {value!r}")
-
-
-def check_render_mode(render_mode: str | None) -> None:
-    # A TypeError, because that is what makes Stable-Baselines3 try again without its default "rgb_array".
-    if render_mode is not None:
-        raise TypeError(f"render_mode={render_mode!r} is not supported: warpenvs cannot render yet.")

@@ -4,6 +4,7 @@ from collections.abc import Hashable
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
+from typing import Any, ClassVar
 
 import gymnasium
 import mujoco
@@ -19,6 +20,8 @@ from warpenvs.physics.forward import State
 from warpenvs.physics.importer import fingerprint, import_model, read_model_file
 from warpenvs.physics.integrators import step
 from warpenvs.physics.model import Model
+from warpenvs.render.view import Orbit
+from warpenvs.rng.generator import Generator
 
 # By path, because importing `gymnasium.envs.mujoco` needs packages that only rendering uses.
 _ASSETS = Path(gymnasium.__file__).parent / "envs" / "mujoco" / "assets"
@@ -42,6 +45,8 @@ class MujocoSim(Sim):
 @dataclass(frozen=True)
 class MujocoTask(Task[MujocoSim]):
     """A task whose actions are the controls of a model, held for `frame_skip` timesteps."""
+
+    orbit: ClassVar[Orbit] = Orbit()  # the free camera
 
     xml_file: str  # one of Gymnasium's models by name, or a path
     frame_skip: int
@@ -76,6 +81,9 @@ class MujocoTask(Task[MujocoSim]):
     def dt(self) -> float:
         return self.model.timestep * self.frame_skip
 
+    def attributes(self) -> dict[str, Any]:
+        return super().attributes() | {"init_qpos": self.initial.qpos.copy(), "init_qvel": self.initial.qvel.copy()}
+
     def action_space(self) -> spaces.Box:
         low, high = self.mj_model.actuator_ctrlrange.astype(np.float32).T
         return spaces.Box(low, high, dtype=np.float32)
@@ -86,14 +94,34 @@ class MujocoTask(Task[MujocoSim]):
     def step(self, sim: MujocoSim, action: Vector) -> None:
         sim.step(action, self.frame_skip)
 
-    def body_index(self, body: int | str) -> int:
+    def position(self, sim: MujocoSim, body: int | str) -> Vector:
+        """Of a body's origin, in the world."""
         names = [each.name for each in self.model.bodies]
         if body not in (names if isinstance(body, str) else range(len(names))):
             known = ", ".join(filter(None, names))
             raise ValueError(
                 f"{self.xml_file} has no body {body!r}. It has the ids 0 to {len(names) - 1}, and: {known}."
             )
-        return names.index(body) if isinstance(body, str) else body
+        return sim.data.xpos[names.index(body) if isinstance(body, str) else body]
+
+
+@dataclass(frozen=True)
+class NoisyStart(MujocoTask):
+    """A reset adds U(-s, s) to each entry of qpos, and then the same or s N(0, 1) to each of qvel."""
+
+    normal_velocities: ClassVar[bool] = False
+
+    reset_noise_scale: float = 0.1  # s
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        if self.reset_noise_scale < 0:
+            raise ValueError(f"reset_noise_scale must not be negative, got {self.reset_noise_scale}")
+
+    def reset(self, sim: MujocoSim, rng: Generator, **options: Real) -> None:
+        scale, nv = self.reset_noise_scale, len(sim.qvel)
+        sim.qpos += rng.uniform(-scale, scale, len(sim.qpos))
+        sim.qvel += scale * rng.standard_normal(nv) if self.normal_velocities else rng.uniform(-scale, scale, nv)
 
 
 def squared(values: Vector) -> Real:

@@ -1,12 +1,13 @@
 """`output="numpy"`: the dtypes and the info form of Gymnasium's `SyncVectorEnv`."""
 
+from collections.abc import Iterable
 from typing import Any
 
 import numpy as np
 import warp as wp
 from numpy.typing import NDArray
 
-from warpenvs.compiler.buffers import Buffers, HostBuffers, to_numpy
+from warpenvs.compiler.buffers import Buffers, HostBuffers, is_float32, to_numpy
 from warpenvs.compiler.device import resolve_device
 from warpenvs.envs.engine import Engine, Outputs
 from warpenvs.envs.program import Flags
@@ -32,13 +33,13 @@ class NumpyOutput:
 
     def __init__(self, engine: Engine) -> None:
         self.observation_dtype = engine.observation_space.dtype
-        self._keys, self._reset_count = engine.program.info_keys, engine.program.reset_info_count
-        self._in_action_dtype = engine.task.info_in_action_dtype
+        self._task, keys = engine.task, engine.program.info_keys
+        self._reset_keys, self._step_keys = ([key for key in keys if key.at_reset == at] for at in (True, False))
 
     def fetch(self, outputs: Outputs) -> Outputs:
         if isinstance(outputs["flags"], np.ndarray):
             return outputs
-        return {name: to_numpy(array) for name, array in outputs.items()}
+        return {name: _on_host(array) for name, array in outputs.items()}
 
     def rows(self, state: Any, num_envs: int) -> NDArray[np.float64]:
         return to_numpy(state)[:, :num_envs].T.copy()
@@ -46,27 +47,40 @@ class NumpyOutput:
     def info(self, outputs: Outputs, actions: Any = None) -> dict[str, Any]:
         """A key that no env reports is absent."""
         flags = Flags(*outputs["flags"])
-        narrow = self._in_action_dtype if str(getattr(actions, "dtype", "")).endswith("float32") else ()
+        narrow = bool(self._step_keys) and actions is not None and is_float32(actions)
         info = self._entries(outputs.get("info", ()), flags.has_info, flags.has_step_info, narrow)
         _add_alarms(info, flags)
         if "final_observation" in outputs and np.count_nonzero(flags.ended):
             ended = np.flatnonzero(flags.ended)
             final_obs = np.empty(len(flags.ended), dtype=object)
-            final_obs[ended] = np.fromiter(outputs["final_observation"][ended], dtype=object, count=len(ended))
+            final_obs[ended] = np.fromiter(_rows(outputs["final_observation"], ended), dtype=object, count=len(ended))
             final = self._entries(outputs.get("final_info", ()), flags.has_final_info, flags.has_final_info, narrow)
             _add_alarms(final, flags, flags.ended)
             info.update(final_obs=final_obs, _final_obs=flags.ended, final_info=final, _final_info=flags.ended.copy())
         return info
 
-    def _entries(self, table: Any, has_info: Any, has_step_info: Any, narrow: tuple[str, ...]) -> dict[str, Any]:
+    def _entries(self, table: Any, has_info: Any, has_step_info: Any, narrow: bool) -> dict[str, Any]:
         info: dict[str, Any] = {}
-        if not self._keys:
-            return info
-        for rows, mask in ((slice(self._reset_count), has_info), (slice(self._reset_count, None), has_step_info)):
-            if np.count_nonzero(mask):
-                for key, row in zip(self._keys[rows], table[rows], strict=True):
-                    info[key], info[f"_{key}"] = row.astype(np.float32) if key in narrow else row, mask.copy()
+        for keys, mask in ((self._reset_keys, has_info), (self._step_keys, has_step_info)):
+            for key in keys if keys and np.count_nonzero(mask) else ():
+                values = table[key.rows].T
+                if narrow and key.name in self._task.info_in_action_dtype:
+                    values = values.astype(np.float32)
+                elif key.name in self._task.whole_info:
+                    values = values.astype(int)
+                info[key.name], info[f"_{key.name}"] = values, mask.copy()
         return info
+
+
+def _on_host(arrays: Any) -> Any:
+    return {name: to_numpy(array) for name, array in arrays.items()} if isinstance(arrays, dict) else to_numpy(arrays)
+
+
+def _rows(observations: Any, envs: NDArray[np.intp]) -> Iterable[Any]:
+    """Copies, so that keeping one does not keep the whole batch."""
+    if not isinstance(observations, dict):
+        return observations[envs]
+    return ({name: part[env].copy() for name, part in observations.items()} for env in envs)
 
 
 def _add_alarms(info: dict[str, Any], flags: Flags, among: NDArray[np.bool_] | None = None) -> None:

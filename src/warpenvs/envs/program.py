@@ -51,6 +51,14 @@ class Flags:
 
 
 FLAG_COUNT = len(fields(Flags))
+FLAG_ROWS = Flags(*range(FLAG_COUNT))
+
+
+@dataclass(frozen=True)
+class InfoKey:
+    name: str
+    rows: int | slice  # of the `info` output: one for a number, a range for a vector
+    at_reset: bool
 
 
 @dataclass(frozen=True)
@@ -76,8 +84,8 @@ class Program:
     """A task's kernel, and the shapes that tracing it revealed."""
 
     observation_size: int
-    info_keys: list[str]  # the rows of the `info` output; those of `Task.info` come first
-    reset_info_count: int
+    info_keys: list[InfoKey]  # those of `Task.info` come first
+    info_rows: int
 
     def __init__(self, task: Task[Any]) -> None:
         self._task = task
@@ -99,6 +107,7 @@ class Program:
         transition = self._step(stepping & ~before.diverged)
         ended, diverged = self._finish_step(stepping, before, transition)
         interface.write("final_observation", self._observation.get())
+        interface.write("final_qpos", self._qpos.get(), transposed=True)
         interface.write("final_info", np.where(ended, transition.info, 0.0), transposed=True)
 
         resetting = overdue | (ended & (autoreset == SAME_STEP)) | (selected & (command == RESET))
@@ -128,8 +137,12 @@ class Program:
         # A trial of the task's rules, for their shapes. Nothing uses its results, so it leaves no code.
         sim = self._sim()
         sim.previous = task.remember(sim)
-        self.observation_size, self.reset_info_count = len(task.observe(sim)), len(task.info(sim))
-        self.info_keys = list(self._score(sim, self._action()[0])[1])
+        self.observation_size, self.info_keys, self.info_rows = len(task.observe(sim)), [], 0
+        at_reset = task.info(sim)
+        for name, value in self._score(sim, self._action()[0])[1].items():
+            first, self.info_rows = self.info_rows, self.info_rows + array(value).size
+            rows = slice(first, self.info_rows) if isinstance(value, np.ndarray) else first
+            self.info_keys.append(InfoKey(name, rows, name in at_reset))
         self._observation = state("observation", FLOAT32, self.observation_size)
         self._previous = state("previous", FLOAT64, len(sim.previous))
 
@@ -162,25 +175,23 @@ class Program:
         reward = self._task.reward(sim, action)
         terms = reward if isinstance(reward, dict) else {}
         total = sum(terms.values()) if isinstance(reward, dict) else reward
-        return total, {**self._task.info(sim), **self._task.step_info(sim), **terms}
+        return total, {**self._task.info(sim), **self._task.step_info(sim, action), **terms}
 
     def _step(self, running: Bool) -> _Transition:
         """Step the running envs. One that diverges keeps its state and observation from before."""
         task, zero = self._task, constant(0.0, FLOAT64)
-        transition = Variable(_Transition(array([zero] * len(self.info_keys)), zero))
+        transition = Variable(_Transition(array([zero] * self.info_rows), zero))
         with when(running):
             sim, (action, valid) = self._sim(), self._action()
             sim.previous, sim.has_terminated = self._previous.get(), self._episode().has_terminated
             task.step(sim, action)
             observation, (reward, info) = task.observe(sim), self._score(sim, action)
-            sound = _within(MAX_STATE, *sim.qpos, *sim.qvel) & _within(
-                _MAX_OUTPUT, reward, *observation, *info.values()
-            )
+            values = _flattened(info)
+            sound = _within(MAX_STATE, *sim.qpos, *sim.qvel) & _within(_MAX_OUTPUT, reward, *observation, *values)
             with when(valid & sound):
                 self._save(sim)
                 self._observation.set(observation)
                 self._previous.set(task.remember(sim))
-                values = array(list(info.values()))
                 transition.set(_Transition(values, reward, True, task.terminated(sim), sim.contact_overflow))
         return transition.get()
 
@@ -213,15 +224,19 @@ class Program:
     def _refresh(self, was_reset: Bool) -> Vector:
         """Make all that follows from the state match it. Returns the info of a reset."""
         sim = self._sim()
-        observation, info = self._task.observe(sim), list(self._task.info(sim).values())
+        observation, info = self._task.observe(sim), _flattened(self._task.info(sim))
         self._previous.set(self._task.remember(sim))
         with when(was_reset | _within(_MAX_OUTPUT, *observation)):
             self._observation.set(observation)
-        return np.concatenate([array(info), zeros(len(self.info_keys) - len(info))])
+        return np.concatenate([info, zeros(self.info_rows - len(info))])
 
 
 def option_argument(name: str) -> str:
     return f"option_{name}"
+
+
+def _flattened(info: dict[str, Real]) -> Vector:
+    return array([x for value in info.values() for x in array(value).flat])
 
 
 def _within(bound: float, *values: Real) -> Bool:

@@ -19,8 +19,25 @@ class Entry:
 
 TASKS = {
     "CartPole-v1": Entry("cartpole:CartPole", "Balance a pole on a cart", 500, 475.0),
+    "Pendulum-v1": Entry("pendulum:Pendulum", "Swing up a rod", 200),
+    "Acrobot-v1": Entry("acrobot:Acrobot", "Swing up two links", 500, -100.0),
+    "MountainCar-v0": Entry("mountain_car:MountainCar", "Rock a car out of a valley", 200, -110.0),
+    "MountainCarContinuous-v0": Entry(
+        "mountain_car_continuous:MountainCarContinuous", "Rock a car out of a valley, by throttle", 999, 90.0
+    ),
+    "InvertedPendulum-v5": Entry("inverted_pendulum:InvertedPendulum", "Balance a pole", 1000, 950.0),
+    "InvertedDoublePendulum-v5": Entry(
+        "inverted_double_pendulum:InvertedDoublePendulum", "Balance two poles", 1000, 9100.0
+    ),
+    "Reacher-v5": Entry("reacher:Reacher", "Reach a target with two joints", 50, -3.75),
+    "Pusher-v5": Entry("pusher:Pusher", "Push a cylinder with an arm", 100, 0.0),
+    "Swimmer-v5": Entry("swimmer:Swimmer", "Swim with three links", 1000, 360.0),
+    "Hopper-v5": Entry("hopper:Hopper", "Hop on one leg, in a plane", 1000, 3800.0),
+    "Walker2d-v5": Entry("walker2d:Walker2d", "Walk on two legs, in a plane", 1000),
     "HalfCheetah-v5": Entry("half_cheetah:HalfCheetah", "Run on two legs, in a plane", 1000, 4800.0),
     "Ant-v5": Entry("ant:Ant", "Run on four legs", 1000, 6000.0),
+    "Humanoid-v5": Entry("humanoid:Humanoid", "Walk upright", 1000),
+    "HumanoidStandup-v5": Entry("humanoid_standup:HumanoidStandup", "Get up from the floor", 1000),
 }
 
 

@@ -4,40 +4,70 @@ from typing import Any
 
 import gymnasium
 import numpy as np
+from gymnasium import spaces
 from numpy.typing import NDArray
 
+from warpenvs.compiler import Call
 from warpenvs.compiler.buffers import checked, to_numpy
 from warpenvs.compiler.device import resolve_device
+from warpenvs.envs.attributes import TaskAttributes
 from warpenvs.envs.engine import Engine
-from warpenvs.envs.keywords import build_task, check_render_mode, reset_options
+from warpenvs.envs.keywords import build_task, reset_options
 from warpenvs.envs.numpy_output import numpy_buffers
-from warpenvs.envs.program import Flags
+from warpenvs.envs.pictures import CAMERA_KEYWORDS, RENDER_MODES, Pictures, picture_options, render_modes
+from warpenvs.envs.program import FLAG_ROWS, InfoKey
 from warpenvs.rng.streams import copy_to_generator, words_of
 
 _VECTOR_KEYWORDS = ("seed", "output", "autoreset_mode", "rebuild", "threads", "num_envs")
 
 
-class WarpEnv(gymnasium.Env[Any, Any]):
+class WarpEnv(TaskAttributes, gymnasium.Env[Any, Any]):
     """One env. Like Gymnasium's own, it leaves time limits and resets to its caller, and draws from `np_random`."""
 
-    metadata: dict[str, Any] = {"render_modes": []}  # noqa: RUF012
+    metadata: dict[str, Any] = {"render_modes": RENDER_MODES}  # noqa: RUF012
 
-    def __init__(self, *, task: str, device: Any = "cpu", render_mode: str | None = None, **keywords: Any) -> None:
+    def __init__(
+        self,
+        *,
+        task: str,
+        device: Any = "cpu",
+        render_mode: str | None = None,
+        observation: Any = "state",
+        **keywords: Any,
+    ) -> None:
         for keyword in _VECTOR_KEYWORDS:
             if keyword in keywords:
                 advice = "pass it to reset()" if keyword == "seed" else "use gymnasium.make_vec"
                 raise TypeError(f"a single env takes no {keyword}=; {advice}.")
-        check_render_mode(render_mode)
-        rules, buffers = build_task(task, keywords, ["device"]), numpy_buffers(resolve_device(device))
-        self._engine = engine = Engine(rules, 1, buffers, threads=1, seed=0)
-        self.action_space, self.observation_space = engine.action_space, engine.observation_space
-        self.metadata = {**self.metadata, "render_fps": round(1 / rules.dt)}
-        shapes = engine.output_shapes(self.observation_space.dtype, np.float64, step=True, final=False)
-        self._outputs = {name: buffers.empty(*shape) for name, shape in shapes.items()}
+        camera = {name: keywords.pop(name) for name in CAMERA_KEYWORDS if name in keywords}
+        rules = build_task(task, keywords, ["device", "render_mode", "observation"])
+        options, buffers = (
+            picture_options(rules, render_mode, observation, camera),
+            numpy_buffers(resolve_device(device)),
+        )
+        self._engine = engine = Engine(rules, 1, buffers, threads=None, seed=0)
+        self._pictures = Pictures(task, engine, options)
+        self.action_space = space = engine.action_space
+        self.observation_space = self._pictures.observation_space(engine.observation_space)
+        self.render_mode, self.metadata = (
+            render_mode,
+            {"render_modes": render_modes(rules), "render_fps": rules.render_fps},
+        )
+
+        # A step costs less than Python's bookkeeping, so it has its arrays for good. On a CPU, both sets are one.
+        shapes = engine.output_shapes(engine.observation_space.dtype, np.float64, step=True, final=False)
+        self._outputs = {name: buffers.zeros(*shape) for name, shape in shapes.items()}
+        self._action = buffers.zeros((1, *(space.shape or ())), np.float64)
+        self._host = {name: to_numpy(array) for name, array in {**self._outputs, "action": self._action}.items()}
+        self._copies = self._host["action"] is not self._action
+        self._choices = int(space.n) if isinstance(space, spaces.Discrete) else 0
+        self._action_shape = None if self._choices else space.shape
+        self._step: Call | None = None
 
     def reset(self, *, seed: int | None = None, options: dict[str, Any] | None = None) -> tuple[Any, dict[str, Any]]:
         engine = self._engine
         chosen, streams = reset_options(engine.task, options), engine.state["streams"]
+        self._warn_if_model_changed()
         super().reset(seed=int(seed) if isinstance(seed, np.integer) else seed)
         # The kernel borrows `np_random`, so that wrappers which draw from it or replace it act as on the reference.
         generator = self.np_random
@@ -46,26 +76,61 @@ class WarpEnv(gymnasium.Env[Any, Any]):
         engine.buffers.assign(streams, words_of(generator)[None])
         engine.reset(None, None, chosen, self._outputs)
         copy_to_generator(to_numpy(streams)[0], generator)
-        return self._read("observation")[0].copy(), self._info(engine.program.reset_info_count)
+        if self._step is None:
+            self._step = engine.prepared_step(self._action, self._outputs)
+        return self._finish(), self._info([key for key in engine.program.info_keys if key.at_reset], narrow=False)
 
     def step(self, action: Any) -> tuple[Any, Any, bool, bool, dict[str, Any]]:
-        engine = self._engine
-        action = to_numpy(engine.checked_actions(action, ()))
-        engine.step(action[None], self._outputs)
-        flags = Flags(*self._read("flags")[:, 0].tolist())
-        info: dict[str, Any] = {"diverged": True} if flags.diverged else self._info(len(engine.program.info_keys))
-        if action.dtype == np.float32 and not flags.diverged:
-            info.update({key: np.float32(info[key]) for key in engine.task.info_in_action_dtype})
-        if flags.contact_overflow:
+        host, engine = self._host, self._engine
+        if isinstance(action, np.ndarray):
+            plain = action.shape == self._action_shape and action.dtype.kind == "f"
+        else:
+            plain = isinstance(action, (int, np.integer)) and 0 <= action < self._choices
+        if self._step is None or not plain:
+            action = to_numpy(engine.checked_actions(action, ()))
+        assert self._step is not None
+        host["action"][0] = action
+        if self._copies:
+            engine.buffers.assign(self._action, host["action"])
+        self._step.again()
+        observation, flags = self._finish(), host["flags"]
+        diverged, info = flags.item(FLAG_ROWS.diverged), dict[str, Any]()
+        if diverged:
+            info["diverged"] = True
+        elif engine.program.info_keys:
+            info = self._info(engine.program.info_keys, narrow=action.dtype == np.float32)
+        if flags.item(FLAG_ROWS.contact_overflow):
             info["contact_overflow"] = True
-        reward, terminated = engine.task.reward_type(self._read("reward")[0]), bool(self._read("terminated")[0])
-        return self._read("observation")[0].copy(), reward, terminated, flags.diverged, info
+        return observation, engine.task.reward_type(host["reward"].item()), host["terminated"].item(), diverged, info
 
-    def _read(self, name: str) -> NDArray[Any]:
-        return to_numpy(self._outputs[name])
+    def _finish(self) -> Any:
+        """Fetch the outputs of a launch, show the frame if a window is wanted, and return the observation."""
+        if self._copies:
+            self._host.update({name: to_numpy(array) for name, array in self._outputs.items()})
+        if self.render_mode == "human":
+            self.render()
+        if not self._pictures.changes_observation:
+            return self._host["observation"][0].copy()
+        parts = self._pictures.observe(self._host["observation"], self._engine.state["qpos"])
+        return (
+            {k: to_numpy(x)[0].copy() for k, x in parts.items()}
+            if isinstance(parts, dict)
+            else to_numpy(parts)[0].copy()
+        )
 
-    def _info(self, count: int) -> dict[str, Any]:
-        return dict(zip(self._engine.program.info_keys, self._read("info")[:count, 0], strict=False)) if count else {}
+    def _info(self, keys: list[InfoKey], narrow: bool) -> dict[str, Any]:
+        if not keys:
+            return {}
+        values, task = self._host["info"][:, 0].copy(), self._engine.task
+        info: dict[str, Any] = {key.name: values[key.rows] for key in keys}
+        for names, kind in ((task.info_in_action_dtype if narrow else (), np.float32), (task.whole_info, int)):
+            for name in names:
+                if name in info:
+                    info[name] = kind(info[name])
+        return info
+
+    def render(self) -> Any:
+        return self._pictures.render()[0]
 
     @property
     def qpos(self) -> NDArray[np.float64]:
@@ -84,4 +149,6 @@ class WarpEnv(gymnasium.Env[Any, Any]):
         self._engine.set_state(to_numpy(qpos)[None], to_numpy(qvel)[None], None)
 
     def close(self) -> None:
+        self._step = None
+        self._pictures.close()
         self._engine.close()

@@ -2,7 +2,7 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Hashable, Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, fields
 from typing import Any, ClassVar, Generic, TypeVar
 
 import numpy as np
@@ -20,6 +20,7 @@ class Sim:
     qpos: Vector
     qvel: Vector
     warm_start: Vector  # the solver's; zero when an episode starts
+    ctrl: Vector = field(default_factory=lambda: zeros(0))  # what `Task.step` applied, if it wants to keep that
     previous: Vector = field(default_factory=lambda: zeros(0))  # what `Task.remember` gave before this step
     has_terminated: Bool = False  # at an earlier step of this episode, which only happens without autoreset
     contact_overflow: Bool = False
@@ -36,7 +37,8 @@ class Task(ABC, Generic[SimT]):
     reset_options: ClassVar[Mapping[str, float]] = {}
     # Types that the reference happens to return, and that NumPy output repeats.
     reward_type: ClassVar[type] = np.float64
-    info_in_action_dtype: ClassVar[tuple[str, ...]] = ()
+    info_in_action_dtype: ClassVar[tuple[str, ...]] = ("reward_ctrl",)
+    whole_info: ClassVar[tuple[str, ...]] = ()
 
     @property
     @abstractmethod
@@ -47,6 +49,14 @@ class Task(ABC, Generic[SimT]):
     @abstractmethod
     def dt(self) -> float:
         """Seconds per step."""
+
+    @property
+    def render_fps(self) -> int:
+        return max(round(1 / self.dt), 1)
+
+    def attributes(self) -> dict[str, Any]:
+        """What scripts can read from the env."""
+        return {field.name: getattr(self, field.name) for field in fields(self)} | {"dt": self.dt}
 
     @abstractmethod
     def action_space(self) -> spaces.Box | spaces.Discrete: ...
@@ -92,9 +102,9 @@ class Task(ABC, Generic[SimT]):
         return zeros(0)
 
     def info(self, sim: SimT) -> dict[str, Real]:
-        """Reported after a reset and after a step."""
+        """Numbers or vectors, reported after a reset and after a step."""
         return {}
 
-    def step_info(self, sim: SimT) -> dict[str, Real]:
+    def step_info(self, sim: SimT, action: Any) -> dict[str, Real]:
         """Reported after a step only."""
         return {}

@@ -11,10 +11,11 @@ from numpy.typing import DTypeLike, NDArray
 from warpenvs.compiler.buffers import Buffers
 from warpenvs.compiler.device import resolve_device
 from warpenvs.envs.engine import Engine, Outputs
-from warpenvs.envs.program import Flags
+from warpenvs.envs.program import Flags, InfoKey
 
 _DTYPES: dict[Any, torch.dtype] = {
     np.bool_: torch.bool,
+    np.uint8: torch.uint8,
     np.int32: torch.int32,
     np.uint64: torch.int64,
     np.float32: torch.float32,
@@ -62,7 +63,7 @@ class TorchOutput:
         return TorchBuffers(resolved)
 
     def __init__(self, engine: Engine) -> None:
-        self._keys, self._reset_count = engine.program.info_keys, engine.program.reset_info_count
+        self._keys = engine.program.info_keys
 
     def fetch(self, outputs: Outputs) -> Outputs:
         return outputs
@@ -73,7 +74,7 @@ class TorchOutput:
     def info(self, outputs: Outputs, actions: Any = None) -> dict[str, Any]:
         """Every key is there on every step. All are views of what the kernel wrote, so a graph replay updates them."""
         flags = Flags(*outputs["flags"].unbind())
-        keys = self._keys if actions is not None else self._keys[: self._reset_count]
+        keys = self._keys if actions is not None else [key for key in self._keys if key.at_reset]
         info = self._entries(keys, outputs.get("info"), flags.has_info, flags.has_step_info)
         if actions is not None:
             info.update(diverged=flags.diverged, _diverged=flags.diverged)
@@ -85,8 +86,9 @@ class TorchOutput:
             info.update(final_info=final, _final_info=flags.ended)
         return info
 
-    def _entries(self, keys: list[str], table: Any, has_info: Any, has_step_info: Any) -> dict[str, Any]:
-        info = {}
-        for index, (key, row) in enumerate(zip(keys, table.unbind() if keys else (), strict=False)):
-            info[key], info[f"_{key}"] = row, has_info if index < self._reset_count else has_step_info
+    def _entries(self, keys: list[InfoKey], table: Any, has_info: Any, has_step_info: Any) -> dict[str, Any]:
+        info, rows = {}, table.unbind() if keys else ()
+        for key in keys:
+            info[key.name] = table[key.rows].T if isinstance(key.rows, slice) else rows[key.rows]
+            info[f"_{key.name}"] = has_info if key.at_reset else has_step_info
         return info

@@ -1,6 +1,7 @@
 """The `gymnasium.vector.VectorEnv` of every task."""
 
 import copy
+from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -10,10 +11,12 @@ from gymnasium.vector.utils import batch_space
 
 from warpenvs.compiler.buffers import checked_mask, to_numpy
 from warpenvs.compiler.launch import MAX_ENVS, checked_count
+from warpenvs.envs.attributes import TaskAttributes
 from warpenvs.envs.engine import Engine, Outputs
-from warpenvs.envs.keywords import build_task, check_render_mode, reset_options
+from warpenvs.envs.keywords import build_task, reset_options
 from warpenvs.envs.numpy_output import NumpyOutput
-from warpenvs.envs.program import MAX_STEPS, NEXT_STEP, SAME_STEP
+from warpenvs.envs.pictures import CAMERA_KEYWORDS, Pictures, picture_options, render_modes
+from warpenvs.envs.program import FLAG_ROWS, MAX_STEPS, NEXT_STEP, SAME_STEP
 from warpenvs.envs.registry import TASKS, task_name
 from warpenvs.rng.seeds import MAX_SEED
 from warpenvs.rng.streams import SEED_WORD, copy_to_generator
@@ -22,10 +25,21 @@ if TYPE_CHECKING:
     from warpenvs.envs.torch_output import TorchOutput
 
 _AUTORESET = {AutoresetMode.NEXT_STEP: NEXT_STEP, AutoresetMode.SAME_STEP: SAME_STEP, AutoresetMode.DISABLED: 0}
-_KEYWORDS = ("num_envs", "device", "output", "autoreset_mode", "seed", "rebuild", "threads", "max_episode_steps")
+_KEYWORDS: tuple[str, ...] = (
+    "num_envs",
+    "device",
+    "output",
+    "autoreset_mode",
+    "seed",
+    "rebuild",
+    "threads",
+    "max_episode_steps",
+)
+_KEYWORDS += ("observation", "render_mode")
+_PER_ENV = ("state", "qpos", "qvel", "np_random", "np_random_seed")
 
 
-class WarpVectorEnv(VectorEnv[Any, Any, Any]):
+class WarpVectorEnv(TaskAttributes, VectorEnv[Any, Any, Any]):
     """A batch of envs whose whole step, autoreset included, is one kernel launch.
 
     Args:
@@ -36,6 +50,7 @@ class WarpVectorEnv(VectorEnv[Any, Any, Any]):
         rebuild: which of the independent builds of this seed to make.
         threads: CPU threads; by default, the cores that this process may use.
         max_episode_steps: the time limit; None for the task's own, -1 for none.
+        observation: "state", or a camera's "rgb", "depth" or "segmentation"; a list of them gives a dict.
         **keywords: those of the reference task.
     """
 
@@ -51,33 +66,41 @@ class WarpVectorEnv(VectorEnv[Any, Any, Any]):
         rebuild: int = 0,
         threads: int | None = None,
         max_episode_steps: int | None = None,
+        observation: str | Sequence[str] = "state",
         render_mode: str | None = None,
         disable_env_checker: bool | None = None,  # `make_vec` passes it on; vector envs have no checker
         **keywords: Any,
     ) -> None:
         self.num_envs = checked_count(num_envs, "num_envs", 1, MAX_ENVS)
         self.autoreset_mode = _autoreset_mode(autoreset_mode)
-        check_render_mode(render_mode)
         seed = None if seed is None else checked_count(seed, "seed", 0, MAX_SEED)
         rebuild = checked_count(rebuild, "rebuild", 0, 2**31 - 1)
         self.build_seed = (seed or 0) + rebuild
         limit = _time_limit(
             TASKS[task_name(task)].max_episode_steps if max_episode_steps is None else max_episode_steps
         )
+        camera = {name: keywords.pop(name) for name in CAMERA_KEYWORDS if name in keywords}
         rules, form = build_task(task, keywords, _KEYWORDS), _output_form(output)
+        options = picture_options(rules, render_mode, observation, camera)
         fixed = {"autoreset": _AUTORESET[self.autoreset_mode], "max_episode_steps": limit, "spawn_key": rebuild}
         self._engine = engine = Engine(rules, self.num_envs, form.buffers(device), threads, seed, **fixed)
-        self._output = form(engine)
+        self._output, self._pictures = form(engine), Pictures(task, engine, options)
 
         dtypes, final = (self._output.observation_dtype, form.real), self.autoreset_mode == AutoresetMode.SAME_STEP
         self._reset_shapes = engine.output_shapes(*dtypes, step=False, final=False)
         self._step_shapes = engine.output_shapes(*dtypes, step=True, final=final)
+        if final and self._pictures.changes_observation:
+            self._step_shapes["final_qpos"] = ((len(rules.initial.qpos), self.num_envs), np.float64)
         self.device: str = engine.buffers.device.alias
-        self.metadata = {"autoreset_mode": self.autoreset_mode, "render_modes": [], "render_fps": round(1 / rules.dt)}
+        self.output, self.render_mode = output, render_mode
+        self.metadata = {"render_modes": render_modes(rules), "render_fps": rules.render_fps}
+        self.metadata["autoreset_mode"] = self.autoreset_mode
         self.single_action_space = engine.action_space
-        self.single_observation_space = _with_dtype(engine.observation_space, self._output.observation_dtype)
+        self.single_observation_space = self._pictures.observation_space(
+            _with_dtype(engine.observation_space, dtypes[0])
+        )
         self.action_space = batch_space(self.single_action_space, self.num_envs)
-        self.observation_space = _batch_box(self.single_observation_space, self.num_envs)
+        self.observation_space = batch_observations(self.single_observation_space, self.num_envs)
 
     def reset(self, *, seed: Any = None, options: dict[str, Any] | None = None) -> tuple[Any, dict[str, Any]]:
         """Reset all envs, or those in `options["reset_mask"]`. Returns every env's observation.
@@ -87,15 +110,16 @@ class WarpVectorEnv(VectorEnv[Any, Any, Any]):
         chosen, mask = reset_options(self._engine.task, options, ["reset_mask"]), None
         if options is not None and "reset_mask" in options:
             mask = checked_mask(options["reset_mask"], "options['reset_mask']", self.num_envs)
+        self._warn_if_model_changed()
         outputs = self._allocate(self._reset_shapes)
         self._engine.reset(seed, mask, chosen, outputs)
-        outputs = self._output.fetch(outputs)
+        outputs = self._finish(outputs)
         return outputs["observation"], self._output.info(outputs)
 
     def step(self, actions: Any) -> tuple[Any, Any, Any, Any, dict[str, Any]]:
         actions, outputs = self._engine.checked_actions(actions, (self.num_envs,)), self._allocate(self._step_shapes)
         self._engine.step(actions, outputs)
-        outputs = self._output.fetch(outputs)
+        outputs = self._finish(outputs)
         info = self._output.info(outputs, actions)
         return outputs["observation"], outputs["reward"], outputs["terminated"], outputs["truncated"], info
 
@@ -103,6 +127,40 @@ class WarpVectorEnv(VectorEnv[Any, Any, Any]):
         """Fresh arrays every time, so that callers can keep them."""
         empty = self._engine.buffers.empty
         return {name: empty(shape, dtype) for name, (shape, dtype) in shapes.items()}
+
+    def _finish(self, outputs: Outputs) -> Outputs:
+        """Add the images, show the frame if a window is wanted, and bring the outputs where the user wants them."""
+        if self._pictures.changes_observation:
+            observe = self._pictures.observe
+            outputs["observation"] = observe(outputs["observation"], self._engine.state["qpos"])
+            if "final_qpos" in outputs:
+                ended = outputs["flags"][FLAG_ROWS.ended]
+                outputs["final_observation"] = observe(outputs["final_observation"], outputs.pop("final_qpos"), ended)
+        if self.render_mode == "human":
+            self.render()
+        return self._output.fetch(outputs)
+
+    def render(self) -> Any:
+        """A sequence with one frame per env. A frame is drawn when it is asked for, so `render()[0]` costs one env."""
+        return self._pictures.render()
+
+    def call(self, name: str, *args: Any, **kwargs: Any) -> Any:
+        """Each env's attribute, or its frame for "render", as `SyncVectorEnv` gives them."""
+        if name == "render":
+            return self.render(*args, **kwargs)
+        value = getattr(self, f"single_{name}" if name in ("action_space", "observation_space") else name)
+        if callable(value) or args or kwargs:
+            raise AttributeError(f"{name} cannot be called env by env; call it on the vector env's `unwrapped`")
+        return tuple(value) if name in _PER_ENV else (value,) * self.num_envs
+
+    def get_attr(self, name: str) -> Any:
+        return self.call(name)
+
+    def set_attr(self, name: str, values: Any) -> None:
+        """Set a classic-control task's `state`: to a list or tuple of one for each env, or to one array for all."""
+        if name != "state":
+            raise AttributeError(f"{name} cannot be set env by env; only a classic-control task's state can")
+        self.state = values if isinstance(values, (list, tuple)) else [values] * self.num_envs
 
     @property
     def qpos(self) -> Any:
@@ -132,6 +190,7 @@ class WarpVectorEnv(VectorEnv[Any, Any, Any]):
         return to_numpy(self._engine.state["streams"]).view(np.uint64)
 
     def close_extras(self, **_: Any) -> None:
+        self._pictures.close()
         self._engine.close()
 
 
@@ -162,8 +221,10 @@ def _with_dtype(space: spaces.Box, dtype: Any) -> spaces.Box:
     return spaces.Box(space.low.astype(dtype), space.high.astype(dtype), dtype=dtype)
 
 
-def _batch_box(space: spaces.Box, count: int) -> spaces.Box:
+def batch_observations(space: Any, count: int) -> Any:
     """`batch_space`, with bounds that are views of one row. As copies they would take more memory than the envs."""
+    if isinstance(space, spaces.Dict):
+        return spaces.Dict({name: batch_observations(part, count) for name, part in space.items()})
     batched = copy.deepcopy(space)
     batched._shape = (count, *space.shape)
     for name in ("low", "high", "bounded_below", "bounded_above"):

@@ -85,7 +85,7 @@ def import_model(source: mujoco.MjModel) -> Model:
     )
 
 
-def _pose(position: Any, quaternion: Any) -> Pose:
+def constant_pose(position: Any, quaternion: Any) -> Pose:
     return Pose(tidy(position), tidy(quaternion_matrix(quaternion).astype(float).view(np.ndarray)))
 
 
@@ -127,14 +127,14 @@ def _joint(source: mujoco.MjModel, index: int) -> Joint:
 
 def _body(source: mujoco.MjModel, index: int, joints: list[Joint]) -> Body:
     first_joint, first_dof, tree = source.body_jntadr[index], source.body_dofadr[index], source.body_treeid[index]
-    inertial = _pose(source.body_ipos[index], source.body_iquat[index])
+    inertial = constant_pose(source.body_ipos[index], source.body_iquat[index])
     return Body(
         name=source.body(index).name,
         parent=int(source.body_parentid[index]),
         weld=int(source.body_weldid[index]),
         tree=WORLD if tree < 0 else int(source.tree_bodyadr[tree]),
         root=int(source.body_rootid[index]),
-        pose=_pose(source.body_pos[index], source.body_quat[index]),
+        pose=constant_pose(source.body_pos[index], source.body_quat[index]),
         mass=float(source.body_mass[index]),
         center=inertial.position,
         moments=source.body_inertia[index].copy(),
@@ -145,7 +145,7 @@ def _body(source: mujoco.MjModel, index: int, joints: list[Joint]) -> Body:
 
 
 def _geom(source: mujoco.MjModel, index: int) -> Geom:
-    kind, pose = GeomType(source.geom_type[index]), _pose(source.geom_pos[index], source.geom_quat[index])
+    kind, pose = GeomType(source.geom_type[index]), constant_pose(source.geom_pos[index], source.geom_quat[index])
     size, bounding_radius = source.geom_size[index].copy(), float(source.geom_rbound[index])
     return Geom(kind, int(source.geom_bodyid[index]), pose, size, bounding_radius)
 

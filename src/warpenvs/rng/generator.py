@@ -6,11 +6,29 @@ from typing import Any
 
 import numpy as np
 
-from warpenvs.compiler import FLOAT64, INT, WORD, Array, Interface, Native, Real, Table, array, cast, repeat, when
+from warpenvs.compiler import (
+    FLOAT64,
+    INT,
+    WORD,
+    Array,
+    Bool,
+    Interface,
+    Native,
+    Real,
+    Table,
+    Variable,
+    array,
+    cast,
+    iterate,
+    repeat,
+    when,
+)
 from warpenvs.compiler.scalar import node
 from warpenvs.rng.streams import STREAM_WORDS, stream_source
 
 Size = int | tuple[int, ...] | None
+
+_MAX_DRAWS = 10_000  # so that a test which nothing passes cannot hang the kernel
 
 
 class Generator:
@@ -65,3 +83,12 @@ def _shape(size: Size, *parameters: Any) -> tuple[int, ...]:
     if size is None:
         return np.broadcast_shapes(*[array(parameter).shape for parameter in parameters])
     return tuple(size) if isinstance(size, (tuple, list)) else (size,)
+
+
+def redraw_until(draw: Callable[[], Any], accepts: Callable[[Any], Bool]) -> Any:
+    """Rejection sampling: each env draws until its own draw is accepted."""
+    drawn = Variable(draw())
+    for _, keep_going in iterate(_MAX_DRAWS):
+        keep_going(~accepts(drawn.get()))
+        drawn.set(draw())
+    return drawn.get()

@@ -1,15 +1,15 @@
 from dataclasses import dataclass
-from typing import ClassVar
 
 import numpy as np
 
 from warpenvs.compiler import Bool, Real, Vector
 from warpenvs.envs.mujoco_task import MujocoSim, squared
-from warpenvs.envs.tasks.locomotion import Locomotion
+from warpenvs.envs.tasks.locomotion import MortalLocomotion
+from warpenvs.render.view import Orbit
 
 
 @dataclass(frozen=True)
-class Ant(Locomotion):
+class Ant(MortalLocomotion):
     """Make a four-legged robot run along x.
 
     Action: 8 joint torques in [-1, 1].
@@ -19,21 +19,20 @@ class Ant(Locomotion):
     End: when it is not healthy, which is when the torso's height leaves `healthy_z_range`, bounds included.
     """
 
-    floor_axes: ClassVar[str] = "xy"
+    floor_axes, normal_velocities = "xy", True
+    orbit = Orbit(distance=4.0)
 
     xml_file: str = "ant.xml"
     frame_skip: int = 5
     ctrl_cost_weight: float = 0.5
     contact_cost_weight: float = 5e-4
-    healthy_reward: float = 1.0
     main_body: int | str = 1
-    terminate_when_unhealthy: bool = True
     healthy_z_range: tuple[float, float] = (0.2, 1.0)  # m
     contact_force_range: tuple[float, float] = (-1.0, 1.0)
     include_cfrc_ext_in_observation: bool = True
 
     def remember(self, sim: MujocoSim) -> Vector:
-        return sim.data.xpos[self.body_index(self.main_body), :2]
+        return self.position(sim, self.main_body)[:2]
 
     def contact_forces(self, sim: MujocoSim) -> Vector:
         return np.clip(sim.data.cfrc_ext, *self.contact_force_range)
@@ -47,11 +46,5 @@ class Ant(Locomotion):
         return np.concatenate([super().observe(sim), contacts])
 
     def reward(self, sim: MujocoSim, action: Vector) -> dict[str, Real]:
-        return {
-            **super().reward(sim, action),
-            "reward_contact": -self.contact_cost_weight * squared(self.contact_forces(sim)),
-            "reward_survive": self.healthy_reward * self.healthy(sim),
-        }
-
-    def terminated(self, sim: MujocoSim) -> Bool:
-        return ~self.healthy(sim) & self.terminate_when_unhealthy
+        cost = self.contact_cost_weight * squared(self.contact_forces(sim))
+        return {**super().reward(sim, action), "reward_contact": -cost}

@@ -1,9 +1,7 @@
 from dataclasses import dataclass
-from typing import ClassVar
 
-from warpenvs.compiler import Vector
-from warpenvs.envs.mujoco_task import MujocoSim
 from warpenvs.envs.tasks.locomotion import Locomotion
+from warpenvs.render.view import Orbit
 
 
 @dataclass(frozen=True)
@@ -17,10 +15,8 @@ class HalfCheetah(Locomotion):
     End: never, but for the time limit.
     """
 
-    floor_axes: ClassVar[str] = "x"
+    floor_axes, normal_velocities = "x", True
+    orbit = Orbit(distance=4.0)
 
     xml_file: str = "half_cheetah.xml"
     frame_skip: int = 5
-
-    def remember(self, sim: MujocoSim) -> Vector:
-        return sim.qpos[:1]

@@ -6,41 +6,35 @@ from typing import ClassVar
 
 import numpy as np
 
-from warpenvs.compiler import Real, Vector
-from warpenvs.envs.mujoco_task import MujocoSim, MujocoTask, squared
-from warpenvs.rng.generator import Generator
+from warpenvs.compiler import Bool, Real, Vector
+from warpenvs.envs.mujoco_task import MujocoSim, NoisyStart, squared
 
 
 @dataclass(frozen=True)
-class Locomotion(MujocoTask):
+class Locomotion(NoisyStart):
     """Pays for speed along x, and charges for the squared action, unclipped.
 
     The first one or two entries of qpos are the position on the floor, which the observation leaves out by default.
-    A reset adds U(-s, s) to each entry of qpos and then s N(0, 1) to each of qvel, where s is `reset_noise_scale`.
     """
 
     floor_axes: ClassVar[str]  # "x" or "xy"
-    info_in_action_dtype: ClassVar[tuple[str, ...]] = ("reward_ctrl",)
 
     forward_reward_weight: float = 1.0
     ctrl_cost_weight: float = 0.1
-    reset_noise_scale: float = 0.1
     exclude_current_positions_from_observation: bool = True
 
-    @abstractmethod
     def remember(self, sim: MujocoSim) -> Vector:
         """The position on the floor whose progress is paid for."""
+        return sim.qpos[: len(self.floor_axes)]
 
     def velocity(self, sim: MujocoSim) -> Vector:
         return (self.remember(sim) - sim.previous) / self.dt
 
-    def reset(self, sim: MujocoSim, rng: Generator, **options: Real) -> None:
-        sim.qpos += rng.uniform(-self.reset_noise_scale, self.reset_noise_scale, len(sim.qpos))
-        sim.qvel += self.reset_noise_scale * rng.standard_normal(len(sim.qvel))
+    def observed_qpos(self, sim: MujocoSim) -> Vector:
+        return sim.qpos[len(self.floor_axes) if self.exclude_current_positions_from_observation else 0 :]
 
     def observe(self, sim: MujocoSim) -> Vector:
-        skipped = len(self.floor_axes) if self.exclude_current_positions_from_observation else 0
-        return np.concatenate([sim.qpos[skipped:], sim.qvel])
+        return np.concatenate([self.observed_qpos(sim), sim.qvel])
 
     def reward(self, sim: MujocoSim, action: Vector) -> dict[str, Real]:
         return {
@@ -54,5 +48,26 @@ class Locomotion(MujocoTask):
             info["distance_from_origin"] = np.linalg.norm(sim.qpos[:2])
         return info
 
-    def step_info(self, sim: MujocoSim) -> dict[str, Real]:
+    def step_info(self, sim: MujocoSim, action: Vector) -> dict[str, Real]:
         return {f"{axis}_velocity": speed for axis, speed in zip(self.floor_axes, self.velocity(sim), strict=True)}
+
+
+@dataclass(frozen=True)
+class MortalLocomotion(Locomotion):
+    """Also pays for being healthy, and ends when the robot is not."""
+
+    healthy_reward: float = 1.0
+    terminate_when_unhealthy: bool = True
+
+    @abstractmethod
+    def healthy(self, sim: MujocoSim) -> Bool: ...
+
+    def reward(self, sim: MujocoSim, action: Vector) -> dict[str, Real]:
+        return {**super().reward(sim, action), "reward_survive": self.healthy_reward * self.healthy(sim)}
+
+    def terminated(self, sim: MujocoSim) -> Bool:
+        return ~self.healthy(sim) & self.terminate_when_unhealthy
+
+
+def strictly_within(x: Real, bounds: tuple[float, float]) -> Bool:
+    return (bounds[0] < x) & (x < bounds[1])

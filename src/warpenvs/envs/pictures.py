@@ -1,0 +1,198 @@
+"""An env's pictures: the frames of `render`, and camera images as observations."""
+
+import warnings
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, fields, replace
+from functools import cached_property
+from typing import Any, overload
+
+import gymnasium
+import numpy as np
+from gymnasium import spaces
+from numpy.typing import NDArray
+
+from warpenvs.compiler.buffers import checked, to_numpy
+from warpenvs.compiler.launch import checked_count
+from warpenvs.envs.classic_task import ClassicTask
+from warpenvs.envs.engine import Engine
+from warpenvs.envs.keywords import convert
+from warpenvs.envs.mujoco_task import MujocoTask
+from warpenvs.envs.registry import suggestion
+from warpenvs.envs.task import Task
+from warpenvs.envs.window import Window, require_pygame
+from warpenvs.render.camera import CHANNELS, Camera
+from warpenvs.render.view import Orbit
+
+CAMERA_KEYWORDS = ("width", "height", "camera_id", "camera_name", "default_camera_config", "max_geom", "visual_options")
+RENDER_MODES = ["human", "rgb_array", "depth_array", "rgbd_tuple"]
+FRAME_SIZE, OBSERVATION_SIZE = 480, 84
+
+
+@dataclass(frozen=True)
+class PictureOptions:
+    """The keywords that concern pictures, checked. They do not touch the task's kernel."""
+
+    render_mode: str | None
+    observed: tuple[str, ...]  # "state" and the names of channels
+    as_dict: bool
+    view: int | Orbit = -1
+    width: int | None = None
+    height: int | None = None
+
+
+def render_modes(task: Task[Any]) -> list[str]:
+    return RENDER_MODES[:] if isinstance(task, MujocoTask) else RENDER_MODES[:2]
+
+
+def picture_options(task: Task[Any], render_mode: Any, observation: Any, camera: dict[str, Any]) -> PictureOptions:
+    if render_mode is not None and render_mode not in render_modes(task):
+        raise ValueError(f"render_mode must be None or one of {render_modes(task)}, got {render_mode!r}")
+    known = ["state", *(CHANNELS if isinstance(task, MujocoTask) else ())]
+    observed = tuple(observation) if isinstance(observation, (list, tuple)) else (observation,)
+    if not observed or any(name not in known for name in observed):
+        raise ValueError(f"observation must be one or a list of {known}, got {observation!r}")
+    options = PictureOptions(render_mode, tuple(sorted(set(observed))), not isinstance(observation, str))
+    if not isinstance(task, MujocoTask):
+        if camera:
+            raise TypeError(f"{type(task).__name__} has no camera, and no keyword {next(iter(camera))!r}.")
+        return options
+    if camera.get("visual_options"):
+        warnings.warn("visual_options has no effect: the ray caster draws geoms only", stacklevel=2)
+    size = {name: checked_count(camera[name], name, 1, 2**14) for name in ("width", "height") if name in camera}
+    return replace(options, view=_view(task, camera), width=size.get("width"), height=size.get("height"))
+
+
+def _view(task: MujocoTask, camera: dict[str, Any]) -> int | Orbit:
+    index, name, config = (camera.get(key) for key in ("camera_id", "camera_name", "default_camera_config"))
+    names = [task.mj_model.camera(index).name for index in range(task.mj_model.ncam)]
+    if index is not None and name is not None:
+        raise ValueError("give camera_id or camera_name, not both")
+    if name is not None:
+        if name not in names:
+            raise ValueError(f"{task.xml_file} has no camera {name!r}. It has: {names}.")
+        return names.index(name)
+    if index is not None and checked_count(index, "camera_id", -1, len(names) - 1) >= 0:
+        return int(index)
+    if config is not None:
+        return _orbit(config, task.mj_model.nbody)
+    return names.index("track") if index is None and "track" in names else task.orbit
+
+
+def _orbit(config: Any, bodies: int) -> Orbit:
+    if not isinstance(config, Mapping):
+        raise TypeError(f"default_camera_config must be a dict, got {type(config).__name__}")
+    known, values = [field.name for field in fields(Orbit)], dict[str, Any]()
+    for key, value in config.items():
+        if key == "lookat":
+            values[key] = tuple(convert(key, x, float) for x in to_numpy(checked(value, key, (3,))))
+        elif key == "trackbodyid":
+            values[key] = checked_count(value, key, -1, bodies - 1)
+        elif key in known:
+            values[key] = convert(key, value, float)
+        elif key != "type":  # a positive `trackbodyid` is enough to track
+            raise ValueError(f"default_camera_config has no key {key!r}.{suggestion(str(key), known)} It has: {known}.")
+    return Orbit(**values)
+
+
+class Frames(Sequence[Any]):
+    """One frame per env, of the moment when `render` was called. Each is drawn when it is asked for."""
+
+    def __init__(self, draw: Callable[[int], Any], count: int) -> None:
+        self._draw, self._envs = draw, range(count)
+
+    def __len__(self) -> int:
+        return len(self._envs)
+
+    @overload
+    def __getitem__(self, index: int) -> Any: ...
+    @overload
+    def __getitem__(self, index: slice) -> tuple[Any, ...]: ...
+    def __getitem__(self, index: int | slice) -> Any:
+        return tuple(map(self._draw, self._envs[index])) if isinstance(index, slice) else self._draw(self._envs[index])
+
+    def __deepcopy__(self, memo: Any) -> "Frames":
+        return self
+
+
+class Pictures:
+    """Whatever draws frames is built at the first one, so an env that may render and does not pays nothing."""
+
+    def __init__(self, name: str, engine: Engine, options: PictureOptions) -> None:
+        self._name, self._engine, self._options = name, engine, options
+        self._window = Window(name, engine.task.render_fps)
+        self._channels = [name for name in options.observed if name in CHANNELS]
+        self._size = (options.height or OBSERVATION_SIZE, options.width or OBSERVATION_SIZE)
+        self._eye = self._camera((engine.num_envs, *self._size), samples=1) if self._channels else None
+        self.changes_observation = options.as_dict or bool(self._channels)
+
+    def _camera(self, shape: tuple[int, int, int], samples: int) -> Camera:
+        task, engine = self._engine.task, self._engine
+        assert isinstance(task, MujocoTask)
+        return Camera(task.mj_model, task.model, self._options.view, shape, engine.buffers, engine.threads, samples)
+
+    def observation_space(self, state: spaces.Box) -> spaces.Space[Any]:
+        parts: dict[str, spaces.Space[Any]] = {"state": state}
+        if self._eye is not None:
+            task: Any = self._engine.task
+            bounds = {
+                "rgb": (0, 255),
+                "depth": (0, np.float32(self._eye.scene.far)),
+                "segmentation": (-1, task.mj_model.ngeom - 1),
+            }
+            for name in self._channels:
+                parts[name] = spaces.Box(*bounds[name], self._size + CHANNELS[name][0], CHANNELS[name][1])
+        chosen = self._choose(parts)
+        return spaces.Dict(chosen) if self._options.as_dict else chosen
+
+    def observe(self, state: Any, qpos: Any, mask: Any = None) -> Any:
+        """The observation, from the state's and from an (nq, envs) array. Images outside the mask are zeros."""
+        return self._choose({"state": state, **(self._eye.draw(qpos, self._channels, mask) if self._eye else {})})
+
+    def _choose(self, parts: dict[str, Any]) -> Any:
+        observed = self._options.observed
+        return {name: parts[name] for name in observed} if self._options.as_dict else parts[observed[0]]
+
+    def render(self) -> Sequence[Any]:
+        """The frames; in human mode, this shows the first env and gives None for each."""
+        mode, count, state = self._options.render_mode, self._engine.num_envs, self._engine.state
+        if mode is None:
+            warnings.warn("render() does nothing unless the env was made with a render_mode", stacklevel=3)
+            return (None,) * count
+        names = ("qpos",) if isinstance(self._engine.task, MujocoTask) else ("qpos", "qvel", "previous")
+        moment = [to_numpy(state[name])[:, : 1 if mode == "human" else count].copy() for name in names]
+        draw = self._ray_cast if isinstance(self._engine.task, MujocoTask) else self._sketch
+        frames = Frames(lambda env: draw(*[values[:, env] for values in moment]), count)
+        if mode != "human":
+            return frames
+        self._window.show(frames[0])
+        return (None,) * count
+
+    @cached_property
+    def _lens(self) -> Camera:
+        return self._camera((1, self._options.height or FRAME_SIZE, self._options.width or FRAME_SIZE), samples=2)
+
+    def _ray_cast(self, qpos: NDArray[Any], *_: Any) -> Any:
+        mode, scene = self._options.render_mode, self._lens.scene
+        channels = {"depth_array": ["depth"], "rgbd_tuple": ["rgb", "depth"]}.get(str(mode), ["rgb"])
+        drawn = self._lens.draw(self._engine.buffers.upload(qpos[:, None]), channels)
+        images = {name: to_numpy(image)[0] for name, image in drawn.items()}
+        if "depth" in images:  # as OpenGL's depth buffer holds it, since that is what Gymnasium returns
+            images["depth"] = np.clip((1 - scene.near / images["depth"]) / (1 - scene.near / scene.far), 0, 1)
+        return tuple(images.values()) if len(images) > 1 else images[channels[0]]
+
+    @cached_property
+    def _artist(self) -> Any:
+        require_pygame()
+        return gymnasium.make(self._name, render_mode="rgb_array").unwrapped
+
+    def _sketch(self, qpos: NDArray[Any], qvel: NDArray[Any], previous: NDArray[Any]) -> Any:
+        task = self._engine.task
+        assert isinstance(task, ClassicTask)
+        self._artist.state = task.to_state(qpos, qvel)
+        task.dress(self._artist, previous)
+        return self._artist.render()
+
+    def close(self) -> None:
+        self._window.close()
+        self._eye = None
+        vars(self).pop("_lens", None)

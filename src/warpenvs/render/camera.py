@@ -1,0 +1,76 @@
+"""A camera that draws many envs at once, on their device."""
+
+from collections.abc import Collection
+from typing import Any
+
+import mujoco
+import numpy as np
+
+from warpenvs.compiler import Batch, Call, Kernel
+from warpenvs.compiler.buffers import Buffers
+from warpenvs.compiler.kernel import remembered
+from warpenvs.compiler.launch import MAX_ENVS
+from warpenvs.physics.importer import fingerprint
+from warpenvs.physics.model import Model
+from warpenvs.render.raycast import pixel_program
+from warpenvs.render.scene import POSE_WIDTH, Scene
+from warpenvs.render.view import Orbit
+
+# Each kind of image: the shape of a pixel, and its type.
+CHANNELS: dict[str, tuple[tuple[int, ...], type]] = {
+    "rgb": ((3,), np.uint8),
+    "depth": ((), np.float32),  # m, along the camera's axis; the far plane's where nothing is seen
+    "segmentation": ((), np.int32),  # the geom's id, or -1
+}
+
+
+def pixel_kernel() -> Kernel:
+    return remembered(pixel_program, lambda: Kernel("the ray caster", pixel_program))
+
+
+class Camera:
+    """Draws `count` images in two launches, reading nothing back."""
+
+    def __init__(
+        self,
+        source: mujoco.MjModel,
+        model: Model,
+        view: int | Orbit,
+        shape: tuple[int, int, int],
+        buffers: Buffers,
+        threads: int | None,
+        samples: int,
+    ) -> None:
+        """`shape` is (count, height, width); `samples` is the number of colour rays along each side of a pixel."""
+        count, height, width = self._shape = shape
+        if count * height * width > MAX_ENVS:
+            raise ValueError(f"{count} images of {width}x{height} are more than the {MAX_ENVS:,} pixels of a launch")
+        self.scene = scene = Scene(source, model, view)
+        self.pose_kernel = remembered(
+            (Camera, fingerprint(source), view), lambda: Kernel("a camera", scene.pose_program)
+        )
+        self._buffers, self._samples = buffers, samples
+        poses = buffers.empty((count, scene.rows * POSE_WIDTH), np.float32)
+        self._wanted = buffers.upload(np.ones((count, 1), dtype=np.int32))
+        self._pose = Call(Batch(self.pose_kernel, count, buffers, threads), poses=poses, wanted=self._wanted)
+        self._draw = Call(
+            Batch(pixel_kernel(), count * height * width, buffers, threads),
+            **{name: buffers.upload(table) for name, table in scene.tables.items()},
+            **scene.parameters,
+            poses=poses,
+            wanted=self._wanted,
+            width=width,
+            height=height,
+        )
+        buffers.synchronize()
+
+    def draw(self, qpos: Any, channels: Collection[str], mask: Any = None) -> dict[str, Any]:
+        """New images from a float64 array of shape (nq, at least count). Those outside the mask are zeros."""
+        images = {name: self._buffers.empty(self._shape + CHANNELS[name][0], CHANNELS[name][1]) for name in channels}
+        self._pose(qpos=qpos, mask=mask)
+        self._draw(
+            samples=self._samples * ("rgb" in channels),
+            geometry=any(name != "rgb" for name in channels),
+            **{name: image.reshape((-1, *CHANNELS[name][0])) for name, image in images.items()},
+        )
+        return images

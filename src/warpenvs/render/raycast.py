@@ -1,0 +1,196 @@
+"""The ray caster's kernel. Its batch is of pixels, where the physics' is of envs; the camera is at the origin.
+
+The shading is that of MuJoCo's OpenGL renderer: Blinn-Phong, times the texture, plus a plane's reflection.
+"""
+
+import itertools
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any, TypeVar
+
+import numpy as np
+
+from warpenvs.compiler import (
+    FLOAT32,
+    INT,
+    Bool,
+    Int,
+    Interface,
+    Real,
+    Variable,
+    Vector,
+    array,
+    cast,
+    distinct,
+    iterate,
+    repeat,
+    select,
+    when,
+    zeros,
+)
+from warpenvs.physics.model import GeomType
+from warpenvs.physics.spatial import Pose, normalized
+from warpenvs.render.scene import BOUND_ROW, CAMERA_ROW, FIRST_GEOM_ROW, POSE_WIDTH, Light, Look, widths
+from warpenvs.render.shapes import SHAPES
+from warpenvs.render.textures import sampler
+
+T = TypeVar("T")
+
+_LIFT = 1e-4  # a ray that leaves a surface starts this share of its distance from the camera above it
+
+
+@dataclass(frozen=True)
+class Hit:
+    distance: Real  # in multiples of the ray's direction
+    geom: Int  # its row of the looks; -1 for none
+    normal: Vector  # of any length
+    local_point: Vector
+
+
+def _records(interface: Interface, name: str, kind: Callable[..., T]) -> Callable[[Int], T]:
+    sizes: Any = widths(kind)  # type: ignore[arg-type]
+    rows = interface.lookup(name, FLOAT32, sum(sizes))
+
+    def record(index: Int) -> T:
+        parts = np.split(rows(index), list(itertools.accumulate(sizes))[:-1])
+        return kind(*[part if len(part) > 1 else part[0] for part in parts])
+
+    return record
+
+
+def _unit(v: Vector) -> Vector:
+    return normalized(v, (0.0, 0.0, 1.0))
+
+
+def _steep_power(x: Real, exponent: Real) -> Real:
+    """Close to `x ** exponent` for x in [0, 1], and many times cheaper."""
+    return np.maximum(1 + exponent * (x - 1) * (1 / 8), 0.0) ** 8
+
+
+class _Image:
+    """The scene of one image, which is the same for all running lanes."""
+
+    def __init__(self, interface: Interface, image: Int) -> None:
+        self._integer = lambda name: interface.parameter(name, INT)
+        self._near, self._far = interface.parameter("near", FLOAT32), interface.parameter("far", FLOAT32)
+        self._rows, self._first = interface.lookup("poses", FLOAT32, POSE_WIDTH), image * self._integer("rows")
+        self.looks, self._lights = _records(interface, "looks", Look), _records(interface, "lights", Light)
+        self._texture = sampler(interface)
+
+    def pose(self, row: Int) -> Pose:
+        values = self._rows(self._first + row)
+        return Pose(values[:3], values[3:].reshape(3, 3))
+
+    def cast(self, origin: Vector, direction: Vector, near: Real, far: Real, planes: Bool = True) -> Hit:
+        """The nearest surface that faces the ray."""
+        hit, length = Variable(Hit(far, -1, zeros(3), zeros(3))), direction @ direction
+
+        def passes(center: Vector, radius: Real) -> Bool:
+            offset = center - origin
+            offset = offset - (offset @ direction / length) * direction
+            return offset @ offset <= 1.01 * radius * radius
+
+        def test(geom: Int, kinds: list[GeomType]) -> None:
+            look, pose = self.looks(geom), self.pose(FIRST_GEOM_ROW + geom)
+            start, way = (origin - pose.position) @ pose.rotation, direction @ pose.rotation
+            for kind in kinds:
+                with when(look.type == int(kind)):
+                    distance, normal = SHAPES[kind](start, way, look.size)
+                    with when((near < distance) & (distance < hit.get().distance)):
+                        hit.set(Hit(distance, geom, pose.rotation @ normal, start + distance * way))
+
+        count, bound = self._integer("planes"), self._rows(self._first + BOUND_ROW)
+        for geom in repeat(select(planes, count, 0)):
+            test(geom, [GeomType.PLANE])
+        with when(passes(bound[:3], bound[3])):
+            for index in repeat(self._integer("geoms") - count):
+                geom = count + index
+                with when(passes(self.pose(FIRST_GEOM_ROW + geom).position, self.looks(geom).bounding_radius)):
+                    test(geom, [kind for kind in SHAPES if kind != GeomType.PLANE])
+        return hit.get()
+
+    def see(self, direction: Vector) -> Hit:
+        """From the camera. Depth is the distance, if the direction has length one along the camera's axis."""
+        return self.cast(zeros(3), direction, self._near, self._far)
+
+    def colour(self, direction: Vector, spread: Real) -> Vector:
+        """Along a ray from the camera that widens by `spread` per unit of depth."""
+        total, share, ray = Variable(zeros(3)), Variable(1.0), Variable((zeros(3), direction))
+        for bounce, keep_going in iterate(2):
+            origin, direction = ray.get()
+            hit = self.cast(origin, direction, select(bounce == 0, self._near, 0.0), self._far, planes=bounce == 0)
+            with when((hit.geom < 0) & (bounce == 0) & (self._integer("sky") >= 0)):
+                total.set(self._texture(self._integer("sky"), direction[[0, 2, 1]] * (1, 1, -1), 0.0))
+            keep_going(hit.geom >= 0)
+            normal, toward = _unit(hit.normal), -_unit(direction)
+            point = origin + hit.distance * direction
+            point = point + _LIFT * np.linalg.norm(point) * normal
+            # A slanted surface is stretched one way only, so blurring by all of that stretch would be too much.
+            slant = np.maximum(normal @ toward, 1e-3)
+            blur = spread * hit.distance * np.sqrt(np.sqrt(np.sqrt(slant))) / slant
+            for geom in distinct(hit.geom):
+                look = self.looks(geom)
+                total.add(share.get() * self._shade(look, point, normal, toward) * self._pattern(look, hit, blur))
+                share.set(look.reflectance)
+            keep_going(share.get() > 0)
+            ray.set((point, direction - 2 * (direction @ normal) * normal))
+        return np.minimum(total.get(), 1.0)
+
+    def _pattern(self, look: Look, hit: Hit, blur: Real) -> Vector:
+        pattern = Variable(zeros(3) + 1.0)
+        with when(look.texture >= 0):
+            scale = look.texture_scale
+            pattern.set(self._texture(cast(look.texture, INT), scale * hit.local_point, scale[0] * blur))
+        return pattern.get()
+
+    def _shade(self, look: Look, point: Vector, normal: Vector, toward: Vector) -> Vector:
+        total = Variable(look.emission * look.colour)
+        for index in repeat(self._integer("light_count")):
+            light, pose = self._lights(index), self.pose(FIRST_GEOM_ROW + self._integer("geoms") + index)
+            way = Variable[tuple[Vector, Real, Real]]((pose.rotation[:, 2], self._far, 1.0))
+            with when(light.directional == 0):
+                distance: Real = np.linalg.norm(pose.position - point)
+                source = _unit(pose.position - point)
+                cosine = source @ pose.rotation[:, 2]
+                cone = select(cosine >= light.cutoff_cosine, _steep_power(cosine, light.exponent), 0.0)
+                way.set((source, distance, cone / (light.attenuation @ array([1.0, distance, distance**2]))))
+            source, distance, strength = way.get()
+            lit = Variable(normal @ source > 0)
+            with when(lit.get() & (light.casts_shadows != 0)):
+                lit.set(self.cast(point, source, 0.0, distance, planes=False).geom < 0)
+            gloss = look.specular * _steep_power(normal @ _unit(source + toward), 128 * look.shininess)
+            direct = (normal @ source) * light.diffuse * look.colour + gloss * light.specular
+            total.add(strength * (light.ambient * look.colour + np.where(lit.get(), direct, 0.0)))
+        return total.get()
+
+
+def pixel_program(interface: Interface) -> None:
+    """Writes `rgb`, `depth` and `segmentation`. `samples` is per side of a pixel; at 0 there is no colour."""
+    width, height, samples = (interface.parameter(name, INT) for name in ("width", "height", "samples"))
+    pitch = 2 * interface.parameter("half_view", FLOAT32) / height
+    line = interface.env // width
+    images, wanted = line // height, interface.lookup("wanted", INT, 1)
+    column, row = interface.env - line * width, line - images * height
+    rgb, depth, segment = Variable(zeros(3)), Variable(0.0), Variable(0)
+    for index in distinct(images):
+        with when(wanted(index)[0] != 0):
+            image = _Image(interface, index)
+            rotation = image.pose(CAMERA_ROW).rotation
+
+            def ray(right: Real, down: Real, rotation: Any = rotation) -> Vector:
+                return rotation @ array(
+                    [(column + right - 0.5 * width) * pitch, (0.5 * height - row - down) * pitch, -1.0]
+                )
+
+            with when(interface.parameter("geometry", INT) != 0):
+                hit = image.see(ray(0.5, 0.5))
+                depth.set(hit.distance)
+                segment.set(select(hit.geom < 0, -1, cast(image.looks(hit.geom).id, INT)))
+            for i in repeat(samples):
+                for j in repeat(samples):
+                    # A tilted grid, which smooths level and upright edges better than a square one.
+                    right, down = (i + (j + 0.5) / samples) / samples, (j + 1 - (i + 0.5) / samples) / samples
+                    rgb.add(image.colour(ray(right, down), pitch / samples) * (255 / (samples * samples)))
+    interface.write("rgb", [cast(channel + 0.5, INT) for channel in np.clip(rgb.get(), 0, 255)])
+    interface.write("depth", depth.get())
+    interface.write("segmentation", segment.get())

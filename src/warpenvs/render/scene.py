@@ -1,0 +1,210 @@
+"""A model's looks as tables, and the kernel that poses them for each image.
+
+All but the poses are run-time inputs of the ray caster, so one compilation of it serves every model.
+"""
+
+import math
+import warnings
+from dataclasses import dataclass
+from typing import Any
+
+import mujoco
+import numpy as np
+from numpy.typing import NDArray
+
+from warpenvs.compiler import FLOAT64, INT, Interface, Real, Vector, array, cast, zeros
+from warpenvs.physics.derived import Derived
+from warpenvs.physics.importer import constant_pose
+from warpenvs.physics.kinematics import narrowed
+from warpenvs.physics.model import GeomType, Model
+from warpenvs.physics.spatial import Pose
+from warpenvs.physics.support import describe
+from warpenvs.render.shapes import SHAPES
+from warpenvs.render.textures import Textures
+from warpenvs.render.view import Mode, Mount, Orbit, looking
+
+POSE_WIDTH = 12  # a position, relative to the camera's, and a rotation matrix
+# The rows of an image's poses: the camera, a sphere around all but the planes, the geoms, and the lights.
+CAMERA_ROW, BOUND_ROW, FIRST_GEOM_ROW = 0, 1, 2
+
+
+@dataclass(frozen=True)
+class Look:
+    """One visible geom."""
+
+    id: Real
+    type: Real
+    size: Vector
+    bounding_radius: Real
+    colour: Vector
+    emission: Real
+    specular: Real
+    shininess: Real
+    reflectance: Real
+    texture: Real  # its first row in the table of levels, or -1
+    texture_scale: Vector  # from the geom's coordinates to the texture's
+
+
+@dataclass(frozen=True)
+class Light:
+    directional: Real
+    casts_shadows: Real
+    ambient: Vector
+    diffuse: Vector
+    specular: Vector
+    attenuation: Vector
+    cutoff_cosine: Real
+    exponent: Real
+
+
+def widths(kind: type) -> list[int]:
+    """Of the fields of `Look` or `Light`, in a row of their table."""
+    return [3 if hint is Vector else 1 for hint in kind.__annotations__.values()]
+
+
+def _table(records: list[Any], kind: type) -> NDArray[np.float32]:
+    rows = [np.hstack(list(vars(record).values())) for record in records]
+    return np.array(rows or [np.zeros(sum(widths(kind)))], dtype=np.float32)
+
+
+class Scene:
+    """What is drawn of a model, through one of its cameras or a free one."""
+
+    def __init__(self, source: mujoco.MjModel, model: Model, camera: int | Orbit) -> None:
+        self._source, self._model, self._camera = source, model, camera
+        self._geoms = sorted(_visible_geoms(source), key=lambda geom: source.geom_type[geom] != GeomType.PLANE)
+        self._lights = np.flatnonzero(source.light_active).tolist()
+        textures = Textures(source)
+        looks = [_look(source, geom, textures) for geom in self._geoms]
+        skies = np.flatnonzero(source.tex_type == int(mujoco.mjtTexture.mjTEXTURE_SKYBOX))
+        fovy = source.vis.global_.fovy if isinstance(camera, Orbit) else _plain_fovy(source, camera)
+        self.near, self.far = source.vis.map.znear * source.stat.extent, source.vis.map.zfar * source.stat.extent
+        self.rows = FIRST_GEOM_ROW + len(self._geoms) + 1 + len(self._lights)
+        self.parameters = {
+            "rows": self.rows,
+            "planes": sum(source.geom_type[geom] == GeomType.PLANE for geom in self._geoms),
+            "geoms": len(self._geoms),
+            "light_count": 1 + len(self._lights),
+            "sky": textures.add(skies[0]) if len(skies) else -1,
+            "half_view": math.tan(math.radians(fovy) / 2),
+            "near": self.near,
+            "far": self.far,
+        }
+        lights = [_headlight(source), *(_light(source, light) for light in self._lights)]
+        self.tables = {"looks": _table(looks, Look), "lights": _table(lights, Light), **textures.tables()}
+
+    def pose_program(self, interface: Interface) -> None:
+        """From each env's qpos to the rows of its image."""
+        source, model = self._source, self._model
+        data = _derived(model, interface.read("qpos", FLOAT64, model.nq, transposed=True))
+        camera = self._camera_mount().place(data)
+        geoms = [_geom_pose(source, data, geom) for geom in self._geoms]
+        lights = [camera, *(_light_mount(source, light).place(data) for light in self._lights)]
+        # Relative to the camera before rounding, so that an image is as sharp a kilometre from the origin.
+        rows = [
+            [*narrowed(pose.position - camera.position), *pose.rotation.ravel()] for pose in (camera, *geoms, *lights)
+        ]
+        solids = [(array(row[:3]), source.geom_rbound[geom]) for row, geom in zip(rows[1:], self._geoms, strict=False)]
+        rows.insert(BOUND_ROW, _bounding_sphere([(center, radius) for center, radius in solids if radius]))
+        interface.write("wanted", cast(interface.selected("mask"), INT))
+        interface.write("poses", np.hstack([array(row) + 0.0 for row in rows]))
+
+    def _camera_mount(self) -> Mount:
+        source, camera = self._source, self._camera
+        if isinstance(camera, Orbit):
+            rest = _derived(self._model, array(self._model.qpos0))
+            positions = [_geom_pose(source, rest, geom).position.tolist() for geom in range(source.ngeom)]
+            return camera.mount(rest, np.array(positions or [[0.0] * 3]), source.stat.extent)
+        mode, pose = Mode(source.cam_mode[camera]), constant_pose(source.cam_pos[camera], source.cam_quat[camera])
+        if mode in (Mode.TRACK, Mode.TRACK_COM):
+            offset = source.cam_pos0 if mode == Mode.TRACK else source.cam_poscom0
+            pose = Pose(offset[camera], source.cam_mat0[camera].reshape(3, 3))
+        return Mount(mode, source.cam_bodyid[camera], pose, source.cam_targetbodyid[camera])
+
+
+def _derived(model: Model, qpos: Vector) -> Derived:
+    return Derived(model, qpos, zeros(model.nv), zeros(model.nu), None)
+
+
+def _geom_pose(source: mujoco.MjModel, data: Derived, geom: int) -> Pose:
+    body = source.geom_bodyid[geom]
+    return Pose(data.xpos[body], data.xmat[body]) @ constant_pose(source.geom_pos[geom], source.geom_quat[geom])
+
+
+def _bounding_sphere(spheres: list[tuple[Vector, float]]) -> list[Real]:
+    """Its centre and radius, padded to a row."""
+    if not spheres:
+        return [0.0] * POSE_WIDTH
+    middle = np.mean(np.stack([center for center, _ in spheres]), axis=0)
+    radius = array([np.linalg.norm(center - middle) + radius for center, radius in spheres]).max()
+    return [*middle, radius, *[0.0] * (POSE_WIDTH - 4)]
+
+
+def _plain_fovy(source: mujoco.MjModel, camera: int) -> float:
+    for field in ("cam_projection", "cam_sensorsize", "cam_distortion"):
+        if getattr(source, field)[camera].any():
+            raise ValueError(f"camera {source.camera(camera).name or camera!r} sets {field}, which is not implemented")
+    return float(source.cam_fovy[camera])
+
+
+def _rgba(source: mujoco.MjModel, geom: int) -> NDArray[Any]:
+    """A geom's own colour overrides its material's, unless it is the default."""
+    own, material = source.geom_rgba[geom], source.geom_matid[geom]
+    return own if material < 0 or own.tolist() != [0.5, 0.5, 0.5, 1.0] else source.mat_rgba[material]
+
+
+def _visible_geoms(source: mujoco.MjModel) -> list[int]:
+    shown = [geom for geom in range(source.ngeom) if source.geom_group[geom] <= 2 and _rgba(source, geom)[3] > 0]
+    if skipped := [geom for geom in shown if source.geom_type[geom] not in SHAPES]:
+        first = f"{describe(source, 'geom', skipped[0])}, a {GeomType(source.geom_type[skipped[0]]).name.lower()}"
+        warnings.warn(f"{len(skipped)} geoms are of a type that is not drawn, such as {first}", stacklevel=2)
+    return [geom for geom in shown if geom not in skipped]
+
+
+def _look(source: mujoco.MjModel, geom: int, textures: Textures) -> Look:
+    kind, size, material = source.geom_type[geom], source.geom_size[geom], source.geom_matid[geom]
+    finish, texture, scale = (0.0, 0.5, 0.5, 0.0), -1, np.ones(3)
+    if material >= 0:
+        finish = (
+            source.mat_emission[material],
+            source.mat_specular[material],
+            source.mat_shininess[material],
+            source.mat_reflectance[material] * (kind == GeomType.PLANE),
+        )
+        if (index := source.mat_texid[material, int(mujoco.mjtTextureRole.mjTEXROLE_RGB)]) >= 0:
+            extent = size if kind == GeomType.PLANE else source.geom_aabb[geom, 3:]
+            texture, scale = (
+                textures.add(index),
+                1 / np.where((extent > 0) & ~source.mat_texuniform[material], extent, 1),
+            )
+            if source.tex_type[index] == int(mujoco.mjtTexture.mjTEXTURE_2D):
+                scale[:2] *= source.mat_texrepeat[material]
+    return Look(geom, kind, size, source.geom_rbound[geom], _rgba(source, geom)[:3], *finish, texture, scale)
+
+
+def _headlight(source: mujoco.MjModel) -> Light:
+    light = source.vis.headlight
+    colours = [bool(light.active) * colour for colour in (light.ambient, light.diffuse, light.specular)]
+    return Light(1.0, 0.0, colours[0], colours[1], colours[2], np.eye(3)[0], -1.0, 0.0)
+
+
+def _light(source: mujoco.MjModel, light: int) -> Light:
+    spot = source.light_type[light] == int(mujoco.mjtLightType.mjLIGHT_SPOT)
+    return Light(
+        directional=source.light_type[light] == int(mujoco.mjtLightType.mjLIGHT_DIRECTIONAL),
+        casts_shadows=source.light_castshadow[light],
+        ambient=source.light_ambient[light],
+        diffuse=source.light_diffuse[light],
+        specular=source.light_specular[light],
+        attenuation=source.light_attenuation[light],
+        cutoff_cosine=math.cos(math.radians(source.light_cutoff[light])) if spot else -1.0,
+        exponent=source.light_exponent[light] * spot,
+    )
+
+
+def _light_mount(source: mujoco.MjModel, light: int) -> Mount:
+    mode = Mode(source.light_mode[light])
+    offsets = {Mode.TRACK: source.light_pos0, Mode.TRACK_COM: source.light_poscom0}
+    direction = (source.light_dir0 if mode in offsets else source.light_dir)[light]
+    pose = Pose(offsets.get(mode, source.light_pos)[light], looking(direction))
+    return Mount(mode, source.light_bodyid[light], pose, source.light_targetbodyid[light])
