@@ -7,6 +7,7 @@ import sys
 from collections.abc import Sequence
 from typing import Any, NoReturn
 
+from gymnasium.error import DependencyNotInstalled
 from rich import progress
 from rich.console import Console
 from rich.table import Column, Table
@@ -46,6 +47,8 @@ def _parser() -> argparse.ArgumentParser:
     rollout.add_argument("task", metavar="TASK", help="such as Ant-v5")
     rollout.add_argument("--steps", type=int, default=1000, metavar="N", help="of each env; default: %(default)s")
     rollout.add_argument("--seed", type=int, default=0, metavar="N", help="default: %(default)s")
+    rollout.add_argument("--video", metavar="FILE", help="write an .mp4, .mkv, .mov or .gif")
+    rollout.add_argument("--video-envs", type=int, nargs="+", metavar="I", help="the envs in it, as a grid; default: 0")
     bench = command("bench", _bench, "Compare env steps per second with other libraries.", num_envs=1024)
     bench.add_argument("tasks", nargs="*", metavar="TASK", help="default: all")
     bench.add_argument("--against", nargs="*", choices=_OTHER_LIBRARIES, default=_OTHER_LIBRARIES, help="default: all")
@@ -58,7 +61,7 @@ def main(argv: Sequence[str] | None = None) -> int:
     arguments = _parser().parse_args(argv)
     try:
         arguments.run(arguments)
-    except (ValueError, OSError, MemoryError) as error:
+    except (ValueError, OSError, MemoryError, DependencyNotInstalled) as error:
         print(f"warpenvs: {' '.join(str(error).split())}", file=sys.stderr)
         return 2
     except KeyboardInterrupt:
@@ -96,7 +99,10 @@ def _rollout(arguments: argparse.Namespace) -> None:
     task = task_name(arguments.task)
     from warpenvs.run.rollout import Rollout
 
-    rollout = Rollout(task, arguments.num_envs, arguments.steps, arguments.seed, arguments.device, arguments.threads)
+    if arguments.video_envs and arguments.video is None:
+        raise ValueError("--video-envs needs --video")
+    batch = (arguments.num_envs, arguments.steps, arguments.seed, arguments.device, arguments.threads)
+    rollout = Rollout(task, *batch, arguments.video, arguments.video_envs or [0])
     with _progress(progress.BarColumn(), progress.MofNCompleteColumn(), progress.TimeRemainingColumn()) as display:
         bar = display.add_task(task, total=arguments.steps)
         summary = rollout.run(lambda: display.advance(bar))

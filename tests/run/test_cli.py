@@ -2,6 +2,7 @@
 
 import json
 
+import imageio_ffmpeg
 import numpy as np
 import pytest
 from batches import ALL_TASKS, make_reference
@@ -10,6 +11,7 @@ from gymnasium.wrappers.vector import RecordEpisodeStatistics
 from warpenvs.cli import main
 from warpenvs.run import contenders
 from warpenvs.run.policies import random_actions
+from warpenvs.run.rollout import Rollout
 
 
 def run(capsys, line):
@@ -57,6 +59,30 @@ def test_rollout_reports_when_no_episode_has_ended(capsys):
     assert run_json(capsys, "rollout HalfCheetah-v5 --num-envs 5 --steps 10")["returns"]["mean"] is None
 
 
+@pytest.mark.parametrize(
+    "task, name, size", [("Ant-v5", "-a;$(b).mp4", (960, 960)), ("CartPole-v1", "c.gif", (1200, 800))]
+)
+def test_rollout_films_a_grid_of_the_chosen_envs(capsys, tmp_path, monkeypatch, task, name, size):
+    monkeypatch.chdir(tmp_path)
+    run_json(capsys, f"rollout {task} --num-envs 9 --steps 4 --video={name} --video-envs 8 0 8")
+    assert [path.name for path in tmp_path.iterdir()] == [name]
+    header, *frames = imageio_ffmpeg.read_frames(str(tmp_path / name))
+    assert (header["size"], len(frames)) == (size, 4) and frames[0] != frames[-1]
+    last = np.frombuffer(frames[-1], np.uint8).reshape(2, size[1] // 2, 2, size[0] // 2, 3).astype(float)
+    assert abs(last[0, :, 0] - last[1, :, 0]).mean() < 0.5 * abs(last[0, :, 0] - last[0, :, 1]).mean()
+    assert last[1, :, 1].mean() < 2
+
+
+def test_an_interrupted_video_leaves_the_old_one(tmp_path):
+    def interrupt():
+        raise KeyboardInterrupt
+
+    (path := tmp_path / "old.mp4").write_bytes(b"old")
+    with pytest.raises(KeyboardInterrupt):
+        Rollout("CartPole-v1", 2, 5, 0, "cpu", None, str(path)).run(interrupt)
+    assert list(tmp_path.iterdir()) == [path] and path.read_bytes() == b"old"
+
+
 def test_bench_measures_what_is_there_and_names_what_is_not(capsys, monkeypatch):
     monkeypatch.setattr(contenders.importlib.util, "find_spec", lambda name: None)
     line = "bench HalfCheetah-v5 --num-envs 4 --rounds 1 --seconds 0.01"
@@ -78,6 +104,10 @@ def test_bench_measures_what_is_there_and_names_what_is_not(capsys, monkeypatch)
         ("rollout Ant-v5 --seed -1", "seed must be from 0"),
         ("rollout Ant-v5 --device cuda:99", "'cuda:99' is not available"),
         ("rollout Ant-v5 --envs 3", "--envs"),
+        ("rollout Ant-v5 --video ant.txt", "must end in one of .mp4"),
+        ("rollout Ant-v5 --video no/such/ant.mp4", "folder that exists"),
+        ("rollout Ant-v5 --num-envs 4 --video ant.mp4 --video-envs 4", "from 0 to 3"),
+        ("rollout Ant-v5 --video-envs 4", "needs --video"),
         ("bench Ant-v5 --against brax", "brax"),
         ("bench Ant-v5 --seconds 0", "seconds"),
         ("bench Ant-v5 --threads 0", "threads"),

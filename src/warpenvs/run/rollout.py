@@ -2,17 +2,18 @@
 
 import math
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
-from warpenvs.compiler.launch import checked_count
+from warpenvs.compiler.launch import MAX_ENVS, checked_count
 from warpenvs.envs.registry import task_name
 from warpenvs.envs.vector import WarpVectorEnv
 from warpenvs.run.policies import random_actions
+from warpenvs.run.video import Video, check_video
 
 
 @dataclass
@@ -54,11 +55,42 @@ class Summary:
 class Rollout:
     """Builds the envs at once, so that a mistake or a compilation comes before any progress is shown."""
 
-    def __init__(self, task: str, num_envs: int, steps: int, seed: int, device: str, threads: int | None) -> None:
+    def __init__(
+        self,
+        task: str,
+        num_envs: int,
+        steps: int,
+        seed: int,
+        device: str,
+        threads: int | None,
+        video: str | None = None,
+        video_envs: Sequence[int] = (0,),
+    ) -> None:
         self._task, self._steps, self._seed = task_name(task), checked_count(steps, "steps", 1, 2**62), seed
-        self._envs = WarpVectorEnv(task=self._task, num_envs=num_envs, device=device, threads=threads, seed=seed)
+        if video is not None:
+            check_video(video, video_envs, checked_count(num_envs, "num_envs", 1, MAX_ENVS))
+        options: dict[str, Any] = {"device": device, "threads": threads, "render_mode": video and "rgb_array"}
+        self._envs = WarpVectorEnv(task=self._task, num_envs=num_envs, seed=seed, **options)
+        self._video = None if video is None else Video(video, video_envs, self._envs.metadata["render_fps"])
+        if video is not None:
+            self._envs.render()[0]
 
     def run(self, on_step: Callable[[], None] = lambda: None) -> Summary:
+        if self._video is None:
+            return self._run(on_step)
+        video, finished = self._video, False
+
+        def film() -> None:
+            video.add(self._envs.render())
+            on_step()
+
+        try:
+            summary, finished = self._run(film), True
+        finally:
+            video.close(keep=finished)
+        return summary
+
+    def _run(self, on_step: Callable[[], None]) -> Summary:
         envs, count = self._envs, self._envs.num_envs
         policy = random_actions(envs.single_action_space, count, self._seed)
         returns, lengths, unfinished = Spread(), Spread(), Spread()

@@ -1,0 +1,85 @@
+"""What the stateful wrappers share: arrays in the env's own library, which envs count, and saving."""
+
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+import warp as wp
+from gymnasium.vector import AutoresetMode, VectorEnv, VectorWrapper
+from numpy.typing import NDArray
+
+from warpenvs.compiler.buffers import is_tensor, to_numpy
+from warpenvs.envs.vector import WarpVectorEnv
+
+STATE_VERSION = 1
+
+
+class StatefulWrapper(VectorWrapper[Any, Any, Any, Any, Any]):
+    """Its arrays are only ever changed in place, and no value is read back, so a CUDA graph can replay a step."""
+
+    def __init__(self, env: VectorEnv[Any, Any, Any]) -> None:
+        super().__init__(env)
+        if not isinstance(env.unwrapped, WarpVectorEnv):
+            raise TypeError(f"{type(self).__name__} wraps warpenvs' vector envs, got {env.unwrapped}")
+        self.autoreset_mode, self.frozen = env.unwrapped.autoreset_mode, False
+        self._device, self._xp = env.unwrapped.device, _library(env.unwrapped.output)
+        self._learnt: dict[str, Any] = {}
+        # Envs whose episode has ended, and which have not been reset since.
+        self._finished = self._zeros(self.num_envs, bool)
+
+    def _array(self, values: Any) -> Any:
+        """In the library of the env's outputs, and on their device."""
+        if self._xp is np:
+            return to_numpy(values)
+        if isinstance(values, wp.array):
+            values = wp.to_torch(values)
+        return (values if is_tensor(values) else self._xp.from_numpy(values.copy())).to(self._device)
+
+    def _zeros(self, shape: Any, dtype: type = float) -> Any:
+        return self._array(np.zeros(shape, dtype))
+
+    def _cast(self, values: Any, dtype: Any) -> Any:
+        return values.astype(dtype) if self._xp is np else values.to(dtype)
+
+    def _note_reset(self, options: Mapping[str, Any] | None) -> Any:
+        """Returns which envs a reset with these options has reset."""
+        mask = (options or {}).get("reset_mask")
+        mask = self._xp.ones_like(self._finished) if mask is None else self._array(mask)
+        self._finished &= ~mask
+        return mask
+
+    def _note_step(self, ended: Any) -> Any:
+        """Returns which envs took a step of an episode. The others only reset, or ran on past their episode's end."""
+        counted = ~self._finished
+        if self.autoreset_mode == AutoresetMode.NEXT_STEP:
+            self._finished[...] = ended
+        elif self.autoreset_mode == AutoresetMode.DISABLED:
+            self._finished |= ended
+        return counted
+
+    def state_dict(self) -> dict[str, NDArray[Any]]:
+        """The statistics, as NumPy arrays that `np.savez` can store. They fit any `num_envs`, output and device."""
+        saved = {name: np.array(to_numpy(values)) for name, values in self._learnt.items()}
+        return {"kind": np.array(type(self).__name__), "version": np.array(STATE_VERSION), **saved}
+
+    def load_state_dict(self, state: Mapping[str, Any]) -> None:
+        """Take statistics from `state_dict`, or from `np.load` of a file of them. A misfit changes nothing."""
+        kind, version = str(state.get("kind")), state.get("version")
+        if kind != type(self).__name__:
+            raise ValueError(f"this is not the state of a {type(self).__name__}: its kind is {kind}")
+        if version != STATE_VERSION:
+            raise ValueError(f"this state has version {version}, and this release reads version {STATE_VERSION}")
+        loaded = {name: np.asarray(state.get(name, np.nan), dtype=float) for name in self._learnt}
+        for name, values in loaded.items():
+            if values.shape != (shape := tuple(self._learnt[name].shape)) or not np.isfinite(values).all():
+                raise ValueError(f"the state needs a finite {name!r} of shape {shape}, got shape {values.shape}")
+        for name, values in loaded.items():
+            self._learnt[name][...] = self._array(values)
+
+
+def _library(output: str) -> Any:
+    if output == "numpy":
+        return np
+    import torch
+
+    return torch
