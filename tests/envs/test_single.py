@@ -84,3 +84,5 @@ def test_mistakes():
     env.close()
     with pytest.raises(ClosedEnvironmentError):
         env.reset()
+    with pytest.raises(ClosedEnvironmentError):
+        env.step(np.zeros(8))

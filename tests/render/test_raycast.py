@@ -87,9 +87,9 @@ def test_a_free_camera_stands_where_mujocos_does():
     left, right = scene.camera
     rotation = np.stack([np.cross(left.forward, left.up), left.up, -left.forward], axis=1).astype(float)
     image = draw(model, Orbit(4, 60, -30, (0.1, 0, 0.8)), [model.qpos0])
-    model.cam_mode[4], model.cam_fovy[4], model.cam_pos[4] = 0, model.vis.global_.fovy, (left.pos + right.pos) / 2
-    mujoco.mju_mat2Quat(model.cam_quat[4], rotation.ravel())
-    assert np.mean(image["segmentation"][0] == mujoco_images(model, 4, model.qpos0)[1]) > 0.999
+    model.cam_mode[0], model.cam_fovy[0], model.cam_pos[0] = 0, model.vis.global_.fovy, (left.pos + right.pos) / 2
+    mujoco.mju_mat2Quat(model.cam_quat[0], rotation.ravel())
+    assert np.mean(image["segmentation"][0] == mujoco_images(model, 0, model.qpos0)[1]) > 0.999
 
 
 def test_colours_pattern_light_and_shadow():

@@ -30,7 +30,7 @@ class Engine:
         self.observation_space = task.observation_space(self.program.observation_size)
         self._batch: Batch | None = Batch(self.program.kernel, num_envs, buffers, threads)
         self._call: Call | None = Call(self._batch, **fixed, **_option_arguments(dict(task.reset_options)))
-        self._started = False
+        self.ready = False  # to step: it has been reset, and is not closed
 
         qpos, qvel = (np.broadcast_to(row, (num_envs, len(row))) for row in (task.initial.qpos, task.initial.qvel))
         self._call(command=SET_STATE, qpos=buffers.upload(qpos), qvel=buffers.upload(qvel), **seeding)
@@ -44,12 +44,12 @@ class Engine:
         return self._batch.state
 
     def close(self) -> None:
-        self._batch = self._call = None
+        self._batch, self._call, self.ready = None, None, False
 
     def _launcher(self, needs_reset: str | None = None) -> Call:
         if self._call is None:
             raise ClosedEnvironmentError("this env is closed; make a new one")
-        if needs_reset and not self._started:
+        if needs_reset and not self.ready:
             raise ResetNeeded(f"call reset() on all envs before {needs_reset}")
         return self._call
 
@@ -102,7 +102,7 @@ class Engine:
         seeding = seed_arguments(seed, self.num_envs, self.buffers)
         mask = self.buffers.readable(mask) if partial else None
         call(command=RESET, mask=mask, **seeding, **_option_arguments(options), **outputs)
-        self._started = True
+        self.ready = True
 
     def set_state(self, qpos: Any, qvel: Any, mask: Any) -> None:
         call, initial, readable = self._launcher("set_state()"), self.task.initial, self.buffers.readable

@@ -4,10 +4,8 @@ from typing import Any
 
 import gymnasium
 import numpy as np
-from gymnasium import spaces
 from numpy.typing import NDArray
 
-from warpenvs.compiler import Call
 from warpenvs.compiler.buffers import checked, to_numpy
 from warpenvs.compiler.device import resolve_device
 from warpenvs.envs.attributes import TaskAttributes
@@ -15,7 +13,7 @@ from warpenvs.envs.engine import Engine
 from warpenvs.envs.keywords import build_task, reset_options
 from warpenvs.envs.numpy_output import numpy_buffers
 from warpenvs.envs.pictures import CAMERA_KEYWORDS, RENDER_MODES, Pictures, picture_options, render_modes
-from warpenvs.envs.program import FLAG_ROWS, InfoKey
+from warpenvs.envs.single_output import SingleStepper
 from warpenvs.rng.streams import copy_to_generator, words_of
 
 _VECTOR_KEYWORDS = ("seed", "output", "autoreset_mode", "rebuild", "threads", "num_envs")
@@ -53,16 +51,8 @@ class WarpEnv(TaskAttributes, gymnasium.Env[Any, Any]):
             render_mode,
             {"render_modes": render_modes(rules), "render_fps": rules.render_fps},
         )
-
-        # A step costs less than Python's bookkeeping, so it has its arrays for good. On a CPU, both sets are one.
-        shapes = engine.output_shapes(engine.observation_space.dtype, np.float64, step=True, final=False)
-        self._outputs = {name: buffers.zeros(*shape) for name, shape in shapes.items()}
-        self._action = buffers.zeros((1, *(space.shape or ())), np.float64)
-        self._host = {name: to_numpy(array) for name, array in {**self._outputs, "action": self._action}.items()}
-        self._copies = self._host["action"] is not self._action
-        self._choices = int(space.n) if isinstance(space, spaces.Discrete) else 0
-        self._action_shape = None if self._choices else space.shape
-        self._step: Call | None = None
+        self._stepper = SingleStepper(engine)
+        self._has_pictures = render_mode == "human" or self._pictures.changes_observation
 
     def reset(self, *, seed: int | None = None, options: dict[str, Any] | None = None) -> tuple[Any, dict[str, Any]]:
         engine = self._engine
@@ -74,60 +64,22 @@ class WarpEnv(TaskAttributes, gymnasium.Env[Any, Any]):
         if not isinstance(generator.bit_generator, np.random.PCG64):
             generator = np.random.default_rng(generator.integers(2**63))
         engine.buffers.assign(streams, words_of(generator)[None])
-        engine.reset(None, None, chosen, self._outputs)
+        observation, info = self._stepper.reset(chosen)
         copy_to_generator(to_numpy(streams)[0], generator)
-        if self._step is None:
-            self._step = engine.prepared_step(self._action, self._outputs)
-        return self._finish(), self._info([key for key in engine.program.info_keys if key.at_reset], narrow=False)
+        return self._with_pictures(observation) if self._has_pictures else observation, info
 
     def step(self, action: Any) -> tuple[Any, Any, bool, bool, dict[str, Any]]:
-        host, engine = self._host, self._engine
-        if isinstance(action, np.ndarray):
-            plain = action.shape == self._action_shape and action.dtype.kind == "f"
-        else:
-            plain = isinstance(action, (int, np.integer)) and 0 <= action < self._choices
-        if self._step is None or not plain:
-            action = to_numpy(engine.checked_actions(action, ()))
-        assert self._step is not None
-        host["action"][0] = action
-        if self._copies:
-            engine.buffers.assign(self._action, host["action"])
-        self._step.again()
-        observation, flags = self._finish(), host["flags"]
-        diverged, info = flags.item(FLAG_ROWS.diverged), dict[str, Any]()
-        if diverged:
-            info["diverged"] = True
-        elif engine.program.info_keys:
-            info = self._info(engine.program.info_keys, narrow=action.dtype == np.float32)
-        if flags.item(FLAG_ROWS.contact_overflow):
-            info["contact_overflow"] = True
-        return observation, engine.task.reward_type(host["reward"].item()), host["terminated"].item(), diverged, info
+        result = self._stepper.step(action)
+        return (self._with_pictures(result[0]), *result[1:]) if self._has_pictures else result
 
-    def _finish(self) -> Any:
-        """Fetch the outputs of a launch, show the frame if a window is wanted, and return the observation."""
-        if self._copies:
-            self._host.update({name: to_numpy(array) for name, array in self._outputs.items()})
+    def _with_pictures(self, state: NDArray[Any]) -> Any:
+        """Show the frame if a window is wanted, and return the observation with its images."""
         if self.render_mode == "human":
             self.render()
-        if not self._pictures.changes_observation:
-            return self._host["observation"][0].copy()
-        parts = self._pictures.observe(self._host["observation"], self._engine.state["qpos"])
+        parts = self._pictures.observe(state[None], self._engine.state["qpos"])
         return (
-            {k: to_numpy(x)[0].copy() for k, x in parts.items()}
-            if isinstance(parts, dict)
-            else to_numpy(parts)[0].copy()
+            {name: to_numpy(part)[0] for name, part in parts.items()} if isinstance(parts, dict) else to_numpy(parts)[0]
         )
-
-    def _info(self, keys: list[InfoKey], narrow: bool) -> dict[str, Any]:
-        if not keys:
-            return {}
-        values, task = self._host["info"][:, 0].copy(), self._engine.task
-        info: dict[str, Any] = {key.name: values[key.rows] for key in keys}
-        for names, kind in ((task.info_in_action_dtype if narrow else (), np.float32), (task.whole_info, int)):
-            for name in names:
-                if name in info:
-                    info[name] = kind(info[name])
-        return info
 
     def render(self) -> Any:
         return self._pictures.render()[0]
@@ -149,6 +101,5 @@ class WarpEnv(TaskAttributes, gymnasium.Env[Any, Any]):
         self._engine.set_state(to_numpy(qpos)[None], to_numpy(qvel)[None], None)
 
     def close(self) -> None:
-        self._step = None
         self._pictures.close()
         self._engine.close()
