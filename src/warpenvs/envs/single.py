@@ -45,7 +45,7 @@ class WarpEnv(TaskAttributes, gymnasium.Env[Any, Any]):
         )
         self._engine = engine = Engine(rules, 1, buffers, threads=None, seed=0)
         self._pictures = Pictures(task, engine, options)
-        self.action_space = space = engine.action_space
+        self.action_space = engine.action_space
         self.observation_space = self._pictures.observation_space(engine.observation_space)
         self.render_mode, self.metadata = (
             render_mode,
