@@ -7,6 +7,7 @@ import numpy as np
 import pytest
 import torch
 from kernels import cpu_batch
+from scipy import stats
 
 from warpenvs.compiler import FLOAT64, Call, Kernel, when
 from warpenvs.rng.generator import Generator
@@ -33,8 +34,8 @@ WIDTH, EXACT = 110, 106  # `normal` shifts and scales with one rounding, where N
 def sampler():
     def program(interface):
         rng = Generator(interface)
+        rng.seed_on_request()
         with when(interface.selected("mask")):
-            rng.seed_on_request()
             interface.write("drawn", draws(rng, interface.parameter("scale", FLOAT64)))
 
     return Kernel("sampler", program)
@@ -122,3 +123,33 @@ def test_seeding_a_million_envs_runs_no_python_per_env(form):
         sys.settrace(previous)
     assert lines < 1000
     assert batch.state["streams"][-1, SEED_WORD] == 5 + count - 1
+
+
+def test_noise_is_normal_and_independent():
+    def program(interface):
+        rng = Generator(interface)
+        rng.seed_on_request()
+        interface.write("drawn", rng.noise(25))
+
+    batch, drawn = cpu_batch(Kernel("noise", program), 20_000), np.empty((2, 20_000, 25), np.float32)
+    Call(batch)(drawn=drawn[0], **seed_arguments(0, 20_000, batch.buffers))
+    Call(batch)(drawn=drawn[1])
+    assert stats.kstest(drawn.ravel(), stats.norm.cdf).pvalue > 0.001
+    assert stats.binomtest(int((abs(drawn) > 3.5).sum()), drawn.size, 2 * stats.norm.sf(3.5)).pvalue > 0.001
+    columns = np.hstack([*drawn, np.roll(drawn[0], 1, axis=0)])  # with the next call's, and the next env's
+    for values in (columns, columns**2):
+        assert abs(np.corrcoef(values.T) - np.eye(75)).max() < 5 / 20_000**0.5
+
+
+def test_traced_integers_and_poisson_draws_equal_numpys():
+    def counts(rng):
+        return np.hstack([rng.integers(-2, 9, 3), rng.poisson([3.0, 50.0]), rng.integers(0, 1000)])
+
+    def program(interface):
+        rng = Generator(interface)
+        rng.seed_on_request()
+        interface.write("drawn", counts(rng))
+
+    batch, drawn = cpu_batch(Kernel("counts", program), 99), np.empty((99, 6), np.int32)
+    Call(batch)(drawn=drawn, **seed_arguments(0, 99, batch.buffers))
+    np.testing.assert_array_equal(drawn, [counts(np.random.default_rng(seed)) for seed in range(99)])

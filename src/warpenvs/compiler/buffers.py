@@ -16,7 +16,7 @@ _CODES = {"bool": 0, "uint8": 0, "int32": 1, "int64": 2, "uint64": 2, "float32":
 _NUMPY_CODES = {np.dtype(name): code for name, code in _CODES.items()}
 _READABLE = ("bool", "int32", "int64", "float32", "float64")
 _NUMPY_READABLE = set(map(np.dtype, _READABLE))
-_KIND_NAMES = {"b": "bools", "iub": "integers", "fiu": "real numbers"}
+_KIND_NAMES = {"b": "bools", "iu": "integers", "iub": "integers", "fiu": "real numbers"}
 
 
 def is_tensor(array: Any) -> bool:
@@ -27,21 +27,21 @@ def is_array(array: Any) -> bool:
     return isinstance(array, (np.ndarray, wp.array)) or is_tensor(array)
 
 
-def _dtype_name(array: Any) -> str:
+def dtype_name(array: Any) -> str:
     if isinstance(array, wp.array):
         return str(array.dtype.__name__)
     return str(array.dtype).removeprefix("torch.")
 
 
 def is_float32(array: Any) -> bool:
-    return array.dtype == np.float32 if isinstance(array, np.ndarray) else _dtype_name(array) == "float32"
+    return array.dtype == np.float32 if isinstance(array, np.ndarray) else dtype_name(array) == "float32"
 
 
 def _kind(array: Any) -> str:
     """NumPy's letter for the kind of an array's elements."""
     if isinstance(array, np.ndarray):
         return array.dtype.kind
-    name = _dtype_name(array)
+    name = dtype_name(array)
     return "f" if "float" in name else name[0] if name.startswith(("bool", "int", "uint")) else "V"
 
 
@@ -60,7 +60,7 @@ def checked(value: Any, name: str, shape: tuple[int, ...], kinds: str = "fiu") -
     if value.shape != shape:
         raise ValueError(f"{name} must have shape {shape}, got {tuple(value.shape)}")
     if not fits:
-        raise TypeError(f"{name} must hold {_KIND_NAMES[kinds]}, got dtype {_dtype_name(value)}")
+        raise TypeError(f"{name} must hold {_KIND_NAMES[kinds]}, got dtype {dtype_name(value)}")
     return value
 
 
@@ -74,7 +74,7 @@ def to_numpy(array: Any) -> NDArray[Any]:
     """The array on the host. This waits for its device."""
     if is_tensor(array):
         array = array.detach().resolve_neg().cpu()
-        return (array.float() if _dtype_name(array) == "bfloat16" else array).numpy()
+        return (array.float() if dtype_name(array) == "bfloat16" else array).numpy()
     return array.numpy() if isinstance(array, wp.array) else array
 
 
@@ -88,9 +88,9 @@ def describe(array: Any) -> tuple[int, int, int, int]:
         strides = array.strides
         return address, strides[0], strides[-1], _NUMPY_CODES[array.dtype]
     if isinstance(array, wp.array):
-        return array.ptr or 0, array.strides[0], array.strides[-1], _CODES[_dtype_name(array)]
+        return array.ptr or 0, array.strides[0], array.strides[-1], _CODES[dtype_name(array)]
     size, strides = array.element_size(), array.stride()
-    return array.data_ptr(), strides[0] * size, strides[-1] * size, _CODES[_dtype_name(array)]
+    return array.data_ptr(), strides[0] * size, strides[-1] * size, _CODES[dtype_name(array)]
 
 
 class Buffers:
@@ -100,7 +100,9 @@ class Buffers:
         self.device = device
 
     def __reduce__(self) -> NoReturn:
-        raise TypeError("a batch of envs cannot be pickled or copied; build another, and call set_state on it")
+        raise TypeError(
+            "this holds device memory and cannot be pickled or copied; build another, and copy its state over"
+        )
 
     def empty(self, shape: tuple[int, ...], dtype: DTypeLike) -> Any:
         return wp.empty(shape, dtype=wp.dtype_from_numpy(np.dtype(dtype)), device=self.device)
@@ -110,6 +112,12 @@ class Buffers:
 
     def upload(self, array: NDArray[Any]) -> Any:
         return array if self.device.is_cpu else wp.array(np.ascontiguousarray(array), device=self.device)
+
+    def from_host(self, values: NDArray[Any]) -> Any:
+        """A copy in this library, where `upload` may leave NumPy's as they are."""
+        copy = self.empty(values.shape, values.dtype.type)
+        self.assign(copy, values)
+        return copy
 
     def assign(self, target: Any, values: NDArray[Any]) -> None:
         target.assign(values)
@@ -126,11 +134,11 @@ class Buffers:
         if isinstance(array, np.ndarray):
             if self.device.is_cpu and array.dtype in _NUMPY_READABLE:
                 return array
-        elif str(array.device) == self.device.alias and _dtype_name(array) in _READABLE and not _is_negated(array):
+        elif str(array.device) == self.device.alias and dtype_name(array) in _READABLE and not _is_negated(array):
             return array
         if self.device.is_capturing:
             raise TypeError(
-                f"a Warp graph would not record the copy that this {_dtype_name(array)} array needs. "
+                f"a Warp graph would not record the copy that this {dtype_name(array)} array needs. "
                 f"Pass an array on {self.device} of {', '.join(_READABLE)}."
             )
         if is_tensor(array) and str(array.device) == self.device.alias:

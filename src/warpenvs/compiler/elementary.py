@@ -7,9 +7,11 @@ from dataclasses import dataclass
 from warpenvs.compiler.graph import FLOAT32, INT, DType, Node, current
 from warpenvs.compiler.scalar import (
     Bool,
+    Int,
     Real,
     Value,
     apply,
+    cast,
     clip,
     common_dtype,
     dtype_of,
@@ -82,6 +84,21 @@ def power(x: Real, exponent: Real) -> Real:
 
 def isfinite(x: Real) -> Bool:
     return abs(floating(x)) < math.inf
+
+
+def scramble(a: Int, b: Int) -> Int:
+    """A hash of `a + b`, of which one must differ by lane."""
+    return apply("scramble", a, b)
+
+
+def positive_log(x: Real) -> Real:
+    """The logarithm of a positive float32 that differs by lane, in all lanes at once, to about 2e-7 + its rounding."""
+    exponent, mantissa = pure("exponent", INT, x), pure("mantissa", FLOAT32, x)
+    ratio = (mantissa - math.sqrt(2)) / (mantissa + math.sqrt(2))
+    series = 0.0
+    for n in (7, 5, 3, 1):  # of 2 artanh
+        series = series * (ratio * ratio) + 2 / n
+    return (cast(exponent, FLOAT32) + 0.5) * math.log(2) + ratio * series
 
 
 # Pi in three parts. The first two are so short that their products with a count of half turns are exact.

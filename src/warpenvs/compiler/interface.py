@@ -14,7 +14,7 @@ from warpenvs.compiler.graph import INT, WORD, Column, DType, Node, TraceError, 
 from warpenvs.compiler.scalar import Bool, Int, Real, Value, clip, common_dtype, node, pure
 from warpenvs.compiler.storage import Place, Scope, declare, load, store
 
-WORDS = 128
+WORDS = 192
 HEADER_WORDS = 4  # number of envs, stride of the state, address of the threads' work counter, envs in a share
 ARRAY_WORDS = 4  # address, stride between envs, stride between an env's items, element type
 

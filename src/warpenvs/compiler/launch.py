@@ -55,11 +55,12 @@ class Batch:
         # An odd number of cache lines per row, or all the rows of a group would compete for one cache set.
         self.stride = GROUP * (groups | 1)
         kernel.load(buffers.device)
-        self.state = {}
+        self.state, self.dtypes = {}, {}
         for name, state in kernel.states.items():
             assert state.dtype is not None and state.width is not None
             shape = (self.num_envs, state.width) if state.dtype == WORD else (max(state.width, 1), self.stride)
-            self.state[name] = buffers.zeros(shape, _STATE_DTYPES[state.dtype])
+            self.dtypes[name] = _STATE_DTYPES[state.dtype]
+            self.state[name] = buffers.zeros(shape, self.dtypes[name])
 
 
 class Call:

@@ -34,6 +34,7 @@ typedef double f64;
 
 #if LANES == 1
 typedef b8 vb8;
+typedef unsigned vu32;
 typedef i32 vi32, state_i32;
 typedef f32 vf32, state_f32;
 typedef f64 vf64, state_f64;
@@ -52,6 +53,7 @@ typedef f64 vf64, state_f64;
 #define VECTOR __attribute__((ext_vector_type(LANES)))
 typedef i32 vb8 VECTOR;  // all bits set, or none
 typedef i32 vi32 VECTOR;
+typedef unsigned vu32 VECTOR;
 typedef i64 vi64 VECTOR;
 typedef f32 vf32 VECTOR;
 typedef f64 vf64 VECTOR;
@@ -88,6 +90,16 @@ auto floor_divide = [](i32 a, i32 b) -> i32 {
     if (b == 0 || b == -1) return b ? (i32)(0u - (unsigned)a) : 0;
     return a / b - (a % b != 0 && (a < 0) != (b < 0));
 };
+
+// Of values that differ by lane. The first is Wellons's "lowbias32" hash of a sum.
+auto scramble = [](vi32 a, vi32 b) -> vi32 {
+    vu32 x = (vu32)a + (vu32)b;
+    x = (x ^ x >> 16) * 0x7feb352du;
+    x = (x ^ x >> 15) * 0x846ca68bu;
+    return (vi32)(x ^ x >> 16);
+};
+auto exponent_of = [](vf32 x) -> vi32 { return (BITS(vi32, x) >> 23) - 127; };
+auto mantissa_of = [](vf32 x) -> vf32 { return BITS(vf32, (BITS(vi32, x) & 0x7fffff) | 0x3f800000); };
 
 // An array argument is four words: address, byte strides between envs and between items, and the element type.
 enum { BYTE_ARRAY, INT32_ARRAY, INT64_ARRAY, FLOAT32_ARRAY, FLOAT64_ARRAY };

@@ -7,22 +7,29 @@ from typing import Any
 import numpy as np
 
 from warpenvs.compiler import (
+    FLOAT32,
     FLOAT64,
     INT,
     WORD,
     Array,
     Bool,
+    DType,
     Interface,
     Native,
     Real,
     Table,
     Variable,
+    Vector,
     array,
     cast,
     iterate,
+    maximum,
     repeat,
+    sincos,
+    sqrt,
     when,
 )
+from warpenvs.compiler.elementary import positive_log, scramble
 from warpenvs.compiler.scalar import node
 from warpenvs.rng.streams import STREAM_WORDS, stream_source
 
@@ -32,26 +39,28 @@ _MAX_DRAWS = 10_000  # so that a test which nothing passes cannot hang the kerne
 
 
 class Generator:
-    """Each env's own stream, with the methods of `numpy.random.Generator` and its results, in float64.
+    """Each env's own stream, with the methods of `numpy.random.Generator` and its results.
 
     Only the running lanes draw, so the other envs' streams stay where they are.
     """
 
-    def __init__(self, interface: Interface) -> None:
-        self._interface = interface
-        self._stream = (interface.opaque_state("streams", STREAM_WORDS), interface.env)
+    def __init__(self, interface: Interface, name: str = "streams", purpose: int = 0) -> None:
+        """`purpose` is one of those in `seeds`, or 0 for the episodes' stream."""
+        self._interface, self._purpose = interface, purpose
+        self._stream = (interface.opaque_state(name, STREAM_WORDS), interface.env)
 
-    def seed_on_request(self) -> None:
-        """Seed the running envs, if the launch was given the arguments from `seeds.seed_arguments`."""
-        interface = self._interface
+    def seed_on_request(self) -> Bool:
+        """Seed the selected envs, if the launch has the arguments from `seeds.seed_arguments`. Returns which it did."""
+        interface, seeded = self._interface, Variable[Bool](False)
         with when(interface.parameter("seeding", INT) != 0):
-            with when(interface.selected("seeded")):
+            with when(interface.selected("mask") & interface.selected("seeded")):
+                rebuild, seeds = interface.parameter("spawn_key", INT), interface.address("seeds")
+                key = (rebuild, self._purpose, 2 if self._purpose else cast(rebuild > 0, INT))
                 Native("Stream::seed", stream_source())(
-                    *self._stream,
-                    interface.address("seeds"),
-                    interface.parameter("first_seed", WORD),
-                    interface.parameter("spawn_key", INT),
+                    *self._stream, seeds, interface.parameter("first_seed", WORD), *key
                 )
+                seeded.set(True)
+        return seeded.get()
 
     def uniform(self, low: Any = 0.0, high: Any = 1.0, size: Size = None) -> Any:
         return self._draw("uniform", _shape(size, low, high), low, high)
@@ -65,9 +74,29 @@ class Generator:
     def normal(self, loc: Any = 0.0, scale: Any = 1.0, size: Size = None) -> Any:
         return loc + scale * self._draw("normal", _shape(size, loc, scale))
 
-    def _draw(self, distribution: str, shape: tuple[int, ...], *parameters: Any) -> Any:
-        native: Callable[..., Real] = Native(f"Stream::{distribution}", stream_source(), FLOAT64)
-        count, zero = math.prod(shape), node(0.0, FLOAT64)
+    def noise(self, count: int) -> Vector:
+        """Standard normal float32 draws, over ten times cheaper than `standard_normal`, and not NumPy's.
+
+        The stream gives only a 64-bit key. Hashes of it and a counter go through Box and Muller's map, in all lanes.
+        """
+        first, second = self.integers(-(2.0**31), 2.0**31, 2)
+        pairs = Array([(node(0, FLOAT32),) * 2] * math.ceil(count / 2))
+        for index in repeat(len(pairs)):
+            size, turn = (cast(scramble(scramble(first, 2 * index + k), second), FLOAT32) for k in (0, 1))
+            radius = sqrt(maximum(-2 * positive_log((abs(size) + 0.5) * 2.0**-31), 0.0))
+            sine, cosine = sincos(turn * (math.pi * 2.0**-31))
+            pairs[index].set((radius * sine, radius * cosine))
+        return array([x for index in range(len(pairs)) for x in pairs[index].get()][:count])
+
+    def integers(self, low: Any, high: Any, size: Size = None) -> Any:
+        return self._draw("integer", _shape(size, low, high), low, high, result=INT)
+
+    def poisson(self, lam: Any = 1.0, size: Size = None) -> Any:
+        return self._draw("poisson", _shape(size, lam), lam, result=INT)
+
+    def _draw(self, distribution: str, shape: tuple[int, ...], *parameters: Any, result: DType = FLOAT64) -> Any:
+        native: Callable[..., Real] = Native(f"Stream::{distribution}", stream_source(), result)
+        count, zero = math.prod(shape), node(0, result)
         columns = [np.broadcast_to(np.asarray(parameter, dtype=object), shape).ravel() for parameter in parameters]
         table = Table([[cast(column[index], FLOAT64) for column in columns] for index in range(count)], FLOAT64)
         if not count:

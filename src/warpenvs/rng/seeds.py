@@ -10,6 +10,15 @@ from warpenvs.compiler.launch import checked_count
 
 MAX_SEED = 2**64 - 1
 
+# Spawn keys. In rebuild k, an env's episodes have (k,), or none if k is 0, and its other streams (k, purpose).
+RANDOMIZATION, POLICY = 1, 2
+BUILD_KEYS = [(0, 3), (0, 4), (0, 5)]  # under the build seed: lights, colours, sizes
+
+
+def spread_seed(run: int) -> int:
+    """A seed for run number `run`. Under the rule `seed + i`, runs seeded 1 and 2 would share all but one stream."""
+    return int(np.random.SeedSequence(checked_count(run, "run", 0, MAX_SEED)).generate_state(1, np.uint64)[0] >> 2)
+
 
 def fresh_seeds(num_envs: int) -> NDArray[np.uint64]:
     """Unrelated seeds from the operating system's entropy."""
@@ -28,14 +37,13 @@ def seed_arguments(seed: Any, num_envs: int, buffers: Buffers) -> dict[str, Any]
         seed = to_numpy(seed)[()]
     if not isinstance(seed, (list, tuple, range, np.ndarray)):
         return {"seeding": 1, "first_seed": checked_count(seed, "seed", 0, MAX_SEED - (num_envs - 1))}
-    seeds, seeded = _per_env(seed, num_envs)
+    seeds, seeded = seeds_per_env(seed, num_envs)
     # Not every library has unsigned 64-bit arrays, and the kernel only wants the bits.
-    arguments = {"seeding": 1, "seeds": buffers.upload(seeds.view(np.int64))}
-    return arguments if seeded is None else {**arguments, "seeded": buffers.upload(seeded)}
+    return {"seeding": 1, "seeds": buffers.upload(seeds.view(np.int64)), "seeded": buffers.upload(seeded)}
 
 
-def _per_env(given: Any, num_envs: int) -> tuple[NDArray[np.uint64], NDArray[np.bool_] | None]:
-    """Each env's seed, and which envs have one if some do not."""
+def seeds_per_env(given: Any, num_envs: int) -> tuple[NDArray[np.uint64], NDArray[np.bool_]]:
+    """Each env's seed, and which envs have one."""
     # As objects, because NumPy would turn a list that holds both small and 64-bit ints into floats.
     seeds = given if isinstance(given, np.ndarray) else np.fromiter(given, dtype=object)
     if seeds.shape != (num_envs,):
@@ -44,9 +52,10 @@ def _per_env(given: Any, num_envs: int) -> tuple[NDArray[np.uint64], NDArray[np.
     for kind in kinds - {type(None)}:
         if kind is bool or not issubclass(kind, (int, np.integer)):
             raise TypeError(f"each seed must be an int or None, got {kind.__name__}")
-    seeded = seeds != None if type(None) in kinds else None  # noqa: E711
-    if seeded is not None:
+    seeded = np.ones(num_envs, dtype=bool)
+    if type(None) in kinds:
+        seeded = seeds != None  # noqa: E711
         seeds = np.where(seeded, seeds, 0)
-    for extreme in (seeds.min(), seeds.max()):
+    for extreme in (seeds.min(initial=0), seeds.max(initial=0)):
         checked_count(extreme, "each seed", 0, MAX_SEED)
     return np.ascontiguousarray(seeds, dtype=np.uint64), seeded

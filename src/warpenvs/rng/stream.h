@@ -1,9 +1,10 @@
 // One env's random stream, draw for draw that of numpy.random.default_rng(seed).
-// A stream is five words: PCG64's state and increment, each with its high word first, and the seed.
+// A stream is six words: PCG64's state and increment, each with its high word first; the seed; and the unused half of
+// the last word that was drawn for a small integer, with bit 32 set, or 0.
 struct Stream {
     typedef unsigned int u32;
     typedef unsigned long long u64;
-    enum { STATE_HIGH, STATE_LOW, INCREMENT_HIGH, INCREMENT_LOW, SEED, WORDS };
+    enum { STATE_HIGH, STATE_LOW, INCREMENT_HIGH, INCREMENT_LOW, SEED, SPARE, WORDS };
 
     static u64* of(u64 streams, int env) { return (u64*)streams + (u64)env * WORDS; }
 
@@ -44,16 +45,16 @@ struct Stream {
         into ^= into >> 16;
     }
 
-    // PCG64(SeedSequence(seed, spawn_key=(spawn,))), where a `spawn` of 0 stands for no key.
+    // PCG64(SeedSequence(seed, spawn_key=(first_key, second_key)[:key_length])).
     // The seed is the env's entry of `seeds`, or if that is null, `first + env`.
-    static void seed(u64 streams, int env, u64 seeds, u64 first, int spawn) {
+    static void seed(u64 streams, int env, u64 seeds, u64 first, int first_key, int second_key, int key_length) {
         const u64 value = seeds ? ((const u64*)seeds)[env] : first + env;
         u32 pool[4] = {(u32)value, (u32)(value >> 32), 0, 0}, key = 0x43b0d7e5u;
         for (int i = 0; i < 4; ++i) pool[i] = hash(pool[i], key, 0x931e8875u);
         for (int from = 0; from < 4; ++from)
             for (int to = 0; to < 4; ++to)
                 if (from != to) stir(pool[to], pool[from], key);
-        for (int to = 0; spawn && to < 4; ++to) stir(pool[to], (u32)spawn, key);
+        for (int i = 0; i < 4 * key_length; ++i) stir(pool[i % 4], (u32)(i < 4 ? first_key : second_key), key);
 
         u64 drawn[4] = {0, 0, 0, 0};
         key = 0x8b51f9ddu;
@@ -61,6 +62,7 @@ struct Stream {
 
         u64* stream = of(streams, env);
         stream[SEED] = value;
+        stream[SPARE] = 0;
         stream[STATE_HIGH] = stream[INCREMENT_HIGH] = drawn[2] << 1 | drawn[3] >> 63;
         stream[STATE_LOW] = stream[INCREMENT_LOW] = drawn[3] << 1 | 1;
         add(stream, drawn[0], drawn[1]);
@@ -71,6 +73,55 @@ struct Stream {
 
     static double uniform(u64 streams, int env, double low, double high) {
         return low + (high - low) * unit(of(streams, env));
+    }
+
+    static u32 half(u64* stream) {
+        const u64 spare = stream[SPARE], word = spare ? spare : next(stream);
+        stream[SPARE] = spare ? 0 : word >> 32 | 1ull << 32;
+        return (u32)word;
+    }
+
+    // From `low` up to but not including `high`, by Lemire's method. Doubles, because `high` may be 2^31.
+    static int integer(u64 streams, int env, double low, double high) {
+        low = low > 2147483647.0 ? 2147483647.0 : low > -2147483648.0 ? low : -2147483648.0;
+        if (!(high > low + 1.0)) return (int)low;
+        const u64 span = (u64)((high < 2147483648.0 ? high : 2147483648.0) - low);
+        u64* stream = of(streams, env);
+        u64 product = half(stream) * span;
+        while ((u32)product < span && (u32)product < (1ull << 32) % span) product = half(stream) * span;
+        return (int)((long long)low + (long long)(product >> 32));
+    }
+
+    // Knuth's product of uniforms for a small mean, and from 10 up Hormann's transformed rejection (PTRS).
+    static int poisson(u64 streams, int env, double mean) {
+        u64* stream = of(streams, env);
+        if (!(mean > 0.0 && mean <= 2e9)) return 0;
+        if (mean < 10.0) {
+            const double least = ::exp(-mean);
+            int count = 0;
+            for (double product = unit(stream); product > least; product *= unit(stream)) ++count;
+            return count;
+        }
+        const double b = 0.931 + 2.53 * ::sqrt(mean), a = -0.059 + 0.02483 * b;
+        const double squeeze = 0.9277 - 3.6224 / (b - 2.0), scale = 1.1239 + 1.1328 / (b - 3.4);
+        for (;;) {
+            const double u = unit(stream) - 0.5;
+            const double v = unit(stream), edge = 0.5 - ::fabs(u);
+            const double count = ::floor((2.0 * a / edge + b) * u + mean + 0.43);
+            if (edge >= 0.07 && v <= squeeze) return (int)count;
+            if (count < 0.0 || (edge < 0.013 && v > edge)) continue;
+            const double height = ::log(v * scale / (a / (edge * edge) + b));
+            if (height <= count * ::log(mean) - mean - log_factorial(count)) return (int)count;
+        }
+    }
+
+    // Stirling's series, from a point far enough out for it to be exact in a double.
+    static double log_factorial(double n) {
+        double x = n + 1.0, passed = 1.0;
+        for (; x < 20.0; x += 1.0) passed *= x;
+        const double y = 1.0 / (x * x);
+        const double series = (1.0 / 12 - y * (1.0 / 360 - y * (1.0 / 1260 - y / 1680))) / x;
+        return (x - 0.5) * ::log(x) - x + 0.9189385332046727 + series - ::log(passed);
     }
 
     // Marsaglia and Tsang's ziggurat of 256 layers. Layer 0 is the base with the tail, and layer 1 the top.

@@ -6,7 +6,7 @@ from importlib.resources import files
 import numpy as np
 from numpy.typing import NDArray
 
-STREAM_WORDS = 5
+STREAM_WORDS = 6
 SEED_WORD = 4
 
 _MULTIPLIER = 0x2360ED051FC65DA44385DF649FCCF645  # PCG64's
@@ -33,18 +33,24 @@ def _layer_edges() -> list[float]:
     return edges
 
 
-def set_pcg64(generator: np.random.Generator, state: int, increment: int) -> None:
-    generator.bit_generator.state = {**generator.bit_generator.state, "state": {"state": state, "inc": increment}}
+def set_pcg64(generator: np.random.Generator, state: int, increment: int, spare: int = 0) -> None:
+    generator.bit_generator.state = {
+        "bit_generator": "PCG64",
+        "state": {"state": state, "inc": increment},
+        "has_uint32": spare >> 32,
+        "uinteger": spare % 2**32,
+    }
 
 
 def copy_to_generator(words: NDArray[np.uint64], generator: np.random.Generator) -> np.random.Generator:
     """Make a PCG64 generator continue where a stream stands."""
-    state_high, state_low, increment_high, increment_low = words[:SEED_WORD].tolist()
-    set_pcg64(generator, state_high << 64 | state_low, increment_high << 64 | increment_low)
+    state_high, state_low, increment_high, increment_low, _, spare = words.tolist()
+    set_pcg64(generator, state_high << 64 | state_low, increment_high << 64 | increment_low, spare)
     return generator
 
 
 def words_of(generator: np.random.Generator) -> NDArray[np.uint64]:
     """The stream that continues where a PCG64 generator stands. Its seed is not known, and reads 0."""
-    pcg64 = generator.bit_generator.state["state"]
-    return np.array([*divmod(pcg64["state"], 2**64), *divmod(pcg64["inc"], 2**64), 0], dtype=np.uint64)
+    saved = generator.bit_generator.state
+    pcg64, spare = saved["state"], saved["has_uint32"] * (2**32 + saved["uinteger"])
+    return np.array([*divmod(pcg64["state"], 2**64), *divmod(pcg64["inc"], 2**64), 0, spare], dtype=np.uint64)
