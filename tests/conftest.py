@@ -7,6 +7,7 @@ from warpenvs.compiler.device import resolve_device
 
 os.environ.setdefault("SDL_VIDEODRIVER", "dummy")
 os.environ.setdefault("SDL_AUDIODRIVER", "dummy")
+resolve_device("cpu")  # starts Warp quietly, before a test module can make an array
 
 
 @pytest.fixture(autouse=True, scope="session")

@@ -1,6 +1,7 @@
 """Every kernel compiles for CUDA anywhere. The tests marked `gpu` run it where there is a device."""
 
 import gc
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
@@ -12,8 +13,11 @@ from mujoco_oracle import gymnasium_model, scaled_errors, visited_states
 
 from warpenvs.compiler import INT, Array, List, Table, cast, distinct, when
 from warpenvs.compiler.device import quiet
+from warpenvs.envs.copying import copy_kernel
 from warpenvs.physics import Simulation
 from warpenvs.render.camera import pixel_kernel
+from warpenvs.rng import PerEnvSeededRNG
+from warpenvs.rng import kernels as rng_kernels
 
 
 def rarer_constructs(x):
@@ -28,10 +32,14 @@ def rarer_constructs(x):
     return {"count": counts[0].get(), "index": index, "overflow": kept.overflow}
 
 
+RANDOMIZE = {"mass": (0.8, 1.2), "action_noise": (0.1, 0.2), "observation_noise": 0.01}
 KERNELS = {task: lambda task=task: make(task, 1).unwrapped._engine.program.kernel for task in ALL_TASKS}
 KERNELS["Simulation"] = lambda: Simulation(gymnasium_model("ant"), 1, "cpu")._batch.kernel
 KERNELS["ray caster"] = pixel_kernel
 KERNELS["camera"] = lambda: make("Ant-v5", 1, observation="rgb").unwrapped._pictures._eye.pose_kernel
+KERNELS["randomised"] = lambda: make("HalfCheetah-v5", 1, randomize=RANDOMIZE).unwrapped._engine.program.kernel
+KERNELS["snapshots"] = copy_kernel
+KERNELS["PerEnvSeededRNG"] = lambda: SimpleNamespace(warp_kernel=rng_kernels.sample)
 KERNELS["constructs"] = lambda: Compiled(rarer_constructs, np.zeros((1, 2), np.float32)).kernel
 
 
@@ -84,6 +92,22 @@ def test_images_on_the_gpu_agree_with_the_cpu():
     gpu, cpu = (make("Ant-v5", 8, device=device, **options).reset(seed=0)[0] for device in ("cuda", "cpu"))
     for name in cpu:
         assert gpu[name].is_cuda and (gpu[name].cpu() == cpu[name]).float().mean() > 0.98
+
+
+@pytest.mark.gpu
+def test_draws_on_the_gpu_are_the_cpus():
+    gpu, cpu = (PerEnvSeededRNG(0, 1000, device) for device in ("cuda", "cpu"))
+    for method, parameters in [("normal", (0, 1)), ("integer", (0, 9)), ("poisson", (30,)), ("uniform", (0, 1))]:
+        assert_same(*(getattr(rng, f"sample_{method}_warp")(*parameters, 9).numpy() for rng in (gpu, cpu)), 1e-7)
+
+
+@pytest.mark.gpu
+def test_a_snapshot_replays_on_the_gpu():
+    envs = on_gpu("HalfCheetah-v5", randomize=RANDOMIZE)
+    saved, stream = envs.snapshot(), gpu_actions(envs, 20)
+    want = [envs.step(actions) for actions in stream]
+    envs.restore(saved)
+    assert_same([envs.step(actions) for actions in stream], want)
 
 
 @pytest.mark.gpu

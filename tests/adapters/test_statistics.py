@@ -125,7 +125,9 @@ def test_statistics_can_be_saved_loaded_elsewhere_and_frozen(tmp_path):
     for saved, loaded in zip(layers(source), layers(target), strict=True):
         np.savez(tmp_path / "state.npz", **saved.state_dict())
         loaded.load_state_dict(np.load(tmp_path / "state.npz"))
-        saved.frozen = loaded.frozen = True
+        torch.save(loaded.state_dict(), tmp_path / "state.pt")
+        loaded.load_state_dict(torch.load(tmp_path / "state.pt"))
+        saved.frozen, loaded.update_running_mean = True, False
     close(target.reset(seed=1)[0], source.reset(seed=1)[0][:2])
     for index, actions in enumerate(actions_for(source, 20)):
         got, want = target.step(actions[:2]), source.step(actions)
@@ -152,6 +154,8 @@ def test_a_state_that_does_not_fit_is_refused_whole():
 def test_mistakes():
     with pytest.raises(TypeError, match="wraps warpenvs' vector envs"):
         EpisodeStatistics(gym.make_vec("CartPole-v1", 2))
+    with pytest.raises(TypeError, match="put NumpyToTorch outside"):
+        EpisodeStatistics(gym.wrappers.vector.NumpyToTorch(make("CartPole-v1", 2)))
     with pytest.raises(TypeError, match="vectors"):
         NormalizeObservation(make("Hopper-v5", 1, observation="depth"))
     with pytest.raises(ValueError, match="gamma"):

@@ -29,7 +29,9 @@ def test_attributes_are_the_references(task):
         shared = [name for name in ours._constants() if hasattr(reference, name)]
         assert len(shared) >= 6 and not hasattr(ours, "model")
         for name in shared:
-            assert env.get_wrapper_attr(name) == pytest.approx(getattr(reference, name), rel=1e-15), name
+            assert env.get_wrapper_attr(name) == getattr(reference, name) or np.isclose(
+                getattr(ours, name), getattr(reference, name), 1e-15, 0
+            ), name
 
 
 def test_state_can_be_assigned():
@@ -45,10 +47,14 @@ def test_a_change_that_would_do_nothing_is_not_silent():
     pole.reset(), ant.reset()
     with pytest.raises(AttributeError, match="gravity is compiled into the env"):
         pole.gravity = 1
-    for copy in (pole.state, ant.data.qpos):
+    for copy in (pole.state, ant.data.qpos, ant.init_qpos):
         with pytest.raises(ValueError, match="read-only"):
             copy[0] = 1
-    ant.model.body_mass[1] *= 2
+    with pytest.raises(AttributeError, match="compiled into the env"):
+        ant._ctrl_cost_weight = 5
+    model = ant.model
+    ant.reset()
+    model.body_mass[1] *= 2
     with pytest.warns(UserWarning, match="changes to `model` have no effect"):
         ant.reset()
 
@@ -70,6 +76,12 @@ def test_call_get_attr_and_set_attr():
             mistake()
     with pytest.raises(ValueError, match=r"state must have shape \(3, 4\)"):
         envs.set_attr("state", [np.zeros(4)] * 2)
+
+
+def test_data_is_split_by_env():
+    envs, reference = make("Hopper-v5", 2), make_reference("Hopper-v5", 2)
+    envs.reset(seed=0), reference.reset(seed=0)
+    assert_same(*([data.qpos for data in each.get_attr("data")] for each in (envs, reference)), 1e-15)
 
 
 WRAPPERS = {

@@ -1,7 +1,5 @@
 """A mistake gets an error that names it, and leaves the state as it was."""
 
-import copy
-
 import gymnasium as gym
 import numpy as np
 import pytest
@@ -81,7 +79,6 @@ BAD_CALLS = {
         (lambda envs: envs.reset(options=[1]), TypeError, "options must be a dict"),
         (lambda envs: envs.set_state(np.zeros((3, 15)), np.zeros((3, 15))), ValueError, "qvel must have shape"),
         (lambda envs: envs.set_state(envs.qpos + 1, envs.qvel, [0]), TypeError, "mask"),
-        (copy.deepcopy, TypeError, "cannot be pickled or copied"),
     ],
     "CartPole-v1": [
         (step([0, 1, 2]), ValueError, "actions must be from 0 to 1, got 2"),

@@ -129,3 +129,22 @@ def test_a_heavy_body_does_not_loosen_the_solve_for_a_light_one():
     states = visited_states(model, 1000)
     errors = scaled_errors(stepped(model, *states, 1).qvel.numpy(), mujoco_step(model, states, 1)["qvel"])
     assert np.percentile(errors, 99) < 1e-4
+
+
+def test_a_capsule_comes_to_rest_flat_on_a_cylinder():
+    capsule = '<body pos="0 0 .14" euler="0 88 0"><freejoint/><geom type="capsule" size=".03 .1"/></body>'
+    model = load('<geom type="cylinder" size=".3 .1"/>' + capsule, floor="")
+    start = model.qpos0[None], np.zeros((1, 6)), np.zeros((1, 0))
+    sim = stepped(model, *start, 1000)
+    np.testing.assert_allclose(sim.qpos.numpy()[:, 2], mujoco_step(model, start, 1000)["qpos"][:, 2], atol=3e-4)
+    assert abs(sim.qvel.numpy()[0, :3]).max() < 0.01
+
+
+def test_a_hopper_folded_through_itself():
+    """In a plane, segments cross exactly, and leave rounding errors for a direction."""
+    model, rng = gymnasium_model("hopper"), np.random.default_rng(0)
+    qpos = np.hstack([np.tile([0, 3, 0], (500, 1)), rng.uniform([-2.6, -2.6, -0.7], [-1.5, -2.2, 0.7], (500, 3))])
+    states = qpos, np.zeros((500, 6)), np.zeros((500, 3))
+    want = mujoco_step(model, states, 1, ("qvel", "ncon"))
+    errors = scaled_errors(stepped(model, *states, 1).qvel.numpy(), want["qvel"])
+    assert np.count_nonzero(want["ncon"]) > 100 and np.percentile(errors, 99) < 1e-3

@@ -1,6 +1,7 @@
 """Frames and image observations, as users get them from an env."""
 
 import os
+import pickle
 
 import gymnasium as gym
 import numpy as np
@@ -46,7 +47,7 @@ def test_classic_frames_are_gymnasiums(task):
 
 def test_one_frame_of_many_costs_one_and_shows_the_moment_it_was_asked_for(monkeypatch):
     envs, drawn, draw = make("Ant-v5", 4096, render_mode="rgb_array", **SMALL), [], Camera.draw
-    monkeypatch.setattr(Camera, "draw", lambda self, *args: (drawn.append(self._shape), draw(self, *args))[1])
+    monkeypatch.setattr(Camera, "draw", lambda self, *a, **k: (drawn.append(self._shape), draw(self, *a, **k))[1])
     envs.reset(seed=0)
     frames = envs.render()
     first = frames[4000]
@@ -54,6 +55,22 @@ def test_one_frame_of_many_costs_one_and_shows_the_moment_it_was_asked_for(monke
     envs.step(actions_for(envs, 1)[0])
     np.testing.assert_array_equal(frames[4000], first)
     assert (envs.render()[4000] != first).any() and (frames[3999:4001][0] != first).any()
+
+
+def test_frames_keep_the_floor_under_a_far_runner_and_can_be_pickled():
+    envs = make("Hopper-v5", 1, render_mode="rgb_array", **SMALL)
+    envs.reset(seed=0)
+    envs.unwrapped.set_state(envs.unwrapped.qpos + 500 * np.eye(6)[0], envs.unwrapped.qvel)
+    (frame,) = pickle.loads(pickle.dumps(envs.render()))
+    assert np.ptp(frame[-1, :15, 1]) > 100
+
+
+def test_gymnasiums_rendering_wrappers():
+    env = gym.wrappers.AddRenderObservation(gym.make("warpenvs/Hopper-v5", render_mode="rgb_array", **SMALL))
+    collecting = gym.make("warpenvs/Hopper-v5", render_mode="rgb_array_list", **SMALL)
+    seen = [env.reset(seed=0)[0], env.step(np.ones(3))[0]]
+    collecting.reset(seed=0), collecting.step(np.ones(3))
+    assert_same(collecting.render(), seen)
 
 
 def test_depth_frames_hold_opengls_values():

@@ -10,15 +10,16 @@ from warpenvs.compiler.buffers import HostBuffers
 from warpenvs.compiler.device import resolve_device
 from warpenvs.physics.importer import import_model
 from warpenvs.render.camera import CHANNELS, Camera
+from warpenvs.render.scene import Changes
 from warpenvs.render.view import Orbit
 
 HEIGHT, WIDTH = 45, 61
 
 
-def draw(source, view, qpos):
+def draw(source, view, qpos, size=None):
     buffers = HostBuffers(resolve_device("cpu"))
-    camera = Camera(source, import_model(source), view, (len(qpos), HEIGHT, WIDTH), buffers, None, samples=1)
-    return camera.draw(np.array(qpos).T, CHANNELS)
+    camera = Camera(source, import_model(source), view, (len(qpos), HEIGHT, WIDTH), buffers, None, 1, Changes())
+    return camera.draw(np.array(qpos).T, CHANNELS, size=size)
 
 
 def mujoco_images(model, camera, qpos):
@@ -76,6 +77,15 @@ def test_every_shape_and_camera_mode(camera):
     model = every_shape()
     qpos = model.qpos0 + np.random.default_rng(camera).uniform(-0.1, 0.1, (3, 7))
     assert assert_sees_what_mujoco_does(model, camera, qpos) >= set(range(6))
+
+
+def test_bodies_are_drawn_at_each_envs_size():
+    model = every_shape()
+    images = draw(model, 0, [model.qpos0] * 2, size=np.array([[1.0, 1.0], [1.0, 1.3]]))["segmentation"]
+    for image in images:
+        assert np.mean(image == mujoco_images(model, 0, model.qpos0)[1]) > 0.999
+        for field in (model.geom_size, model.geom_pos, model.geom_rbound, model.geom_aabb, model.bvh_aabb):
+            field[1:] *= 1.3
 
 
 def test_a_free_camera_stands_where_mujocos_does():

@@ -6,7 +6,6 @@ from typing import Any
 import numpy as np
 import warp as wp
 from gymnasium.vector import AutoresetMode, VectorEnv, VectorWrapper
-from numpy.typing import NDArray
 
 from warpenvs.compiler.buffers import is_tensor, to_numpy
 from warpenvs.envs.vector import WarpVectorEnv
@@ -21,6 +20,14 @@ class StatefulWrapper(VectorWrapper[Any, Any, Any, Any, Any]):
         super().__init__(env)
         if not isinstance(env.unwrapped, WarpVectorEnv):
             raise TypeError(f"{type(self).__name__} wraps warpenvs' vector envs, got {env.unwrapped}")
+        inner: Any = env
+        while isinstance(inner, VectorWrapper):
+            # By name, because importing the first needs a package that may be missing.
+            if {"ArrayConversion", "DictInfoToList"} & {kind.__name__ for kind in type(inner).__mro__}:
+                raise TypeError(
+                    f"put {type(inner).__name__} outside {type(self).__name__}, which needs the env's own form"
+                )
+            inner = inner.env
         self.autoreset_mode, self.frozen = env.unwrapped.autoreset_mode, False
         self._device, self._xp = env.unwrapped.device, _library(env.unwrapped.output)
         self._learnt: dict[str, Any] = {}
@@ -57,10 +64,19 @@ class StatefulWrapper(VectorWrapper[Any, Any, Any, Any, Any]):
             self._finished |= ended
         return counted
 
-    def state_dict(self) -> dict[str, NDArray[Any]]:
-        """The statistics, as NumPy arrays that `np.savez` can store. They fit any `num_envs`, output and device."""
-        saved = {name: np.array(to_numpy(values)) for name, values in self._learnt.items()}
-        return {"kind": np.array(type(self).__name__), "version": np.array(STATE_VERSION), **saved}
+    @property
+    def update_running_mean(self) -> bool:
+        """Gymnasium's name for `not frozen`."""
+        return not self.frozen
+
+    @update_running_mean.setter
+    def update_running_mean(self, update: bool) -> None:
+        self.frozen = not update
+
+    def state_dict(self) -> dict[str, Any]:
+        """This wrapper's statistics, as numbers and lists. They fit any `num_envs`, output and device."""
+        saved = {name: to_numpy(values).tolist() for name, values in self._learnt.items()}
+        return {"kind": type(self).__name__, "version": STATE_VERSION, **saved}
 
     def load_state_dict(self, state: Mapping[str, Any]) -> None:
         """Take statistics from `state_dict`, or from `np.load` of a file of them. A misfit changes nothing."""

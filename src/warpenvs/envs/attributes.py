@@ -3,17 +3,25 @@
 import copy
 import warnings
 from abc import ABC, abstractmethod
-from types import SimpleNamespace
+from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
 import mujoco
 import numpy as np
+from numpy.typing import NDArray
 
 from warpenvs.compiler.buffers import checked, to_numpy
 from warpenvs.envs.classic_task import ClassicTask
 from warpenvs.envs.engine import Engine
 from warpenvs.envs.mujoco_task import MujocoTask
-from warpenvs.physics.importer import fingerprint
+
+
+@dataclass(frozen=True)
+class Data:
+    """In place of `MjData`."""
+
+    qpos: NDArray[Any]
+    qvel: NDArray[Any]
 
 
 class TaskAttributes(ABC):
@@ -21,7 +29,6 @@ class TaskAttributes(ABC):
 
     _engine: Engine
     _model: mujoco.MjModel | None = None
-    _model_was_read = False
 
     @property
     @abstractmethod
@@ -41,12 +48,14 @@ class TaskAttributes(ABC):
 
         def __getattr__(self, name: str) -> Any:
             if not name.startswith("_") and name in (constants := self._constants()):
-                return constants[name]
+                value = constants[name]
+                return _read_only(value) if isinstance(value, np.ndarray) else value
             raise AttributeError(f"this env has no attribute {name!r}")
 
         def __setattr__(self, name: str, value: Any) -> None:
-            if not name.startswith("_") and name in self._constants():
-                raise AttributeError(f"{name} is compiled into the env and cannot be set; make a new env with keywords")
+            # The reference keeps most of its keywords under an underscore.
+            if name.removeprefix("_") in self._constants():
+                raise AttributeError(f"{name} is compiled into the env; use a keyword, or randomize= and set_parameter")
             super().__setattr__(name, value)
 
     def _task_of(self, kind: Any, attribute: str) -> Any:
@@ -67,24 +76,33 @@ class TaskAttributes(ABC):
         self.set_state(*np.split(values[..., np.argsort(order)], 2, axis=-1))
 
     @property
-    def data(self) -> SimpleNamespace:
-        """In place of `MjData`: read-only NumPy copies of `qpos` and `qvel`."""
+    def data(self) -> Data:
+        """Read-only NumPy copies of `qpos` and `qvel`."""
         self._task_of(MujocoTask, "data")
-        return SimpleNamespace(qpos=_read_only(to_numpy(self.qpos)), qvel=_read_only(to_numpy(self.qvel)))
+        return Data(qpos=_read_only(to_numpy(self.qpos)), qvel=_read_only(to_numpy(self.qvel)))
 
     @property
     def model(self) -> mujoco.MjModel:
         """A copy of the task's model, to read."""
         if self._model is None:
             self._model = copy.copy(self._task_of(MujocoTask, "model").mj_model)
-        self._model_was_read = True
         return self._model
 
     def _warn_if_model_changed(self) -> None:
-        if self._model_was_read:
-            self._model_was_read = False
-            if fingerprint(self._model) != fingerprint(self._task_of(MujocoTask, "model").mj_model):
-                warnings.warn("changes to `model` have no effect; make a new env with xml_file=", stacklevel=3)
+        if self._model is not None and _numbers(self._model) != _numbers(self._task_of(MujocoTask, "model").mj_model):
+            warnings.warn("changes to `model` have no effect; use randomize= and set_parameter", stacklevel=3)
+
+
+def _numbers(model: mujoco.MjModel) -> list[bytes]:
+    """The fields that scripts change. Comparing all would take longer than a reset."""
+    names = "body_mass body_inertia body_pos body_ipos dof_damping dof_armature dof_frictionloss jnt_range"
+    names += " jnt_stiffness geom_size geom_pos geom_friction geom_rgba actuator_gear actuator_gainprm qpos0"
+    options = [
+        model.opt.gravity,
+        model.opt.wind,
+        np.array([model.opt.timestep, model.opt.density, model.opt.viscosity]),
+    ]
+    return [values.tobytes() for values in (*options, *[getattr(model, name) for name in names.split()])]
 
 
 def _read_only(array: Any) -> Any:

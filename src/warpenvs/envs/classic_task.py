@@ -1,15 +1,16 @@
 """What the classic-control tasks share. They state their own equations, and compute in float64."""
 
 import math
+from collections.abc import Mapping
 from dataclasses import dataclass
-from typing import Any, ClassVar
+from typing import Any, ClassVar, Self
 
 import numpy as np
 from gymnasium import spaces
 from numpy.typing import NDArray
 
-from warpenvs.compiler import Real
-from warpenvs.envs.task import Sim, Task
+from warpenvs.compiler import Real, Vector
+from warpenvs.envs.task import POSITIVE, Parameter, Sim, Task
 from warpenvs.physics.forward import State
 
 
@@ -20,6 +21,9 @@ class ClassicTask(Task[Sim]):
     reward_type: ClassVar[type] = float
     # For each entry of the reference's `state`, its place in qpos followed by qvel.
     state_order: ClassVar[tuple[int, ...]] = (0, 1)
+    # The constants that may differ by env: those that must be positive, and those that may be any number.
+    positive: ClassVar[tuple[str, ...]] = ()
+    signed: ClassVar[tuple[str, ...]] = ()
 
     @property
     def initial(self) -> State:
@@ -35,7 +39,14 @@ class ClassicTask(Task[Sim]):
 
     def attributes(self) -> dict[str, Any]:
         constants = {name: getattr(self, name) for name in dir(type(self)) if not name.startswith("_")}
-        return {name: x for name, x in constants.items() if isinstance(x, (int, float))} | super().attributes()
+        return {name: x for name, x in constants.items() if isinstance(x, (int, float, str))} | super().attributes()
+
+    def parameters(self) -> dict[str, Parameter]:
+        least = dict.fromkeys(self.positive, POSITIVE) | dict.fromkeys(self.signed, -math.inf)
+        return {name: Parameter(np.array(float(getattr(self, name))), low) for name, low in least.items()}
+
+    def with_parameters(self, values: Mapping[str, Vector], constants: Vector) -> Self:
+        return self._replacing(**{name: value for name, (value,) in values.items()})
 
     def to_state(self, qpos: NDArray[Any], qvel: NDArray[Any]) -> NDArray[Any]:
         return np.concatenate([qpos, qvel], axis=-1)[..., self.state_order]

@@ -9,7 +9,9 @@ from gymnasium.error import ClosedEnvironmentError, ResetNeeded
 from warpenvs.compiler import Batch, Call
 from warpenvs.compiler.buffers import Buffers, checked, checked_mask
 from warpenvs.compiler.kernel import remembered
+from warpenvs.envs.per_env_parameters import DRAW_WIDTH, state_name
 from warpenvs.envs.program import FLAG_COUNT, RESET, SET_STATE, STEP, Program, option_argument
+from warpenvs.envs.randomization import Draw, parameter
 from warpenvs.envs.task import Task
 from warpenvs.rng.seeds import fresh_seeds, seed_arguments
 
@@ -20,28 +22,72 @@ class Engine:
     """Every method checks all its input before it launches, so an error leaves the state as it was."""
 
     def __init__(
-        self, task: Task[Any], num_envs: int, buffers: Buffers, threads: int | None, seed: int | None, **fixed: int
+        self,
+        task: Task[Any],
+        num_envs: int,
+        buffers: Buffers,
+        threads: int | None,
+        draws: dict[str, Draw],
+        seed: int | None = None,
+        rebuild: int = 0,
+        **fixed: int,
     ) -> None:
-        """`fixed` are arguments of every launch: `autoreset`, `max_episode_steps` and `spawn_key`."""
+        """`draws` names the parameters that differ by env. `fixed` are `autoreset` and `max_episode_steps`."""
         self.task, self.num_envs, self.buffers, self.threads = task, num_envs, buffers, threads
-        seeding = seed_arguments(fresh_seeds(num_envs) if seed is None else seed, num_envs, buffers)
-        self.program = remembered(task.identity(), lambda: Program(task))
+        self.draws, self.rebuild = dict(sorted(draws.items())), rebuild
+        seeding = self._seeding(fresh_seeds(num_envs) if seed is None else seed)
+        self.program = remembered((task.identity(), *self.draws), lambda: Program(task, tuple(self.draws)))
         self.action_space = task.action_space()
         self.observation_space = task.observation_space(self.program.observation_size)
         self._batch: Batch | None = Batch(self.program.kernel, num_envs, buffers, threads)
-        self._call: Call | None = Call(self._batch, **fixed, **_option_arguments(dict(task.reset_options)))
+        self._draw_table = buffers.zeros((len(draws), DRAW_WIDTH), np.float64) if draws else None
+        options = _option_arguments(dict(task.reset_options))
+        self._call: Call | None = Call(self._batch, draws=self._draw_table, **fixed, **options)
         self.ready = False  # to step: it has been reset, and is not closed
 
-        qpos, qvel = (np.broadcast_to(row, (num_envs, len(row))) for row in (task.initial.qpos, task.initial.qvel))
-        self._call(command=SET_STATE, qpos=buffers.upload(qpos), qvel=buffers.upload(qvel), **seeding)
+        def for_all(row: Any) -> Any:
+            return buffers.upload(np.broadcast_to(row.ravel(), (num_envs, row.size)))
+
+        self.set_draws(self.draws)
+        for name in self.draws:
+            self.set_parameter(name, for_all(parameter(task, name).nominal), None)
+        self._call(command=SET_STATE, qpos=for_all(task.initial.qpos), qvel=for_all(task.initial.qvel), **seeding)
         # Later launches may come on any stream.
         buffers.synchronize()
 
     @property
-    def state(self) -> dict[str, Any]:
+    def batch(self) -> Batch:
         self._launcher()
         assert self._batch is not None
-        return self._batch.state
+        return self._batch
+
+    @property
+    def state(self) -> dict[str, Any]:
+        return self.batch.state
+
+    def _seeding(self, seed: Any) -> dict[str, Any]:
+        return {} if seed is None else {"spawn_key": self.rebuild, **seed_arguments(seed, self.num_envs, self.buffers)}
+
+    def seed(self, seed: Any) -> None:
+        """Restart the streams, and draw the parameters that are drawn once per build."""
+        self._launcher()(**self._seeding(seed))
+
+    def set_draws(self, draws: dict[str, Draw]) -> None:
+        self.draws.update(draws)
+        if self.draws:
+            self.buffers.assign(self._draw_table, np.array([draw.row() for draw in self.draws.values()], dtype=float))
+
+    def set_parameter(self, name: str, values: Any, mask: Any) -> None:
+        """The values are checked, and the mask is on the device."""
+        given = {"given_parameter": 1 + list(self.draws).index(name), state_name(name): self.buffers.readable(values)}
+        self._launcher()(mask=mask, **given)
+
+    def observe(self, outputs: Outputs) -> None:
+        """Write the latest observation again."""
+        self._launcher()(**outputs)
+
+    def require_reset(self, action: str) -> None:
+        self._launcher(action)
 
     def close(self) -> None:
         self._batch, self._call, self.ready = None, None, False
@@ -90,8 +136,7 @@ class Engine:
 
     def prepared_step(self, actions: Any, outputs: Outputs) -> Call:
         """A step between fixed arrays, with neither autoreset nor a time limit, for `Call.again`."""
-        assert self._batch is not None
-        return Call(self._batch, command=STEP, action=actions, **outputs)
+        return Call(self.batch, command=STEP, draws=self._draw_table, action=actions, **outputs)
 
     def reset(self, seed: Any, mask: Any, options: dict[str, float], outputs: Outputs) -> None:
         """Reset the envs in the mask, which comes from `checked_mask`, or all if it is None."""
@@ -99,7 +144,7 @@ class Engine:
             raise ValueError("options['reset_mask'] must have at least one True value")
         partial = mask is not None and not (isinstance(mask, np.ndarray) and mask.all())
         call = self._launcher("a masked reset" if partial else None)
-        seeding = seed_arguments(seed, self.num_envs, self.buffers)
+        seeding = self._seeding(seed)
         mask = self.buffers.readable(mask) if partial else None
         call(command=RESET, mask=mask, **seeding, **_option_arguments(options), **outputs)
         self.ready = True

@@ -1,10 +1,10 @@
 """What the tasks on MuJoCo models share."""
 
-from collections.abc import Hashable
+from collections.abc import Collection, Hashable, Mapping
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
-from typing import Any, ClassVar
+from typing import Any, ClassVar, Self
 
 import gymnasium
 import mujoco
@@ -13,13 +13,14 @@ from gymnasium import spaces
 
 from warpenvs.compiler import DType, Real, Vector, zeros
 from warpenvs.compiler.launch import checked_count
-from warpenvs.envs.task import Sim, Task
-from warpenvs.physics.constraints import precision
+from warpenvs.envs.task import POSITIVE, Parameter, Sim, Task
+from warpenvs.physics.constraints import least_friction, precision
 from warpenvs.physics.derived import Derived
 from warpenvs.physics.forward import State
 from warpenvs.physics.importer import fingerprint, import_model, read_model_file
 from warpenvs.physics.integrators import step
 from warpenvs.physics.model import Model
+from warpenvs.physics.parameters import INERTIAL, inverse_weights, nominal_parameters, with_parameters
 from warpenvs.render.view import Orbit
 from warpenvs.rng.generator import Generator
 
@@ -72,6 +73,35 @@ class MujocoTask(Task[MujocoSim]):
 
     def identity(self) -> Hashable:
         return self, fingerprint(self.mj_model)
+
+    def signature(self) -> list[float]:
+        m = self.mj_model
+        parts = [m.opt.timestep, m.opt.gravity, m.body_mass, m.body_pos, m.jnt_type, m.jnt_range, m.dof_damping]
+        parts += [m.dof_armature, m.geom_size, m.geom_friction[:, 0], m.actuator_gear[:, 0]]
+        return np.concatenate([np.ravel(part) for part in parts]).astype(float).tolist()
+
+    def parameters(self) -> dict[str, Parameter]:
+        nominal = nominal_parameters(self.model)
+        # A geom whose friction never decides a contact may be as slippery as it is already.
+        slippery = np.minimum(least_friction(self.model), nominal["friction"])
+        reason = "Less makes contacts too stiff for float32. A model file with such friction computes in float64."
+        special = {
+            "mass": Parameter(nominal["mass"], np.minimum(nominal["mass"], POSITIVE) * 1e-3),
+            # With one draw for all geoms, because a contact takes the higher friction of its two.
+            "friction": Parameter(nominal["friction"], slippery, reason, shared=True),
+            **{name: Parameter(nominal[name], POSITIVE) for name in ("inertia", "size")},
+            **{name: Parameter(nominal[name], -np.inf) for name in ("gain", "gravity")},
+        }
+        return {name: special.get(name, Parameter(values)) for name, values in nominal.items()}
+
+    def constant_count(self, names: Collection[str]) -> int:
+        return len(self.model.bodies) + self.model.nv if set(names) & set(INERTIAL) else 0
+
+    def constants(self, values: Mapping[str, Vector]) -> Vector:
+        return inverse_weights(with_parameters(self.model, values)) if self.constant_count(values) else zeros(0)
+
+    def with_parameters(self, values: Mapping[str, Vector], constants: Vector) -> Self:
+        return self._replacing(model=with_parameters(self.model, values, constants if len(constants) else None))
 
     @cached_property
     def initial(self) -> State:

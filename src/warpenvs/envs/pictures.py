@@ -3,7 +3,7 @@
 import warnings
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, fields, replace
-from functools import cached_property
+from functools import cache, cached_property, partial
 from typing import Any, overload
 
 import gymnasium
@@ -17,14 +17,17 @@ from warpenvs.envs.classic_task import ClassicTask
 from warpenvs.envs.engine import Engine
 from warpenvs.envs.keywords import convert
 from warpenvs.envs.mujoco_task import MujocoTask
+from warpenvs.envs.per_env_parameters import state_name
 from warpenvs.envs.registry import suggestion
 from warpenvs.envs.task import Task
 from warpenvs.envs.window import Window, require_pygame
 from warpenvs.render.camera import CHANNELS, Camera
+from warpenvs.render.scene import Changes
 from warpenvs.render.view import Orbit
 
 CAMERA_KEYWORDS = ("width", "height", "camera_id", "camera_name", "default_camera_config", "max_geom", "visual_options")
 RENDER_MODES = ["human", "rgb_array", "depth_array", "rgbd_tuple"]
+_SIZE = state_name("size")
 FRAME_SIZE, OBSERVATION_SIZE = 480, 84
 
 
@@ -32,7 +35,6 @@ FRAME_SIZE, OBSERVATION_SIZE = 480, 84
 class PictureOptions:
     """The keywords that concern pictures, checked. They do not touch the task's kernel."""
 
-    render_mode: str | None
     observed: tuple[str, ...]  # "state" and the names of channels
     as_dict: bool
     view: int | Orbit = -1
@@ -51,7 +53,7 @@ def picture_options(task: Task[Any], render_mode: Any, observation: Any, camera:
     observed = tuple(observation) if isinstance(observation, (list, tuple)) else (observation,)
     if not observed or any(name not in known for name in observed):
         raise ValueError(f"observation must be one or a list of {known}, got {observation!r}")
-    options = PictureOptions(render_mode, tuple(sorted(set(observed))), not isinstance(observation, str))
+    options = PictureOptions(tuple(sorted(set(observed))), not isinstance(observation, str))
     if not isinstance(task, MujocoTask):
         if camera:
             raise TypeError(f"{type(task).__name__} has no camera, and no keyword {next(iter(camera))!r}.")
@@ -98,7 +100,7 @@ class Frames(Sequence[Any]):
     """One frame per env, of the moment when `render` was called. Each is drawn when it is asked for."""
 
     def __init__(self, draw: Callable[[int], Any], count: int) -> None:
-        self._draw, self._envs = draw, range(count)
+        self._draw, self._envs = cache(draw), range(count)
 
     def __len__(self) -> int:
         return len(self._envs)
@@ -110,8 +112,8 @@ class Frames(Sequence[Any]):
     def __getitem__(self, index: int | slice) -> Any:
         return tuple(map(self._draw, self._envs[index])) if isinstance(index, slice) else self._draw(self._envs[index])
 
-    def __deepcopy__(self, memo: Any) -> "Frames":
-        return self
+    def __reduce__(self) -> tuple[Any, ...]:
+        return tuple, (list(self),)
 
 
 class Pictures:
@@ -122,13 +124,23 @@ class Pictures:
         self._window = Window(name, engine.task.render_fps)
         self._channels = [name for name in options.observed if name in CHANNELS]
         self._size = (options.height or OBSERVATION_SIZE, options.width or OBSERVATION_SIZE)
-        self._eye = self._camera((engine.num_envs, *self._size), samples=1) if self._channels else None
         self.changes_observation = options.as_dict or bool(self._channels)
+        self._changes = Changes()
+        self._eye: Camera | None = None
+        self._lenses: dict[bool, Camera] = {}
 
-    def _camera(self, shape: tuple[int, int, int], samples: int) -> Camera:
+    def change(self, changes: Changes) -> None:
+        """Take the looks of a build. An env calls this before anything else."""
+        self._changes = changes
+        self._lenses.clear()
+        if self._channels:
+            self._eye = self._camera((self._engine.num_envs, *self._size), 1, changes)
+
+    def _camera(self, shape: tuple[int, int, int], samples: int, changes: Changes) -> Camera:
         task, engine = self._engine.task, self._engine
         assert isinstance(task, MujocoTask)
-        return Camera(task.mj_model, task.model, self._options.view, shape, engine.buffers, engine.threads, samples)
+        view = self._options.view
+        return Camera(task.mj_model, task.model, view, shape, engine.buffers, engine.threads, samples, changes)
 
     def observation_space(self, state: spaces.Box) -> spaces.Space[Any]:
         parts: dict[str, spaces.Space[Any]] = {"state": state}
@@ -144,37 +156,45 @@ class Pictures:
         chosen = self._choose(parts)
         return spaces.Dict(chosen) if self._options.as_dict else chosen
 
-    def observe(self, state: Any, qpos: Any, mask: Any = None) -> Any:
-        """The observation, from the state's and from an (nq, envs) array. Images outside the mask are zeros."""
-        return self._choose({"state": state, **(self._eye.draw(qpos, self._channels, mask) if self._eye else {})})
+    def observe(self, state: Any, qpos: Any = None, size: Any = None, mask: Any = None) -> Any:
+        """The observation, from the state's. Its images are of the envs as they are, or else as `Camera.draw` takes."""
+        if qpos is None:
+            qpos, size = self._engine.state["qpos"], self._engine.state.get(_SIZE)
+        return self._choose({"state": state, **(self._eye.draw(qpos, self._channels, mask, size) if self._eye else {})})
 
     def _choose(self, parts: dict[str, Any]) -> Any:
         observed = self._options.observed
         return {name: parts[name] for name in observed} if self._options.as_dict else parts[observed[0]]
 
-    def render(self) -> Sequence[Any]:
+    def render(self, mode: str | None) -> Sequence[Any]:
         """The frames; in human mode, this shows the first env and gives None for each."""
-        mode, count, state = self._options.render_mode, self._engine.num_envs, self._engine.state
+        count, state = self._engine.num_envs, self._engine.state
         if mode is None:
             warnings.warn("render() does nothing unless the env was made with a render_mode", stacklevel=3)
             return (None,) * count
-        names = ("qpos",) if isinstance(self._engine.task, MujocoTask) else ("qpos", "qvel", "previous")
-        moment = [to_numpy(state[name])[:, : 1 if mode == "human" else count].copy() for name in names]
-        draw = self._ray_cast if isinstance(self._engine.task, MujocoTask) else self._sketch
+        names = ("qpos", _SIZE) if isinstance(self._engine.task, MujocoTask) else ("qpos", "qvel", "previous")
+        moment = [to_numpy(state[name])[:, : 1 if mode == "human" else count].copy() for name in names if name in state]
+        draw: Callable[..., Any] = (
+            partial(self._ray_cast, mode) if isinstance(self._engine.task, MujocoTask) else self._sketch
+        )
         frames = Frames(lambda env: draw(*[values[:, env] for values in moment]), count)
         if mode != "human":
             return frames
         self._window.show(frames[0])
         return (None,) * count
 
-    @cached_property
-    def _lens(self) -> Camera:
-        return self._camera((1, self._options.height or FRAME_SIZE, self._options.width or FRAME_SIZE), samples=2)
+    def _lens(self, endless_floor: bool) -> Camera:
+        if endless_floor not in self._lenses:
+            shape = (1, self._options.height or FRAME_SIZE, self._options.width or FRAME_SIZE)
+            self._lenses[endless_floor] = self._camera(shape, 2, replace(self._changes, endless_floor=endless_floor))
+        return self._lenses[endless_floor]
 
-    def _ray_cast(self, qpos: NDArray[Any], *_: Any) -> Any:
-        mode, scene = self._options.render_mode, self._lens.scene
-        channels = {"depth_array": ["depth"], "rgbd_tuple": ["rgb", "depth"]}.get(str(mode), ["rgb"])
-        drawn = self._lens.draw(self._engine.buffers.upload(qpos[:, None]), channels)
+    def _ray_cast(self, mode: str, qpos: NDArray[Any], size: NDArray[Any] | None = None) -> Any:
+        channels = {"depth_array": ["depth"], "rgbd_tuple": ["rgb", "depth"]}.get(mode, ["rgb"])
+        lens = self._lens(endless_floor="depth" not in channels)
+        scene = lens.scene
+        upload = self._engine.buffers.upload
+        drawn = lens.draw(upload(qpos[:, None]), channels, size=None if size is None else upload(size[:, None]))
         images = {name: to_numpy(image)[0] for name, image in drawn.items()}
         if "depth" in images:  # as OpenGL's depth buffer holds it, since that is what Gymnasium returns
             images["depth"] = np.clip((1 - scene.near / images["depth"]) / (1 - scene.near / scene.far), 0, 1)
@@ -195,4 +215,4 @@ class Pictures:
     def close(self) -> None:
         self._window.close()
         self._eye = None
-        vars(self).pop("_lens", None)
+        self._lenses.clear()

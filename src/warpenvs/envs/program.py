@@ -27,11 +27,12 @@ from warpenvs.compiler import (
     zeros,
 )
 from warpenvs.envs.keywords import MAX_STATE
+from warpenvs.envs.per_env_parameters import PerEnvParameters
 from warpenvs.envs.task import Sim, Task
 from warpenvs.physics.forward import State
 from warpenvs.rng.generator import Generator
 
-STEP, RESET, SET_STATE = 1, 2, 3  # the `command` argument; at 0, a launch only seeds
+STEP, RESET, SET_STATE = 1, 2, 3  # the `command` argument; at 0, a launch only seeds, sets a parameter or observes
 NEXT_STEP, SAME_STEP = 1, 2  # the `autoreset` argument; 0 disables it
 MAX_STEPS = 2**31 - 2
 
@@ -87,8 +88,9 @@ class Program:
     info_keys: list[InfoKey]  # those of `Task.info` come first
     info_rows: int
 
-    def __init__(self, task: Task[Any]) -> None:
-        self._task = task
+    def __init__(self, task: Task[Any], parameters: tuple[str, ...]) -> None:
+        """`parameters` are those that differ by env."""
+        self._task, self._parameter_names = task, parameters
         try:
             self.kernel = Kernel(type(task).__name__, self._trace, task.precision())
         except IndexError as error:
@@ -96,11 +98,12 @@ class Program:
 
     def _trace(self, interface: Interface) -> None:
         self._io, self._rng = interface, Generator(interface)
+        self._parameters = PerEnvParameters(interface, self._task, self._parameter_names)
         self._declare_state()
         command, autoreset = interface.parameter("command", INT), interface.parameter("autoreset", INT)
         selected, before = interface.selected("mask"), self._episode()
-        with when(selected):
-            self._rng.seed_on_request()
+        self._rng.seed_on_request()
+        seeded = self._parameters.seed_on_request()
 
         overdue = (command == STEP) & (autoreset == NEXT_STEP) & before.ended
         stepping = (command == STEP) & ~overdue
@@ -108,16 +111,17 @@ class Program:
         ended, diverged = self._finish_step(stepping, before, transition)
         interface.write("final_observation", self._observation.get())
         interface.write("final_qpos", self._qpos.get(), transposed=True)
+        interface.write("final_size", self._parameters.values("size"), transposed=True)
         interface.write("final_info", np.where(ended, transition.info, 0.0), transposed=True)
 
         resetting = overdue | (ended & (autoreset == SAME_STEP)) | (selected & (command == RESET))
         setting = selected & (command == SET_STATE)
-        info = Variable(transition.info)
+        info, changed = Variable(transition.info), self._parameters.update(seeded, resetting, selected)
         with when(resetting):
             self._reset()
         with when(setting):
             self._set_state()
-        with when(resetting | setting):
+        with when(resetting | setting | changed):
             info.set(self._refresh(resetting))
 
         taken = transition.taken
@@ -135,19 +139,19 @@ class Program:
         self._counters = state("episode", INT, len(fields(_Episode)))
 
         # A trial of the task's rules, for their shapes. Nothing uses its results, so it leaves no code.
-        sim = self._sim()
+        sim = self._sim(task)
         sim.previous = task.remember(sim)
         self.observation_size, self.info_keys, self.info_rows = len(task.observe(sim)), [], 0
         at_reset = task.info(sim)
-        for name, value in self._score(sim, self._action()[0])[1].items():
+        for name, value in self._score(task, sim, self._action()[0])[1].items():
             first, self.info_rows = self.info_rows, self.info_rows + array(value).size
             rows = slice(first, self.info_rows) if isinstance(value, np.ndarray) else first
             self.info_keys.append(InfoKey(name, rows, name in at_reset))
         self._observation = state("observation", FLOAT32, self.observation_size)
         self._previous = state("previous", FLOAT64, len(sim.previous))
 
-    def _sim(self) -> Sim:
-        return self._task.sim(State(self._qpos.get(), self._qvel.get(), self._warm_start.get()))
+    def _sim(self, task: Task[Any]) -> Sim:
+        return task.sim(State(self._qpos.get(), self._qvel.get(), self._warm_start.get()))
 
     def _save(self, sim: Sim | State) -> None:
         self._qpos.set(sim.qpos)
@@ -170,22 +174,29 @@ class Program:
         action = self._io.read("action", FLOAT32, space.shape[0])
         return action, np.isfinite(action).all()
 
-    def _score(self, sim: Sim, action: Any) -> tuple[Real, dict[str, Real]]:
+    def _score(self, task: Task[Any], sim: Sim, action: Any) -> tuple[Real, dict[str, Real]]:
         """The reward and the info of a step."""
-        reward = self._task.reward(sim, action)
+        reward = task.reward(sim, action)
         terms = reward if isinstance(reward, dict) else {}
         total = sum(terms.values()) if isinstance(reward, dict) else reward
-        return total, {**self._task.info(sim), **self._task.step_info(sim, action), **terms}
+        return total, {**task.info(sim), **task.step_info(sim, action), **terms}
+
+    def _noisy(self, observation: Vector) -> Vector:
+        if "observation_noise" not in self._parameter_names:
+            return observation
+        space = self._task.observation_space(len(observation))
+        return np.clip(self._parameters.noisy("observation_noise", observation), space.low, space.high)
 
     def _step(self, running: Bool) -> _Transition:
         """Step the running envs. One that diverges keeps its state and observation from before."""
-        task, zero = self._task, constant(0.0, FLOAT64)
+        zero = constant(0.0, FLOAT64)
         transition = Variable(_Transition(array([zero] * self.info_rows), zero))
         with when(running):
-            sim, (action, valid) = self._sim(), self._action()
+            task = self._parameters.task()
+            sim, (action, valid) = self._sim(task), self._action()
             sim.previous, sim.has_terminated = self._previous.get(), self._episode().has_terminated
-            task.step(sim, action)
-            observation, (reward, info) = task.observe(sim), self._score(sim, action)
+            task.step(sim, self._parameters.noisy("action_noise", action))
+            observation, (reward, info) = self._noisy(task.observe(sim)), self._score(task, sim, action)
             values = _flattened(info)
             sound = _within(MAX_STATE, *sim.qpos, *sim.qvel) & _within(_MAX_OUTPUT, reward, *observation, *values)
             with when(valid & sound):
@@ -209,10 +220,10 @@ class Program:
         return ended, diverged
 
     def _reset(self) -> None:
-        initial = self._task.initial
-        sim = self._task.sim(State(array(initial.qpos), array(initial.qvel), array(initial.warm_start)))
-        options = {name: self._io.parameter(option_argument(name), FLOAT64) for name in self._task.reset_options}
-        self._task.reset(sim, self._rng, **options)
+        task, initial = self._parameters.task(), self._task.initial
+        sim = task.sim(State(array(initial.qpos), array(initial.qvel), array(initial.warm_start)))
+        options = {name: self._io.parameter(option_argument(name), FLOAT64) for name in task.reset_options}
+        task.reset(sim, self._rng, **options)
         self._save(sim)
         self._save_episode(_Episode())
 
@@ -223,11 +234,14 @@ class Program:
 
     def _refresh(self, was_reset: Bool) -> Vector:
         """Make all that follows from the state match it. Returns the info of a reset."""
-        sim = self._sim()
-        observation, info = self._task.observe(sim), _flattened(self._task.info(sim))
-        self._previous.set(self._task.remember(sim))
+        task = self._parameters.task()
+        sim = self._sim(task)
+        observation, info = task.observe(sim), _flattened(task.info(sim))
+        self._previous.set(task.remember(sim))
         with when(was_reset | _within(_MAX_OUTPUT, *observation)):
             self._observation.set(observation)
+        with when(was_reset & ("observation_noise" in self._parameter_names)):
+            self._observation.set(self._noisy(observation))
         return np.concatenate([info, zeros(self.info_rows - len(info))])
 
 

@@ -8,18 +8,20 @@ from numpy.typing import NDArray
 
 from warpenvs.compiler.buffers import checked, to_numpy
 from warpenvs.compiler.device import resolve_device
-from warpenvs.envs.attributes import TaskAttributes
 from warpenvs.envs.engine import Engine
-from warpenvs.envs.keywords import build_task, reset_options
+from warpenvs.envs.experiment import Experiment
+from warpenvs.envs.keywords import build_task, given_keywords, reset_options
 from warpenvs.envs.numpy_output import numpy_buffers
 from warpenvs.envs.pictures import CAMERA_KEYWORDS, RENDER_MODES, Pictures, picture_options, render_modes
+from warpenvs.envs.randomization import per_env_draws
 from warpenvs.envs.single_output import SingleStepper
+from warpenvs.envs.snapshot import Snapshot
 from warpenvs.rng.streams import copy_to_generator, words_of
 
 _VECTOR_KEYWORDS = ("seed", "output", "autoreset_mode", "rebuild", "threads", "num_envs")
 
 
-class WarpEnv(TaskAttributes, gymnasium.Env[Any, Any]):
+class WarpEnv(Experiment, gymnasium.Env[Any, Any]):
     """One env. Like Gymnasium's own, it leaves time limits and resets to its caller, and draws from `np_random`."""
 
     metadata: dict[str, Any] = {"render_modes": RENDER_MODES}  # noqa: RUF012
@@ -31,26 +33,26 @@ class WarpEnv(TaskAttributes, gymnasium.Env[Any, Any]):
         device: Any = "cpu",
         render_mode: str | None = None,
         observation: Any = "state",
+        randomize: Any = None,
+        variation: Any = None,
         **keywords: Any,
     ) -> None:
+        self._keywords = given_keywords(locals())
         for keyword in _VECTOR_KEYWORDS:
             if keyword in keywords:
                 advice = "pass it to reset()" if keyword == "seed" else "use gymnasium.make_vec"
                 raise TypeError(f"a single env takes no {keyword}=; {advice}.")
         camera = {name: keywords.pop(name) for name in CAMERA_KEYWORDS if name in keywords}
-        rules = build_task(task, keywords, ["device", "render_mode", "observation"])
-        options, buffers = (
-            picture_options(rules, render_mode, observation, camera),
-            numpy_buffers(resolve_device(device)),
-        )
-        self._engine = engine = Engine(rules, 1, buffers, threads=None, seed=0)
+        rules = build_task(task, keywords, [name for name in self._keywords if name not in keywords])
+        options = picture_options(rules, render_mode, observation, camera)
+        draws, self._variation = per_env_draws(rules, randomize, variation)
+        self._name, self._seed, self._batch_shape = task, 0, ()
+        self._engine = engine = Engine(rules, 1, numpy_buffers(resolve_device(device)), None, draws)
         self._pictures = Pictures(task, engine, options)
-        self.action_space = engine.action_space
+        self._vary()
+        self.action_space, self.render_mode = engine.action_space, render_mode
         self.observation_space = self._pictures.observation_space(engine.observation_space)
-        self.render_mode, self.metadata = (
-            render_mode,
-            {"render_modes": render_modes(rules), "render_fps": rules.render_fps},
-        )
+        self.metadata = {"render_modes": render_modes(rules), "render_fps": rules.render_fps}
         self._stepper = SingleStepper(engine)
         self._has_pictures = render_mode == "human" or self._pictures.changes_observation
 
@@ -59,6 +61,8 @@ class WarpEnv(TaskAttributes, gymnasium.Env[Any, Any]):
         chosen, streams = reset_options(engine.task, options), engine.state["streams"]
         self._warn_if_model_changed()
         super().reset(seed=int(seed) if isinstance(seed, np.integer) else seed)
+        if seed is not None and engine.draws:
+            engine.seed(int(seed) % 2**64)
         # The kernel borrows `np_random`, so that wrappers which draw from it or replace it act as on the reference.
         generator = self.np_random
         if not isinstance(generator.bit_generator, np.random.PCG64):
@@ -76,23 +80,36 @@ class WarpEnv(TaskAttributes, gymnasium.Env[Any, Any]):
         """Show the frame if a window is wanted, and return the observation with its images."""
         if self.render_mode == "human":
             self.render()
-        parts = self._pictures.observe(state[None], self._engine.state["qpos"])
+        parts = self._pictures.observe(state[None])
         return (
             {name: to_numpy(part)[0] for name, part in parts.items()} if isinstance(parts, dict) else to_numpy(parts)[0]
         )
 
+    def _rows(self, state: Any) -> NDArray[np.float64]:
+        return to_numpy(state)[:, 0].copy()
+
+    def _observe(self) -> Any:
+        """Only `restore` calls this, so it also brings `np_random` to where the restored stream stands."""
+        self._np_random = copy_to_generator(to_numpy(self._engine.state["streams"])[0], np.random.default_rng(0))
+        return self._with_pictures(self._stepper.observe())
+
+    def _snapshot(self) -> Snapshot:
+        if isinstance(self.np_random.bit_generator, np.random.PCG64):
+            self._engine.buffers.assign(self._engine.state["streams"], words_of(self.np_random)[None])
+        return super()._snapshot()
+
     def render(self) -> Any:
-        return self._pictures.render()[0]
+        return self._pictures.render(self.render_mode)[0]
 
     @property
     def qpos(self) -> NDArray[np.float64]:
         """A copy of the positions."""
-        return to_numpy(self._engine.state["qpos"])[:, 0].copy()
+        return self._rows(self._engine.state["qpos"])
 
     @property
     def qvel(self) -> NDArray[np.float64]:
         """A copy of the velocities."""
-        return to_numpy(self._engine.state["qvel"])[:, 0].copy()
+        return self._rows(self._engine.state["qvel"])
 
     def set_state(self, qpos: Any, qvel: Any) -> None:
         """Move the env, and refresh what follows from its state. Its episode goes on."""
@@ -101,5 +118,4 @@ class WarpEnv(TaskAttributes, gymnasium.Env[Any, Any]):
         self._engine.set_state(to_numpy(qpos)[None], to_numpy(qvel)[None], None)
 
     def close(self) -> None:
-        self._pictures.close()
-        self._engine.close()
+        self._close()

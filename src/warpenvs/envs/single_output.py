@@ -42,6 +42,11 @@ class SingleStepper:
             self._fetch()
         return self._observation.copy(), self._info([key for key in self._keys if key.at_reset], narrow=False)
 
+    def observe(self) -> NDArray[Any]:
+        self._engine.observe({"observation": self._outputs["observation"]})
+        self._fetch()
+        return self._observation.copy()
+
     def step(self, action: Any) -> tuple[NDArray[Any], Any, bool, bool, dict[str, Any]]:
         if type(action) is np.ndarray:
             plain = action.shape == self._action_shape and action.dtype.kind == "f"

@@ -1,12 +1,14 @@
 """The contract of a task: its rules for one env, in NumPy-style Python that is traced once into a kernel."""
 
+import copy
 from abc import ABC, abstractmethod
-from collections.abc import Hashable, Mapping
+from collections.abc import Collection, Hashable, Mapping
 from dataclasses import dataclass, field, fields
-from typing import Any, ClassVar, Generic, TypeVar
+from typing import Any, ClassVar, Generic, Self, TypeVar
 
 import numpy as np
 from gymnasium import spaces
+from numpy.typing import NDArray
 
 from warpenvs.compiler import FLOAT64, Bool, DType, Real, Vector, zeros
 from warpenvs.physics.forward import State
@@ -25,6 +27,18 @@ class Sim:
     has_terminated: Bool = False  # at an earlier step of this episode, which only happens without autoreset
     contact_overflow: Bool = False
 
+
+@dataclass(frozen=True)
+class Parameter:
+    """Something that may differ by env."""
+
+    nominal: NDArray[np.float64]  # a number or a vector
+    least: Any = 0.0  # the lowest value allowed, for all entries or for each
+    reason: str = ""  # for that limit, if it is not obvious
+    shared: bool = False  # whether one draw serves all entries
+
+
+POSITIVE = 1e-9  # as a `least`, for what is divided by
 
 SimT = TypeVar("SimT", bound=Sim)
 
@@ -71,6 +85,29 @@ class Task(ABC, Generic[SimT]):
     def identity(self) -> Hashable:
         """Equal for tasks that trace to the same kernel."""
         return self
+
+    def signature(self) -> list[float]:
+        """Numbers that tell this task's model from others, and that stay the same from release to release."""
+        return []
+
+    @abstractmethod
+    def parameters(self) -> dict[str, Parameter]: ...
+
+    def constant_count(self, names: Collection[str]) -> int:
+        return 0
+
+    def constants(self, values: Mapping[str, Vector]) -> Vector:
+        """What is worth working out once for an env's parameters, and not at every step."""
+        return zeros(0)
+
+    @abstractmethod
+    def with_parameters(self, values: Mapping[str, Vector], constants: Vector) -> Self:
+        """The task with one env's traced values, each a vector, in place of the nominal ones."""
+
+    def _replacing(self, **attributes: Any) -> Self:
+        changed = copy.copy(self)
+        vars(changed).update(attributes)
+        return changed
 
     def check_reset_options(self, **options: float) -> None:
         """Raise `ValueError` for options that make no sense together."""

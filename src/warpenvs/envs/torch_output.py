@@ -17,6 +17,7 @@ _DTYPES: dict[Any, torch.dtype] = {
     np.bool_: torch.bool,
     np.uint8: torch.uint8,
     np.int32: torch.int32,
+    np.int64: torch.int64,
     np.uint64: torch.int64,
     np.float32: torch.float32,
     np.float64: torch.float64,
@@ -43,6 +44,10 @@ class TorchBuffers(Buffers):
 
     def upload(self, array: NDArray[Any]) -> Any:
         return array if self.device.is_cpu else torch.tensor(array.copy(), device=self._device)
+
+    def assign(self, target: torch.Tensor, values: NDArray[Any]) -> None:
+        with torch.inference_mode(target.is_inference()):
+            target.copy_(torch.from_numpy(values.copy()))
 
     def stream(self) -> wp.Stream | None:
         if self.device.is_cpu:

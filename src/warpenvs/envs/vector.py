@@ -1,7 +1,7 @@
 """The `gymnasium.vector.VectorEnv` of every task."""
 
 import copy
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -11,12 +11,14 @@ from gymnasium.vector.utils import batch_space
 
 from warpenvs.compiler.buffers import checked_mask, to_numpy
 from warpenvs.compiler.launch import MAX_ENVS, checked_count
-from warpenvs.envs.attributes import TaskAttributes
+from warpenvs.envs.attributes import Data
 from warpenvs.envs.engine import Engine, Outputs
-from warpenvs.envs.keywords import build_task, reset_options
+from warpenvs.envs.experiment import Experiment
+from warpenvs.envs.keywords import build_task, given_keywords, reset_options
 from warpenvs.envs.numpy_output import NumpyOutput
 from warpenvs.envs.pictures import CAMERA_KEYWORDS, Pictures, picture_options, render_modes
 from warpenvs.envs.program import FLAG_ROWS, MAX_STEPS, NEXT_STEP, SAME_STEP
+from warpenvs.envs.randomization import per_env_draws
 from warpenvs.envs.registry import TASKS, task_name
 from warpenvs.rng.seeds import MAX_SEED
 from warpenvs.rng.streams import SEED_WORD, copy_to_generator
@@ -25,21 +27,10 @@ if TYPE_CHECKING:
     from warpenvs.envs.torch_output import TorchOutput
 
 _AUTORESET = {AutoresetMode.NEXT_STEP: NEXT_STEP, AutoresetMode.SAME_STEP: SAME_STEP, AutoresetMode.DISABLED: 0}
-_KEYWORDS: tuple[str, ...] = (
-    "num_envs",
-    "device",
-    "output",
-    "autoreset_mode",
-    "seed",
-    "rebuild",
-    "threads",
-    "max_episode_steps",
-)
-_KEYWORDS += ("observation", "render_mode")
 _PER_ENV = ("state", "qpos", "qvel", "np_random", "np_random_seed")
 
 
-class WarpVectorEnv(TaskAttributes, VectorEnv[Any, Any, Any]):
+class WarpVectorEnv(Experiment, VectorEnv[Any, Any, Any]):
     """A batch of envs whose whole step, autoreset included, is one kernel launch.
 
     Args:
@@ -51,6 +42,8 @@ class WarpVectorEnv(TaskAttributes, VectorEnv[Any, Any, Any]):
         threads: CPU threads; by default, the cores that this process may use.
         max_episode_steps: the time limit; None for the task's own, -1 for none.
         observation: "state", or a camera's "rgb", "depth" or "segmentation"; a list of them gives a dict.
+        randomize: the parameters that differ by env, and how each is drawn, such as `{"mass": (0.8, 1.2)}`.
+        variation: what differs by build, such as `{"light": 30, "color": 0.2, "size": (0.9, 1.1)}`.
         **keywords: those of the reference task.
     """
 
@@ -67,30 +60,40 @@ class WarpVectorEnv(TaskAttributes, VectorEnv[Any, Any, Any]):
         threads: int | None = None,
         max_episode_steps: int | None = None,
         observation: str | Sequence[str] = "state",
+        randomize: Mapping[str, Any] | None = None,
+        variation: Mapping[str, Any] | None = None,
         render_mode: str | None = None,
         disable_env_checker: bool | None = None,  # `make_vec` passes it on; vector envs have no checker
         **keywords: Any,
     ) -> None:
+        self._keywords = given_keywords(locals())
         self.num_envs = checked_count(num_envs, "num_envs", 1, MAX_ENVS)
         self.autoreset_mode = _autoreset_mode(autoreset_mode)
         seed = None if seed is None else checked_count(seed, "seed", 0, MAX_SEED)
         rebuild = checked_count(rebuild, "rebuild", 0, 2**31 - 1)
-        self.build_seed = (seed or 0) + rebuild
-        limit = _time_limit(
-            TASKS[task_name(task)].max_episode_steps if max_episode_steps is None else max_episode_steps
-        )
+        self._name, self._seed, self._batch_shape = task_name(task), seed or 0, (self.num_envs,)
+        limit = _time_limit(TASKS[self._name].max_episode_steps if max_episode_steps is None else max_episode_steps)
         camera = {name: keywords.pop(name) for name in CAMERA_KEYWORDS if name in keywords}
-        rules, form = build_task(task, keywords, _KEYWORDS), _output_form(output)
+        rules, form = (
+            build_task(task, keywords, [name for name in self._keywords if name not in keywords]),
+            _output_form(output),
+        )
         options = picture_options(rules, render_mode, observation, camera)
-        fixed = {"autoreset": _AUTORESET[self.autoreset_mode], "max_episode_steps": limit, "spawn_key": rebuild}
-        self._engine = engine = Engine(rules, self.num_envs, form.buffers(device), threads, seed, **fixed)
-        self._output, self._pictures = form(engine), Pictures(task, engine, options)
+        draws, self._variation = per_env_draws(rules, randomize, variation)
+        fixed = {"autoreset": _AUTORESET[self.autoreset_mode], "max_episode_steps": limit}
+        self._engine = engine = Engine(
+            rules, self.num_envs, form.buffers(device), threads, draws, seed, rebuild, **fixed
+        )
+        self._output, self._pictures = form(engine), Pictures(self._name, engine, options)
+        self._vary()
 
         dtypes, final = (self._output.observation_dtype, form.real), self.autoreset_mode == AutoresetMode.SAME_STEP
         self._reset_shapes = engine.output_shapes(*dtypes, step=False, final=False)
         self._step_shapes = engine.output_shapes(*dtypes, step=True, final=final)
         if final and self._pictures.changes_observation:
             self._step_shapes["final_qpos"] = ((len(rules.initial.qpos), self.num_envs), np.float64)
+            if "size" in draws:
+                self._step_shapes["final_size"] = ((rules.parameters()["size"].nominal.size, self.num_envs), np.float64)
         self.device: str = engine.buffers.device.alias
         self.output, self.render_mode = output, render_mode
         self.metadata = {"render_modes": render_modes(rules), "render_fps": rules.render_fps}
@@ -132,22 +135,43 @@ class WarpVectorEnv(TaskAttributes, VectorEnv[Any, Any, Any]):
         """Add the images, show the frame if a window is wanted, and bring the outputs where the user wants them."""
         if self._pictures.changes_observation:
             observe = self._pictures.observe
-            outputs["observation"] = observe(outputs["observation"], self._engine.state["qpos"])
+            outputs["observation"] = observe(outputs["observation"])
             if "final_qpos" in outputs:
-                ended = outputs["flags"][FLAG_ROWS.ended]
-                outputs["final_observation"] = observe(outputs["final_observation"], outputs.pop("final_qpos"), ended)
+                moment = outputs.pop("final_qpos"), outputs.pop("final_size", None), outputs["flags"][FLAG_ROWS.ended]
+                outputs["final_observation"] = observe(outputs["final_observation"], *moment)
         if self.render_mode == "human":
             self.render()
         return self._output.fetch(outputs)
 
+    def _rows(self, state: Any) -> Any:
+        return self._output.rows(state, self.num_envs)
+
+    def _observe(self) -> Any:
+        outputs = self._allocate({name: self._reset_shapes[name] for name in ("observation", "flags")})
+        self._engine.observe(outputs)
+        return self._finish(outputs)["observation"]
+
+    def rebuild(self) -> None:
+        """Become the next build: the env that `rebuild=` one higher would make, with each env's latest seed.
+
+        Nothing is compiled. Call `reset` next.
+        """
+        seeds = self._streams()[:, SEED_WORD].copy()
+        self._engine.rebuild += 1
+        self._engine.seed(seeds)
+        self._engine.ready = False
+        self._vary()
+
     def render(self) -> Any:
         """A sequence with one frame per env. A frame is drawn when it is asked for, so `render()[0]` costs one env."""
-        return self._pictures.render()
+        return self._pictures.render(self.render_mode)
 
     def call(self, name: str, *args: Any, **kwargs: Any) -> Any:
         """Each env's attribute, or its frame for "render", as `SyncVectorEnv` gives them."""
         if name == "render":
             return self.render(*args, **kwargs)
+        if name == "data":
+            return tuple(map(Data, self.data.qpos, self.data.qvel))
         value = getattr(self, f"single_{name}" if name in ("action_space", "observation_space") else name)
         if callable(value) or args or kwargs:
             raise AttributeError(f"{name} cannot be called env by env; call it on the vector env's `unwrapped`")
@@ -165,12 +189,12 @@ class WarpVectorEnv(TaskAttributes, VectorEnv[Any, Any, Any]):
     @property
     def qpos(self) -> Any:
         """A (num_envs, nq) copy of the positions, in the env's output type."""
-        return self._output.rows(self._engine.state["qpos"], self.num_envs)
+        return self._rows(self._engine.state["qpos"])
 
     @property
     def qvel(self) -> Any:
         """A (num_envs, nv) copy of the velocities, in the env's output type."""
-        return self._output.rows(self._engine.state["qvel"], self.num_envs)
+        return self._rows(self._engine.state["qvel"])
 
     def set_state(self, qpos: Any, qvel: Any, mask: Any = None) -> None:
         """Move the envs in the mask, or all, and refresh what follows from their state. Their episodes go on."""
@@ -190,8 +214,7 @@ class WarpVectorEnv(TaskAttributes, VectorEnv[Any, Any, Any]):
         return to_numpy(self._engine.state["streams"]).view(np.uint64)
 
     def close_extras(self, **_: Any) -> None:
-        self._pictures.close()
-        self._engine.close()
+        self._close()
 
 
 def _autoreset_mode(mode: Any) -> AutoresetMode:

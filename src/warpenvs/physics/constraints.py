@@ -137,3 +137,12 @@ def _pyramid(contact: Contact, condim: int) -> Matrix:
     frictions += [join(torque, zeros(3)) for torque in (spin * normal, roll * first, roll * second)]
     edges = [push + sign * friction for friction in frictions[: condim - 1] for sign in (1, -1)]
     return np.stack(edges)
+
+
+def least_friction(model: Model) -> float:
+    """The sliding friction below which a model that computes in float32 would be too stiff for it."""
+    softnesses = [pair.surface.softness for pair in model.pairs if pair.condim > 1]
+    if not softnesses or precision(model) == FLOAT64:
+        return 0.0
+    impedance = max(max(each.first_impedance, each.last_impedance) for each in softnesses)
+    return (impedance / (1 - impedance) * model.impratio / (2 * MAX_FLOAT32_STIFFNESS)) ** 0.5

@@ -9,6 +9,7 @@ from functools import cached_property
 import numpy as np
 
 from warpenvs.compiler import Matrix, Vector, array, zeros
+from warpenvs.compiler.scalar import same
 from warpenvs.physics.dynamics import spatial_inertia
 from warpenvs.physics.forces import actuation, tendon_lengths, tendon_velocities
 from warpenvs.physics.forward import State, forward
@@ -42,8 +43,8 @@ class Derived:
                 members += [index] * (bodies[index].parent in members)
             poses = [frames.seen_from(tree, bodies[index].tree, frames.bodies[index]) for index in members]
             centers = np.stack([pose.point(bodies[index].center) for index, pose in zip(members, poses, strict=True)])
-            masses = np.array([bodies[index].mass for index in members])
-            self._centers[top, tree] = masses / masses.sum() @ centers if masses.any() else centers[0]
+            masses = array([bodies[index].mass for index in members])
+            self._centers[top, tree] = centers[0] if same(masses.sum(), 0) else masses * (1 / masses.sum()) @ centers
         return self._centers[top, tree]
 
     @cached_property

@@ -23,13 +23,13 @@ class Load:
 
 def spatial_inertia(body: Body, pose: Pose) -> Matrix:
     """A body's 6x6 inertia about the origin of the frame in which `pose` is given."""
-    center, middle = pose.point(body.center), sorted(body.moments)[1]
-    first_moment = skew(body.mass * center)
-    rotational = middle * np.eye(3) - first_moment @ skew(center)
+    center, middle = pose.point(body.center), sorted(body.gyration)[1]
+    first_moment, scale = skew(body.mass * center), body.mass * body.spread
+    rotational = scale * middle * np.eye(3) - first_moment @ skew(center)
     # As departures from the middle moment, of which a capsule has one and a sphere none.
-    for moment, axis in zip(body.moments, (pose.rotation @ body.principal_axes).T, strict=True):
+    for moment, axis in zip(body.gyration, (pose.rotation @ body.principal_axes).T, strict=True):
         if abs(moment - middle) > 1e-12 * middle:
-            rotational = rotational + np.outer((moment - middle) * axis, axis)
+            rotational = rotational + np.outer(scale * (moment - middle) * axis, axis)
     return symmetric(lower(np.block([[rotational, first_moment], [first_moment.T, array(body.mass * np.eye(3))]])))
 
 
@@ -60,7 +60,7 @@ def link_loads(model: Model, frames: Frames, qvel: Vector) -> dict[int, Load]:
 
 def joint_space(model: Model, frames: Frames, loads: dict[int, Load]) -> tuple[Matrix, Vector]:
     """The lower triangle of the mass matrix, and the force on each dof (composite rigid bodies)."""
-    matrix, force, subtrees = array(np.diag(model.armature)), zeros(model.nv), dict(loads)
+    matrix, force, subtrees = zeros(model.nv, model.nv) + np.diag(model.armature), zeros(model.nv), dict(loads)
     for link in reversed(model.links):
         subtree, parent = subtrees[link], model.parent_link(link)
         if parent != WORLD:

@@ -4,7 +4,7 @@ import math
 
 import numpy as np
 
-from warpenvs.compiler import Vector
+from warpenvs.compiler import Vector, sqrt, traced
 from warpenvs.physics.dynamics import Load
 from warpenvs.physics.kinematics import Frames, link_motions
 from warpenvs.physics.model import WORLD, Body, Fluid, Model
@@ -17,7 +17,7 @@ def with_fluid(model: Model, frames: Frames, qvel: Vector, loads: dict[int, Load
         return loads
     motions, loads = link_motions(model, frames, qvel), dict(loads)
     for body, pose in zip(model.bodies, frames.bodies, strict=True):
-        if body.weld != WORLD and body.mass >= 1e-15:
+        if body.weld != WORLD and (traced(body.mass) or body.mass >= 1e-15):
             center, axes = pose.point(body.center), pose.rotation @ body.principal_axes
             spin, drift = np.split(motions[body.weld], 2)
             velocity = drift + cross(spin, center) - model.fluid.wind @ frames.trees[body.tree].rotation
@@ -29,7 +29,7 @@ def with_fluid(model: Model, frames: Frames, qvel: Vector, loads: dict[int, Load
 
 def _resistance(fluid: Fluid, body: Body, spin: Vector, velocity: Vector) -> tuple[Vector, Vector]:
     """Torque and force, all along the body's principal axes."""
-    half = np.sqrt(1.5 * np.maximum(body.moments.sum() - 2 * body.moments, 1e-15) / body.mass)
+    half = sqrt(body.spread) * np.sqrt(1.5 * np.maximum(body.gyration.sum() - 2 * body.gyration, 1e-15))
     second, third, radius = np.roll(half, 1), np.roll(half, 2), half.mean()
     turning = (
         0.5 * fluid.density * half * (second**4 + third**4) * abs(spin) + 8 * math.pi * fluid.viscosity * radius**3

@@ -75,6 +75,7 @@ def import_model(source: mujoco.MjModel) -> Model:
         impratio=opt.impratio,
         qpos0=source.qpos0.copy(),
         bodies=tuple(_body(source, index, joints) for index in range(source.nbody)),
+        geoms=tuple(geoms),
         sites=tuple(map(Site, source.site_bodyid.tolist(), source.site_pos.copy())),
         tendons=tuple(_tendon(source, index, joints) for index in range(source.ntendon)),
         pairs=tuple(_pair(source, indices, geoms) for indices in candidates),
@@ -137,17 +138,20 @@ def _body(source: mujoco.MjModel, index: int, joints: list[Joint]) -> Body:
         pose=constant_pose(source.body_pos[index], source.body_quat[index]),
         mass=float(source.body_mass[index]),
         center=inertial.position,
-        moments=source.body_inertia[index].copy(),
+        gyration=source.body_inertia[index] / (source.body_mass[index] or 1.0),
+        spread=1.0,
         principal_axes=inertial.rotation,
         joints=tuple(joints[first_joint : first_joint + source.body_jntnum[index]]),
         dofs=range(first_dof, first_dof + source.body_dofnum[index]),
+        only_slides=bool(source.body_simple[index] == 2),
     )
 
 
 def _geom(source: mujoco.MjModel, index: int) -> Geom:
     kind, pose = GeomType(source.geom_type[index]), constant_pose(source.geom_pos[index], source.geom_quat[index])
     size, bounding_radius = source.geom_size[index].copy(), float(source.geom_rbound[index])
-    return Geom(kind, int(source.geom_bodyid[index]), pose, size, bounding_radius)
+    friction, priority = float(source.geom_friction[index, 0]), int(source.geom_priority[index])
+    return Geom(index, kind, int(source.geom_bodyid[index]), pose, size, bounding_radius, friction, priority)
 
 
 def _tendon(source: mujoco.MjModel, index: int, joints: list[Joint]) -> Tendon:

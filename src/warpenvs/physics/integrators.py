@@ -6,6 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from warpenvs.compiler import Bool, Int, Table, Variable, Vector, repeat, when, zeros
+from warpenvs.compiler.scalar import same
 from warpenvs.physics.derived import Derived
 from warpenvs.physics.dynamics import joint_space
 from warpenvs.physics.forward import Dynamics, State, forward
@@ -63,7 +64,7 @@ def euler(model: Model, state: State, evaluate: Evaluate) -> State:
     """Semi-implicit Euler, with joint damping taken implicitly."""
     dynamics, h = evaluate(state, True), model.timestep
     acceleration = dynamics.acceleration
-    if model.damping.any():  # (M + h B) a' = M a
+    if not all(same(damping, 0) for damping in model.damping):  # (M + h B) a' = M a
         mass, _ = joint_space(model, dynamics.frames, dynamics.loads)
         acceleration = acceleration - solve(mass + np.diag(h * model.damping), h * model.damping * acceleration)[0]
     qvel = state.qvel + h * from_tree_axes(model, dynamics.frames, acceleration)

@@ -19,6 +19,13 @@ class Factor:
         image = array([x[k] + row @ x[:k] if k else x[k] for k, row in enumerate(self.rows)])
         return (self.pivots * image) @ image
 
+    def inverse_energy(self, force: Vector) -> Real:
+        """`force @ inverse(matrix) @ force`."""
+        image = array(force)
+        for k in reversed(range(1, len(image))):
+            image[:k] -= image[k] * self.rows[k]
+        return (image * (1 / self.pivots)) @ image
+
 
 def solve(triangle: Matrix, target: Vector) -> tuple[Vector, Factor]:
     """Solve `matrix @ x = target`, given the matrix's lower triangle.

@@ -86,10 +86,12 @@ class Body:
     pose: Pose  # in the parent's frame
     mass: Real
     center: Vector  # of mass, in the body's frame
-    moments: Vector  # principal moments of inertia
+    gyration: Vector  # m^2: the principal moments of inertia over the mass; always constants
+    spread: Real  # a factor on them
     principal_axes: Matrix
     joints: tuple[Joint, ...]
     dofs: range
+    only_slides: bool  # MuJoCo's `body_simple == 2`
 
     @property
     def floats(self) -> bool:
@@ -98,11 +100,14 @@ class Body:
 
 @dataclass(frozen=True, eq=False)
 class Geom:
+    index: int
     type: GeomType
     body: int
     pose: Pose  # in the body's frame
     size: Vector
     bounding_radius: Real
+    friction: Real  # sliding
+    priority: int
 
 
 @dataclass(frozen=True)
@@ -170,6 +175,7 @@ class Model:
     impratio: float
     qpos0: Vector
     bodies: tuple[Body, ...]
+    geoms: tuple[Geom, ...]
     sites: tuple[Site, ...]
     tendons: tuple[Tendon, ...]
     pairs: tuple[Pair, ...]

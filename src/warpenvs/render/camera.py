@@ -13,7 +13,7 @@ from warpenvs.compiler.launch import MAX_ENVS
 from warpenvs.physics.importer import fingerprint
 from warpenvs.physics.model import Model
 from warpenvs.render.raycast import pixel_program
-from warpenvs.render.scene import POSE_WIDTH, Scene
+from warpenvs.render.scene import POSE_WIDTH, Changes, Scene
 from warpenvs.render.view import Orbit
 
 # Each kind of image: the shape of a pixel, and its type.
@@ -40,19 +40,21 @@ class Camera:
         buffers: Buffers,
         threads: int | None,
         samples: int,
+        changes: Changes,
     ) -> None:
         """`shape` is (count, height, width); `samples` is the number of colour rays along each side of a pixel."""
         count, height, width = self._shape = shape
         if count * height * width > MAX_ENVS:
             raise ValueError(f"{count} images of {width}x{height} are more than the {MAX_ENVS:,} pixels of a launch")
-        self.scene = scene = Scene(source, model, view)
+        self.scene = scene = Scene(source, model, view, changes)
         self.pose_kernel = remembered(
             (Camera, fingerprint(source), view), lambda: Kernel("a camera", scene.pose_program)
         )
         self._buffers, self._samples = buffers, samples
         poses = buffers.empty((count, scene.rows * POSE_WIDTH), np.float32)
         self._wanted = buffers.upload(np.ones((count, 1), dtype=np.int32))
-        self._pose = Call(Batch(self.pose_kernel, count, buffers, threads), poses=poses, wanted=self._wanted)
+        posing = Batch(self.pose_kernel, count, buffers, threads)
+        self._pose = Call(posing, poses=poses, wanted=self._wanted, light_turns=buffers.upload(scene.light_turns))
         self._draw = Call(
             Batch(pixel_kernel(), count * height * width, buffers, threads),
             **{name: buffers.upload(table) for name, table in scene.tables.items()},
@@ -64,10 +66,13 @@ class Camera:
         )
         buffers.synchronize()
 
-    def draw(self, qpos: Any, channels: Collection[str], mask: Any = None) -> dict[str, Any]:
-        """New images from a float64 array of shape (nq, at least count). Those outside the mask are zeros."""
+    def draw(self, qpos: Any, channels: Collection[str], mask: Any = None, size: Any = None) -> dict[str, Any]:
+        """New images from a float64 array of shape (nq, at least count). Those outside the mask are zeros.
+
+        `size` is likewise (nbody, at least count), if the bodies are not of their nominal size.
+        """
         images = {name: self._buffers.empty(self._shape + CHANNELS[name][0], CHANNELS[name][1]) for name in channels}
-        self._pose(qpos=qpos, mask=mask)
+        self._pose(qpos=qpos, mask=mask, size=size)
         self._draw(
             samples=self._samples * ("rgb" in channels),
             geometry=any(name != "rgb" for name in channels),

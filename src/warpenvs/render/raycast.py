@@ -79,7 +79,10 @@ class _Image:
 
     def pose(self, row: Int) -> Pose:
         values = self._rows(self._first + row)
-        return Pose(values[:3], values[3:].reshape(3, 3))
+        return Pose(values[:3], values[3:12].reshape(3, 3))
+
+    def _scale(self, geom: Int) -> Real:
+        return self._rows(self._first + FIRST_GEOM_ROW + geom)[12]
 
     def cast(self, origin: Vector, direction: Vector, near: Real, far: Real, planes: Bool = True) -> Hit:
         """The nearest surface that faces the ray."""
@@ -95,7 +98,7 @@ class _Image:
             start, way = (origin - pose.position) @ pose.rotation, direction @ pose.rotation
             for kind in kinds:
                 with when(look.type == int(kind)):
-                    distance, normal = SHAPES[kind](start, way, look.size)
+                    distance, normal = SHAPES[kind](start, way, self._scale(geom) * look.size)
                     with when((near < distance) & (distance < hit.get().distance)):
                         hit.set(Hit(distance, geom, pose.rotation @ normal, start + distance * way))
 
@@ -105,7 +108,8 @@ class _Image:
         with when(passes(bound[:3], bound[3])):
             for index in repeat(self._integer("geoms") - count):
                 geom = count + index
-                with when(passes(self.pose(FIRST_GEOM_ROW + geom).position, self.looks(geom).bounding_radius)):
+                radius = self._scale(geom) * self.looks(geom).bounding_radius
+                with when(passes(self.pose(FIRST_GEOM_ROW + geom).position, radius)):
                     test(geom, [kind for kind in SHAPES if kind != GeomType.PLANE])
         return hit.get()
 

@@ -5,25 +5,26 @@ All but the poses are run-time inputs of the ray caster, so one compilation of i
 
 import math
 import warnings
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import mujoco
 import numpy as np
 from numpy.typing import NDArray
 
-from warpenvs.compiler import FLOAT64, INT, Interface, Real, Vector, array, cast, zeros
+from warpenvs.compiler import FLOAT32, FLOAT64, INT, Interface, Real, Vector, array, cast, zeros
 from warpenvs.physics.derived import Derived
 from warpenvs.physics.importer import constant_pose
 from warpenvs.physics.kinematics import narrowed
-from warpenvs.physics.model import GeomType, Model
-from warpenvs.physics.spatial import Pose
+from warpenvs.physics.model import Geom, GeomType, Model
+from warpenvs.physics.parameters import with_parameters
+from warpenvs.physics.spatial import Pose, quaternion_matrix, rotation_quaternion
 from warpenvs.physics.support import describe
 from warpenvs.render.shapes import SHAPES
 from warpenvs.render.textures import Textures
 from warpenvs.render.view import Mode, Mount, Orbit, looking
 
-POSE_WIDTH = 12  # a position, relative to the camera's, and a rotation matrix
+POSE_WIDTH = 13  # a position, relative to the camera's; a rotation matrix; and a geom's scale
 # The rows of an image's poses: the camera, a sphere around all but the planes, the geoms, and the lights.
 CAMERA_ROW, BOUND_ROW, FIRST_GEOM_ROW = 0, 1, 2
 
@@ -67,15 +68,28 @@ def _table(records: list[Any], kind: type) -> NDArray[np.float32]:
     return np.array(rows or [np.zeros(sum(widths(kind)))], dtype=np.float32)
 
 
+@dataclass(frozen=True)
+class Changes:
+    """To a model's looks. Each has a row for every light or geom, or one for all."""
+
+    light_turns: NDArray[np.float64] = field(default_factory=lambda: np.zeros((1, 3)))  # rotation vectors
+    color_shifts: NDArray[np.float64] = field(default_factory=lambda: np.zeros((1, 3)))
+    endless_floor: bool = False  # draw patterned planes without edges, as they collide, so that runners stay on them
+
+
 class Scene:
     """What is drawn of a model, through one of its cameras or a free one."""
 
-    def __init__(self, source: mujoco.MjModel, model: Model, camera: int | Orbit) -> None:
+    def __init__(self, source: mujoco.MjModel, model: Model, camera: int | Orbit, changes: Changes) -> None:
         self._source, self._model, self._camera = source, model, camera
         self._geoms = sorted(_visible_geoms(source), key=lambda geom: source.geom_type[geom] != GeomType.PLANE)
         self._lights = np.flatnonzero(source.light_active).tolist()
         textures = Textures(source)
-        looks = [_look(source, geom, textures) for geom in self._geoms]
+        shifts = np.broadcast_to(changes.color_shifts, (source.ngeom, 3))
+        looks = [_look(source, geom, textures, shifts[geom]) for geom in self._geoms]
+        if changes.endless_floor:
+            looks = [replace(x, size=np.zeros(3)) if x.type == GeomType.PLANE and x.texture >= 0 else x for x in looks]
+        self.light_turns = np.array(changes.light_turns if source.nlight else np.zeros((1, 3)), dtype=np.float32)
         skies = np.flatnonzero(source.tex_type == int(mujoco.mjtTexture.mjTEXTURE_SKYBOX))
         fovy = source.vis.global_.fovy if isinstance(camera, Orbit) else _plain_fovy(source, camera)
         self.near, self.far = source.vis.map.znear * source.stat.extent, source.vis.map.zfar * source.stat.extent
@@ -95,17 +109,27 @@ class Scene:
 
     def pose_program(self, interface: Interface) -> None:
         """From each env's qpos to the rows of its image."""
-        source, model = self._source, self._model
+        source, turns = self._source, interface.lookup("light_turns", FLOAT32, 3)
+        size = interface.read("size", FLOAT32, source.nbody, default=1, transposed=True)
+        model = with_parameters(self._model, {"size": size})
         data = _derived(model, interface.read("qpos", FLOAT64, model.nq, transposed=True))
         camera = self._camera_mount().place(data)
-        geoms = [_geom_pose(source, data, geom) for geom in self._geoms]
-        lights = [camera, *(_light_mount(source, light).place(data) for light in self._lights)]
-        # Relative to the camera before rounding, so that an image is as sharp a kilometre from the origin.
-        rows = [
-            [*narrowed(pose.position - camera.position), *pose.rotation.ravel()] for pose in (camera, *geoms, *lights)
+
+        def row(pose: Pose, scale: Real = 1.0) -> list[Real]:
+            # Relative to the camera before rounding, so that an image is as sharp a kilometre from the origin.
+            return [*narrowed(pose.position - camera.position), *pose.rotation.ravel(), scale]
+
+        geoms = [model.geoms[geom] for geom in self._geoms]
+        geom_rows = [
+            row(_geom_pose(data, geom), size[geom.body] if source.body_weldid[geom.body] else 1.0) for geom in geoms
         ]
-        solids = [(array(row[:3]), source.geom_rbound[geom]) for row, geom in zip(rows[1:], self._geoms, strict=False)]
-        rows.insert(BOUND_ROW, _bounding_sphere([(center, radius) for center, radius in solids if radius]))
+        solids = [
+            (array(each[:3]), geom.bounding_radius) for each, geom in zip(geom_rows, geoms, strict=True) if geom.type
+        ]
+        rows = [row(camera), _bounding_sphere(solids), *geom_rows, row(camera)]
+        for light in self._lights:
+            pose = _light_mount(source, light).place(data)
+            rows.append(row(Pose(pose.position, quaternion_matrix(rotation_quaternion(turns(light))) @ pose.rotation)))
         interface.write("wanted", cast(interface.selected("mask"), INT))
         interface.write("poses", np.hstack([array(row) + 0.0 for row in rows]))
 
@@ -113,7 +137,7 @@ class Scene:
         source, camera = self._source, self._camera
         if isinstance(camera, Orbit):
             rest = _derived(self._model, array(self._model.qpos0))
-            positions = [_geom_pose(source, rest, geom).position.tolist() for geom in range(source.ngeom)]
+            positions = [_geom_pose(rest, geom).position.tolist() for geom in self._model.geoms]
             return camera.mount(rest, np.array(positions or [[0.0] * 3]), source.stat.extent)
         mode, pose = Mode(source.cam_mode[camera]), constant_pose(source.cam_pos[camera], source.cam_quat[camera])
         if mode in (Mode.TRACK, Mode.TRACK_COM):
@@ -126,9 +150,8 @@ def _derived(model: Model, qpos: Vector) -> Derived:
     return Derived(model, qpos, zeros(model.nv), zeros(model.nu), None)
 
 
-def _geom_pose(source: mujoco.MjModel, data: Derived, geom: int) -> Pose:
-    body = source.geom_bodyid[geom]
-    return Pose(data.xpos[body], data.xmat[body]) @ constant_pose(source.geom_pos[geom], source.geom_quat[geom])
+def _geom_pose(data: Derived, geom: Geom) -> Pose:
+    return Pose(data.xpos[geom.body], data.xmat[geom.body]) @ geom.pose
 
 
 def _bounding_sphere(spheres: list[tuple[Vector, float]]) -> list[Real]:
@@ -141,9 +164,9 @@ def _bounding_sphere(spheres: list[tuple[Vector, float]]) -> list[Real]:
 
 
 def _plain_fovy(source: mujoco.MjModel, camera: int) -> float:
-    for field in ("cam_projection", "cam_sensorsize", "cam_distortion"):
-        if getattr(source, field)[camera].any():
-            raise ValueError(f"camera {source.camera(camera).name or camera!r} sets {field}, which is not implemented")
+    for name in ("cam_projection", "cam_sensorsize", "cam_distortion"):
+        if getattr(source, name)[camera].any():
+            raise ValueError(f"camera {source.camera(camera).name or camera!r} sets {name}, which is not implemented")
     return float(source.cam_fovy[camera])
 
 
@@ -161,7 +184,7 @@ def _visible_geoms(source: mujoco.MjModel) -> list[int]:
     return [geom for geom in shown if geom not in skipped]
 
 
-def _look(source: mujoco.MjModel, geom: int, textures: Textures) -> Look:
+def _look(source: mujoco.MjModel, geom: int, textures: Textures, color_shift: Vector) -> Look:
     kind, size, material = source.geom_type[geom], source.geom_size[geom], source.geom_matid[geom]
     finish, texture, scale = (0.0, 0.5, 0.5, 0.0), -1, np.ones(3)
     if material >= 0:
@@ -179,7 +202,8 @@ def _look(source: mujoco.MjModel, geom: int, textures: Textures) -> Look:
             )
             if source.tex_type[index] == int(mujoco.mjtTexture.mjTEXTURE_2D):
                 scale[:2] *= source.mat_texrepeat[material]
-    return Look(geom, kind, size, source.geom_rbound[geom], _rgba(source, geom)[:3], *finish, texture, scale)
+    colour = np.clip(_rgba(source, geom)[:3] + color_shift, 0, 1)
+    return Look(geom, kind, size, source.geom_rbound[geom], colour, *finish, texture, scale)
 
 
 def _headlight(source: mujoco.MjModel) -> Light:

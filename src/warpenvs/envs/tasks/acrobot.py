@@ -25,10 +25,13 @@ class Acrobot(ClassicTask):
 
     reset_options: ClassVar[Mapping[str, float]] = {"low": -0.1, "high": 0.1}
     state_order = (0, 1, 2, 3)
+    positive = ("LINK_LENGTH_1", "LINK_MASS_1", "LINK_MASS_2", "LINK_COM_POS_1", "LINK_COM_POS_2", "LINK_MOI")
+    signed = ("gravity",)
     dt, render_fps = 0.2, 15
     gravity = 9.8
     LINK_LENGTH_1 = LINK_LENGTH_2 = LINK_MASS_1 = LINK_MASS_2 = LINK_MOI = 1.0
     LINK_COM_POS_1 = LINK_COM_POS_2 = 0.5
+    torque_noise_max, book_or_nips = 0.0, "book"
     MAX_VEL_1, MAX_VEL_2 = 4 * math.pi, 9 * math.pi
 
     def action_space(self) -> spaces.Discrete:

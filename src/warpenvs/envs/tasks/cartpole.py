@@ -25,11 +25,13 @@ class CartPole(ClassicTask):
 
     reset_options: ClassVar[Mapping[str, float]] = {"low": -0.05, "high": 0.05}
     state_order = (0, 2, 1, 3)
+    positive, signed = ("masscart", "masspole", "length"), ("gravity", "force_mag")
     dt = tau = 0.02
     gravity = 9.8
     masscart, masspole = 1.0, 0.1
     length = 0.5  # m, from the hinge to the pole's middle
     force_mag = 10.0
+    total_mass, polemass_length, kinematics_integrator = masscart + masspole, masspole * length, "euler"
     x_threshold, theta_threshold_radians = 2.4, math.radians(12)
 
     sutton_barto_reward: bool = False

@@ -23,6 +23,7 @@ class MountainCar(ClassicTask):
     """
 
     reset_options: ClassVar[Mapping[str, float]] = {"low": -0.6, "high": -0.4}
+    signed: ClassVar[tuple[str, ...]] = ("force", "gravity")
     dt, render_fps = 1.0, 30
     min_position, max_position, goal_position = -1.2, 0.6, 0.5
     max_speed, force, gravity = 0.07, 0.001, 0.0025

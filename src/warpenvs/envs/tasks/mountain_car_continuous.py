@@ -18,6 +18,7 @@ class MountainCarContinuous(MountainCar):
     End: at or past 0.45, with at least `goal_velocity`.
     """
 
+    signed = ("power", "gravity")
     goal_position, power = 0.45, 0.0015
 
     def action_space(self) -> spaces.Box:

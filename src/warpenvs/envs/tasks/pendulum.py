@@ -26,6 +26,7 @@ class Pendulum(ClassicTask):
 
     reset_options: ClassVar[Mapping[str, float]] = {"x_init": math.pi, "y_init": 1.0}
     reward_type = np.float64
+    positive, signed = ("m", "l"), ("g",)
     dt, render_fps = 0.05, 30
     m, l = 1.0, 1.0  # noqa: E741
     max_speed, max_torque = 8.0, 2.0

@@ -3,10 +3,27 @@
 from collections.abc import Iterator
 from dataclasses import dataclass
 
-from warpenvs.compiler import Real, Variable, Vector, clip, iterate, maximum, repeat, select, sqrt, when, zeros
+import numpy as np
+
+from warpenvs.compiler import (
+    Real,
+    Table,
+    Variable,
+    Vector,
+    clip,
+    iterate,
+    maximum,
+    minimum,
+    repeat,
+    select,
+    sqrt,
+    when,
+    zeros,
+)
 from warpenvs.physics.spatial import cross, normalized
 
 _BISECTIONS = 22  # float32 resolves no finer
+_TILT = 1e-3  # rad
 
 
 @dataclass(frozen=True)
@@ -32,25 +49,43 @@ def capsule_capsule(a: Shape, b: Shape, margin: Real) -> Iterator[Meeting]:
     cosine, along_a, along_b, sine_squared = a.axis @ b.axis, a.axis @ between, b.axis @ between, across @ across
     parallel = (sine_squared <= 1e-8) & (a.half_length > 0) & (b.half_length > 0)
 
-    def nearest(start: Real) -> tuple[Real, Vector]:
+    def nearest(start: Real) -> tuple[Real, Real, Vector]:
         t = clip(clip(start, -a.half_length, a.half_length) * cosine - along_b, -b.half_length, b.half_length)
         s = clip(t * cosine + along_a, -a.half_length, a.half_length)
-        return s, between + t * b.axis - s * a.axis
+        return s, t, between + t * b.axis - s * a.axis
 
     crossing = (along_a - cosine * along_b) / maximum(sine_squared, 1e-12)
-    _, gap = nearest(crossing)
+    *_, gap = nearest(crossing)
     with when(gap @ gap < (a.radius + b.radius + margin) ** 2):
         for end in repeat(select(parallel, 2, 1), most=2):
-            s, gap = nearest(select(parallel, (2 * end - 1) * a.half_length, crossing))
+            s, t, gap = nearest(select(parallel, (2 * end - 1) * a.half_length, crossing))
+            # Between the insides of two segments, the gap is along their common perpendicular. Saying so keeps
+            # rounding errors from becoming the normal when the segments all but cross.
+            perpendicular = normalized(across, (1.0, 0.0, 0.0))
+            inside = (abs(s) < a.half_length) & (abs(t) < b.half_length) & ~parallel
+            gap = np.where(inside, (between @ perpendicular) * perpendicular, gap)
             length = sqrt(gap @ gap)
-            # Segments that cross have no direction between them but their common perpendicular.
-            crossed = length < 1e-6 * (a.radius + b.radius)
-            normal = normalized(select(crossed, 0.0, 1.0) * gap, normalized(across, (1.0, 0.0, 0.0)))
+            normal = normalized(select(length < 1e-6 * (a.radius + b.radius), 0.0, 1.0) * gap, perpendicular)
             yield _meeting(a, s, normal, length - a.radius - b.radius)
 
 
 def capsule_cylinder(a: Shape, b: Shape, margin: Real) -> Iterator[Meeting]:
-    """The point of the segment that is deepest in the cylinder. Depth is concave along it, so bisection finds that."""
+    """The point of the segment that is deepest in the cylinder, and if it lies flat, the ends of that stretch.
+
+    As MuJoCo does, this finds those ends by tilting the segment a little, each way.
+    """
+    found, tilts = Variable((0.0, 0.0)), Table([0.0, _TILT, -_TILT])
+    for attempt, keep_going in iterate(len(tilts)):
+        s, distance, outward = _deepest(a, b, margin, tilts[attempt])
+        keep_going((distance < margin) & ((attempt == 0) | (a.half_length > 0)))
+        first, latest = found.get()
+        with when((attempt == 0) | (minimum(abs(s - first), abs(s - latest)) > 0.1 * a.radius)):
+            found.set((select(attempt == 0, s, first), s))
+            yield _meeting(a, s, -outward, distance)
+
+
+def _deepest(a: Shape, b: Shape, margin: Real, tilt: Real) -> tuple[Real, Real, Vector]:
+    """How far along the segment, at what distance, and facing which way. Depth is concave, so bisection finds it."""
     s, reach = Variable(0.0), Variable(1.0 * a.half_length)
     distance, outward = Variable(0.0), Variable(zeros(3))
     for _, keep_going in iterate(_BISECTIONS):
@@ -59,9 +94,9 @@ def capsule_cylinder(a: Shape, b: Shape, margin: Real) -> Iterator[Meeting]:
         outward.set(direction)
         slope, step = direction @ a.axis, 0.5 * reach.get()
         keep_going((distance.get() - abs(slope) * reach.get() < margin) & (step > 0))
-        s.add(select(slope > 0, -step, step))
+        s.add(select(slope > tilt, -step, step))
         reach.set(step)
-    yield _meeting(a, s.get(), -outward.get(), distance.get())
+    return s.get(), distance.get(), outward.get()
 
 
 def _cylinder_distance(cylinder: Shape, offset: Vector) -> tuple[Real, Vector]:

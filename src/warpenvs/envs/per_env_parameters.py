@@ -1,0 +1,83 @@
+"""The part of an env's kernel that draws, keeps and applies each env's own parameters and noise.
+
+Which parameters differ by env is compiled in. Their values, their ranges and when they are drawn are run-time inputs.
+"""
+
+from typing import Any
+
+import numpy as np
+
+from warpenvs.compiler import FLOAT32, FLOAT64, INT, Bool, Interface, Place, Vector, array, map_record, narrow, when
+from warpenvs.envs.randomization import NOISES, WHEN, all_parameters
+from warpenvs.envs.task import Task
+from warpenvs.rng.generator import Generator
+from warpenvs.rng.seeds import RANDOMIZATION
+
+DRAW_WIDTH = 4  # the entries of `Draw.row`
+
+
+def state_name(parameter: str) -> str:
+    return f"parameter_{parameter}"
+
+
+class PerEnvParameters:
+    """With no names, this adds nothing to the kernel."""
+
+    def __init__(self, interface: Interface, task: Task[Any], names: tuple[str, ...]) -> None:
+        self._io, self._task = interface, task
+        self._specs = {name: all_parameters(task)[name] for name in names}
+        self._values = {
+            name: interface.state(state_name(name), FLOAT64, spec.nominal.size) for name, spec in self._specs.items()
+        }
+        self._constants: Place[Vector] | None = None
+        if names:
+            # A stream of its own, so that turning randomisation on moves none of an episode's draws.
+            self._rng = Generator(interface, "randomization_streams", RANDOMIZATION)
+            self._constants = interface.state("constants", FLOAT32, task.constant_count(names))
+
+    def _current(self) -> dict[str, Vector]:
+        return {name: map_record(narrow, place.get()) for name, place in self._values.items() if name not in NOISES}
+
+    def values(self, name: str) -> Vector:
+        """Empty if the parameter does not differ by env."""
+        return self._values[name].get() if name in self._values else array([])
+
+    def task(self) -> Task[Any]:
+        """The task with this env's parameters."""
+        if self._constants is None or not self._current():
+            return self._task
+        return self._task.with_parameters(self._current(), map_record(narrow, self._constants.get()))
+
+    def seed_on_request(self) -> Bool:
+        """Returns which envs were seeded."""
+        return self._rng.seed_on_request() if self._specs else False
+
+    def update(self, seeded: Bool, resetting: Bool, selected: Bool) -> Bool:
+        """Draw what is due, take what the launch gives, and derive the constants. Returns which envs changed."""
+        if self._constants is None:
+            return False
+        io, draws = self._io, self._io.lookup("draws", FLOAT64, DRAW_WIDTH)
+        given = io.parameter("given_parameter", INT)  # 1 for the first name, and so on
+        changed = seeded | resetting | (selected & (given > 0))
+        with when(changed):
+            for moment, due in (("build", seeded), ("reset", resetting)):
+                for index, (name, spec) in enumerate(self._specs.items()):
+                    low, high, drawn_at, adds = draws(index)
+                    with when(due & (drawn_at == WHEN.index(moment))):
+                        drawn, nominal = (
+                            self._rng.uniform(low, high, 1 if spec.shared else spec.nominal.size),
+                            spec.nominal.ravel(),
+                        )
+                        self._values[name].set(np.where(adds != 0, nominal + drawn, nominal * drawn))
+            for index, (name, spec) in enumerate(self._specs.items(), start=1):
+                with when(selected & (given == index)):
+                    self._values[name].set(io.read(state_name(name), FLOAT64, spec.nominal.size))
+            self._constants.set(self._task.constants(self._current()))
+        return changed
+
+    def noisy(self, name: str, values: Vector) -> Vector:
+        """With normal noise of this env's deviation, if it has that parameter."""
+        if name not in self._values:
+            return values
+        (deviation,) = self._values[name].get()
+        return array(values) + narrow(deviation) * self._rng.noise(len(values))

@@ -1,0 +1,142 @@
+"""What the `randomize` and `variation` keywords ask for, checked against a task's parameters."""
+
+import math
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from gymnasium import spaces
+from numpy.typing import NDArray
+
+from warpenvs.envs.keywords import convert
+from warpenvs.envs.mujoco_task import MujocoTask
+from warpenvs.envs.registry import suggestion
+from warpenvs.envs.task import Parameter, Task
+from warpenvs.render.scene import Changes
+from warpenvs.rng.seeds import BUILD_KEYS
+
+NOISES = ("action_noise", "observation_noise")
+WHEN = ("never", "reset", "build")  # numbered as the kernel has them
+_LARGEST = 1e10
+
+
+@dataclass(frozen=True)
+class Draw:
+    """How a parameter gets its values: a uniform draw from the range scales its nominal value, or is added to it."""
+
+    range: tuple[float, float] = (1.0, 1.0)
+    when: str = "reset"
+    how: str = "scale"
+
+    def row(self) -> list[float]:
+        return [*self.range, WHEN.index(self.when), self.how == "add"]
+
+
+def all_parameters(task: Task[Any]) -> dict[str, Parameter]:
+    noises = NOISES[isinstance(task.action_space(), spaces.Discrete) :]
+    return task.parameters() | {name: Parameter(np.array(0.0)) for name in noises}
+
+
+def parameter(task: Task[Any], name: Any) -> Parameter:
+    if name not in (known := all_parameters(task)):
+        has = f"{suggestion(str(name), known)} It has: {', '.join(known)}."
+        raise ValueError(f"{type(task).__name__} has no parameter {name!r}.{has}")
+    return known[name]
+
+
+def check_values(task: Task[Any], name: str, values: NDArray[Any]) -> None:
+    """`values` has the parameter's shape, after any leading axes."""
+    spec = parameter(task, name)
+    least = np.broadcast_to(spec.least, values.shape)
+    if (wrong := ~((values >= least) & (abs(values) <= _LARGEST))).any():
+        reason = f" {spec.reason}" if spec.reason else ""
+        raise ValueError(
+            f"{name} would be {values[wrong][0]:g}, but must be from {least[wrong][0]:g} to {_LARGEST:g}.{reason}"
+        )
+
+
+def checked_draw(task: Task[Any], name: str, given: Any) -> Draw:
+    """From None, a number, a range, or a dict of `Draw`'s fields."""
+    nominal, default = parameter(task, name).nominal, Draw(how="add" if name in NOISES else "scale")
+    if given is None or (isinstance(given, Mapping) and not given):
+        return Draw(when="never")
+    values = _table(given if isinstance(given, Mapping) else {"range": given}, name, list(vars(default)))
+    if "range" not in values:
+        raise ValueError(f"{name} needs a range, such as [0.8, 1.2]")
+    for key, choices in (("when", WHEN), ("how", ("scale", "add"))):
+        if values.setdefault(key, getattr(default, key)) not in choices:
+            raise ValueError(f"{name}'s {key} must be one of {choices}, got {values[key]!r}")
+    draw = Draw(_range(f"{name}'s range", values["range"]), values["when"], values["how"])
+    for end in draw.range if draw.when != "never" else ():
+        check_values(task, name, np.asarray(nominal + end if draw.how == "add" else nominal * end))
+    return draw
+
+
+def checked_draws(task: Task[Any], randomize: Any) -> dict[str, Draw]:
+    if not isinstance(randomize, Mapping | None):
+        raise TypeError(f'randomize must be a dict, such as {{"mass": (0.8, 1.2)}}, got {randomize!r}')
+    return {name: checked_draw(task, name, given) for name, given in (randomize or {}).items()}
+
+
+@dataclass(frozen=True)
+class Variation:
+    """What differs between builds, and is shared by all the envs of one."""
+
+    light: float = 0.0  # degrees: each light turns by up to this, about an axis of any direction
+    color: float = 0.0  # each geom's red, green and blue move by up to this
+    size: tuple[float, float] | None = None  # each moving body's scale
+
+    def draw(self, task: Task[Any], build_seed: int) -> tuple[Changes, NDArray[np.float64] | None]:
+        """The looks and the sizes of a build. Each kind of draw has its own stream, so none moves another."""
+        if not isinstance(task, MujocoTask):
+            return Changes(), None
+        model = task.mj_model
+        light, color, size = (
+            np.random.default_rng(np.random.SeedSequence(build_seed, spawn_key=key)) for key in BUILD_KEYS
+        )
+        axes = light.normal(size=(model.nlight, 3))
+        turns = (
+            math.radians(self.light)
+            * light.uniform(size=(model.nlight, 1))
+            * axes
+            / np.linalg.norm(axes, axis=1, keepdims=True)
+        )
+        changes = Changes(turns, color.uniform(-self.color, self.color, (model.ngeom, 3)))
+        return changes, None if self.size is None else size.uniform(*self.size, model.nbody)
+
+
+def checked_variation(task: Task[Any], given: Any, draws: Mapping[str, Draw]) -> Variation:
+    if not isinstance(given, Mapping | None):
+        raise TypeError(f'variation must be a dict, such as {{"light": 30}}, got {given!r}')
+    values = _table(given or {}, "variation", list(vars(Variation())))
+    if values and not isinstance(task, MujocoTask):
+        raise ValueError(f"{type(task).__name__} has no lights, colors or sizes to vary; use randomize")
+    for key in values.keys() & {"light", "color"}:
+        values[key] = convert(f"variation's {key}", values[key], float)
+        if values[key] < 0:
+            raise ValueError(f"variation's {key} must not be negative, got {values[key]}")
+    if "size" in values:
+        if "size" in draws:
+            raise ValueError("size can differ by build, in variation, or by env, in randomize, but not both")
+        values["size"] = checked_draw(task, "size", _range("variation's size", values["size"])).range
+    return Variation(**values)
+
+
+def per_env_draws(task: Task[Any], randomize: Any, variation: Any) -> tuple[dict[str, Draw], Variation]:
+    """From the two keywords. Sizes that differ by build reach the kernel as a parameter that is never drawn."""
+    draws = checked_draws(task, randomize)
+    variation = checked_variation(task, variation, draws)
+    return draws | ({} if variation.size is None else {"size": Draw(when="never")}), variation
+
+
+def _table(given: Mapping[str, Any], name: str, known: list[str]) -> dict[str, Any]:
+    for key in given:
+        if key not in known:
+            raise ValueError(f"{name} has no key {key!r}.{suggestion(str(key), known)} It has: {', '.join(known)}.")
+    return dict(given)
+
+
+def _range(name: str, given: Any) -> tuple[float, float]:
+    value = convert(name, given, tuple[float, float] | float)
+    return value if isinstance(value, tuple) else (value, value)
