@@ -1,11 +1,15 @@
 """The `warpenvs` command. Results go to stdout; progress, on a terminal, and errors go to stderr."""
 
 import argparse
+import contextlib
 import dataclasses
+import functools
 import json
+import os
 import sys
+import tomllib
 from collections.abc import Sequence
-from typing import Any, NoReturn
+from typing import TYPE_CHECKING, Any, NoReturn
 
 from gymnasium.error import DependencyNotInstalled
 from rich import progress
@@ -14,6 +18,9 @@ from rich.table import Column, Table
 
 import warpenvs
 from warpenvs.envs.registry import NAMESPACE, TASKS, task_name
+
+if TYPE_CHECKING:
+    from warpenvs.run.config import RolloutConfig
 
 _OTHER_LIBRARIES = ["gymnasium", "envpool", "mujoco-warp"]
 
@@ -32,29 +39,63 @@ def _parser() -> argparse.ArgumentParser:
     parser.add_argument("--version", action="version", version=warpenvs.__version__)
     commands = parser.add_subparsers(metavar="COMMAND", required=True)
 
-    def command(name: str, run: Any, summary: str, num_envs: int | None = None) -> argparse.ArgumentParser:
+    def command(name: str, run: Any, summary: str, num_envs: str | None = None) -> argparse.ArgumentParser:
         sub = commands.add_parser(name, help=summary, description=summary)
         sub.set_defaults(run=run)
         sub.add_argument("--json", action="store_true", help="print the result as JSON")
         if num_envs:
-            sub.add_argument("--num-envs", type=int, default=num_envs, metavar="N", help="default: %(default)s")
-            sub.add_argument("--device", default="auto", help="auto (the default), cpu, cuda or cuda:N")
-            sub.add_argument("--threads", type=int, metavar="N", help="CPU threads; default: all cores")
+            sub.add_argument("--num-envs", type=count, metavar="N", help=f"default: {num_envs}")
+            sub.add_argument("--device", help="auto (the default), cpu, cuda or cuda:N")
+            sub.add_argument("--threads", type=count, metavar="N", help="CPU threads; default: all cores")
         return sub
 
     command("list", _list, "List the tasks.")
-    rollout = command("rollout", _rollout, "Step a batch of envs with random actions.", num_envs=4096)
-    rollout.add_argument("task", metavar="TASK", help="such as Ant-v5")
-    rollout.add_argument("--steps", type=int, default=1000, metavar="N", help="of each env; default: %(default)s")
-    rollout.add_argument("--seed", type=int, default=0, metavar="N", help="default: %(default)s")
+    rollout = command("rollout", _rollout, "Step a batch of envs under a scripted policy.", num_envs="4096")
+    rollout.add_argument("source", metavar="CONFIG_OR_TASK", help="a TOML file, or a task such as Ant-v5")
+    for flag, meaning in {
+        "--steps": "of each env, over all builds; default: 1000",
+        "--episodes": "in all, as the limit in place of steps",
+        "--seed": "default: 0",
+        "--rebuild": "the first build; default: 0",
+        "--num-rebuilds": "default: 1",
+        "--max-episode-steps": "default: the task's; -1 for none",
+    }.items():
+        rollout.add_argument(flag, type=count, metavar="N", help=meaning)
+    rollout.add_argument(
+        "--policy", help="random (the default), zero, controller, module:function, or recorded actions"
+    )
+    rollout.add_argument("--save", metavar="DIR", help="write the trajectories to a new folder")
+    rollout.add_argument("--minari", metavar="ID", help="export them as a new Minari dataset, such as ant/random-v0")
     rollout.add_argument("--video", metavar="FILE", help="write an .mp4, .mkv, .mov or .gif")
     rollout.add_argument("--video-envs", type=int, nargs="+", metavar="I", help="the envs in it, as a grid; default: 0")
-    bench = command("bench", _bench, "Compare env steps per second with other libraries.", num_envs=1024)
+    rollout.add_argument("--set", type=_setting, action="append", metavar="KEY=VALUE", help="any key, as TOML")
+    bench = command("bench", _bench, "Compare env steps per second with other libraries.", "1024; for resets, 10000")
     bench.add_argument("tasks", nargs="*", metavar="TASK", help="default: all")
     bench.add_argument("--against", nargs="*", choices=_OTHER_LIBRARIES, default=_OTHER_LIBRARIES, help="default: all")
+    bench.add_argument("--resets", action="store_true", help="compare masked and indexed resets instead")
     bench.add_argument("--rounds", type=int, default=5, metavar="N", help="default: %(default)s")
     bench.add_argument("--seconds", type=float, default=1.0, help="per library and round; default: %(default)s")
     return parser
+
+
+def count(text: str) -> int:
+    """An int, which may be written as 1e6. argparse puts this function's name in its errors."""
+    try:
+        return int(text)
+    except ValueError:
+        if not float(text).is_integer():
+            raise
+        return int(float(text))
+
+
+def _setting(text: str) -> dict[str, Any]:
+    key, _, value = text.partition("=")
+    # A shell strips the quotes from a string.
+    for line in (text, f"{key}={json.dumps(value)}"):
+        with contextlib.suppress(tomllib.TOMLDecodeError):
+            if "=" in text:
+                return tomllib.loads(line)
+    raise argparse.ArgumentTypeError(f"{text!r} is not KEY=VALUE, such as randomize.mass=[0.8,1.2]")
 
 
 def main(argv: Sequence[str] | None = None) -> int:
@@ -95,48 +136,96 @@ def _list(arguments: argparse.Namespace) -> None:
         _print_table(["id", "time limit", "task"], [list(map(str, task.values())) for task in tasks], (0, 2))
 
 
-def _rollout(arguments: argparse.Namespace) -> None:
-    task = task_name(arguments.task)
-    from warpenvs.run.rollout import Rollout
+def _config(arguments: argparse.Namespace) -> "RolloutConfig":
+    from warpenvs.run.config import RolloutConfig, config_from, load_config, overridden
 
-    if arguments.video_envs and arguments.video is None:
-        raise ValueError("--video-envs needs --video")
-    batch = (arguments.num_envs, arguments.steps, arguments.seed, arguments.device, arguments.threads)
-    rollout = Rollout(task, *batch, arguments.video, arguments.video_envs or [0])
+    flags = {field.name: getattr(arguments, field.name, None) for field in dataclasses.fields(RolloutConfig)}
+    overrides = functools.reduce(
+        overridden, arguments.set or (), {name: x for name, x in flags.items() if x is not None}
+    )
+    if arguments.source.endswith(".toml") or os.path.isfile(arguments.source):
+        return load_config(arguments.source, **overrides)
+    try:
+        return config_from({"task": arguments.source, **overrides})
+    except TypeError as error:
+        raise ValueError(error) from None
+
+
+def _rollout(arguments: argparse.Namespace) -> None:
+    from warpenvs.run.runner import Rollout
+
+    config = _config(arguments)
+    rollout = Rollout(config)
     with _progress(progress.BarColumn(), progress.MofNCompleteColumn(), progress.TimeRemainingColumn()) as display:
-        bar = display.add_task(task, total=arguments.steps)
-        summary = rollout.run(lambda: display.advance(bar))
+        bar = display.add_task(config.task, total=sum(rollout.limits))
+        summary = rollout.run(lambda amount: display.advance(bar, amount))
     if arguments.json:
         print(json.dumps(dataclasses.asdict(summary), indent=2))
         return
-    print(f"{task}: {summary.num_envs:,} envs, {summary.steps:,} random steps each, on {summary.device}")
-    spreads = {"return": summary.returns, "length": summary.lengths, "return so far": summary.unfinished_returns}
+    batch = f"{summary.num_envs:,} envs, {summary.steps:,} steps each"
+    print(f"{config.task}: {batch}, policy {config.policy}, on {summary.device}")
+    parts: dict[str, Any] = {
+        f"rebuild {build.config.rebuild}, seed {build.build_seed}": build for build in summary.rebuilds
+    }
     rows = [
-        [name, f"{each.count:,}", *(f"{x:,.1f}" for x in (each.mean, each.std, each.min, each.max))]
-        for name, each in spreads.items()
+        [label, name, f"{each.count:,}", *(f"{x:,.1f}" for x in (each.mean, each.std, each.min, each.max))]
+        for label, part in (parts | {"all": summary} if len(parts) > 1 else parts).items()
+        for name, each in {
+            "return": part.returns,
+            "length": part.lengths,
+            "return so far": part.unfinished_returns,
+        }.items()
         if each.count
     ]
-    _print_table(["", "episodes", "mean", "std", "min", "max"], rows)
+    _print_table(["build", "", "episodes", "mean", "std", "min", "max"], rows, (0, 1))
     if summary.diverged or summary.contact_overflows:
         print(f"{summary.diverged:,} episodes diverged; {summary.contact_overflows:,} steps overflowed their contacts")
     print(f"{summary.steps_per_second:,.0f} steps/s")
+
+
+def _bench_resets(arguments: argparse.Namespace, device: str) -> None:
+    from warpenvs.run.reset_bench import bench_resets
+
+    if arguments.tasks:
+        raise ValueError("--resets takes no task; it resets HalfCheetah-v5")
+    num_envs = 10_000 if arguments.num_envs is None else arguments.num_envs
+    with _progress(progress.TimeElapsedColumn()) as display:
+        display.add_task("timing resets")
+        results = bench_resets(num_envs, device, arguments.threads, arguments.rounds, arguments.seconds)
+    if arguments.json:
+        print(json.dumps([dataclasses.asdict(result) for result in results], indent=2))
+        return
+    rows = [
+        [
+            f"{each.percent}% of {num_envs:,}",
+            f"{each.masked_microseconds:,.0f}",
+            f"{each.indexed_microseconds:,.0f}",
+            f"{each.speedup:.1f}x",
+        ]
+        for each in results
+    ]
+    _print_table(["reset", "masked, us", "indexed, us", "speed-up"], rows)
 
 
 def _bench(arguments: argparse.Namespace) -> None:
     tasks = [task_name(task) for task in arguments.tasks or TASKS]
     from warpenvs.compiler.device import resolve_device
     from warpenvs.compiler.pool import available_cores
-    from warpenvs.run.bench import bench
+    from warpenvs.run.bench import bench, check_length
     from warpenvs.run.contenders import Setting
 
-    device = resolve_device(arguments.device).alias
+    check_length(arguments.rounds, arguments.seconds)
+    device = resolve_device(arguments.device or "auto").alias
+    if arguments.resets:
+        _bench_resets(arguments, device)
+        return
     threads = available_cores() if arguments.threads is None else arguments.threads
     results = []
     with _progress(progress.TimeElapsedColumn()) as display:
         line = display.add_task("starting")
         for task in tasks:
             results += bench(
-                Setting(task, arguments.num_envs, threads, device),
+                Setting(task, 1024 if arguments.num_envs is None else arguments.num_envs, threads, device),
                 arguments.against,
                 arguments.rounds,
                 arguments.seconds,

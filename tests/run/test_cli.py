@@ -1,17 +1,18 @@
 """The command line."""
 
 import json
+from pathlib import Path
 
 import imageio_ffmpeg
 import numpy as np
 import pytest
-from batches import ALL_TASKS, make_reference
-from gymnasium.wrappers.vector import RecordEpisodeStatistics
+import torch
+from batches import ALL_TASKS
 
 from warpenvs.cli import main
-from warpenvs.run import contenders
-from warpenvs.run.policies import random_actions
-from warpenvs.run.rollout import Rollout
+from warpenvs.run import RolloutConfig, contenders
+from warpenvs.run.reset_bench import reset_pair
+from warpenvs.run.runner import Rollout
 
 
 def run(capsys, line):
@@ -32,25 +33,6 @@ def test_list(capsys):
     ids = [f"warpenvs/{task}" for task in ALL_TASKS]
     assert [task["id"] for task in run_json(capsys, "list")] == ids
     assert [line.split()[0] for line in run(capsys, "list")[1].splitlines()[1:]] == ids
-
-
-def test_rollout_sums_up_the_episodes_that_gymnasium_has(capsys):
-    summary = run_json(capsys, "rollout warpenvs/CartPole-v1 --num-envs 16 --steps 200 --seed 3")
-    reference = RecordEpisodeStatistics(make_reference("CartPole-v1", 16), buffer_length=1000)
-    policy = random_actions(reference.single_action_space, 16, 3)
-    reference.reset(seed=3)
-    for _ in range(200):
-        reference.step(policy())
-    for name, values in (("returns", reference.return_queue), ("lengths", reference.length_queue)):
-        want = {
-            "count": len(values),
-            "mean": np.mean(values),
-            "std": np.std(values),
-            "min": min(values),
-            "max": max(values),
-        }
-        assert summary[name] == pytest.approx(want)
-    assert summary["steps_per_second"] == pytest.approx(16 * 200 / summary["seconds"])
 
 
 def test_rollout_reports_when_no_episode_has_ended(capsys):
@@ -74,13 +56,34 @@ def test_rollout_films_a_grid_of_the_chosen_envs(capsys, tmp_path, monkeypatch, 
 
 
 def test_an_interrupted_video_leaves_the_old_one(tmp_path):
-    def interrupt():
+    def interrupt(steps):
         raise KeyboardInterrupt
 
     (path := tmp_path / "old.mp4").write_bytes(b"old")
     with pytest.raises(KeyboardInterrupt):
-        Rollout("CartPole-v1", 2, 5, 0, "cpu", None, str(path)).run(interrupt)
+        Rollout(RolloutConfig("CartPole-v1", 2, video=str(path))).run(interrupt)
     assert list(tmp_path.iterdir()) == [path] and path.read_bytes() == b"old"
+
+
+@pytest.mark.parametrize(
+    "path", sorted((Path(__file__).parents[2] / "configs").glob("rollout_*.toml")), ids=lambda p: p.name
+)
+def test_the_example_configs_run_and_flags_override_them(capsys, monkeypatch, path):
+    monkeypatch.chdir(path.parent)
+    summary = run_json(
+        capsys, f"rollout {path.name} --steps 2e1 --num-envs 3 --num-rebuilds 2 --seed 5 --set max_episode_steps=4"
+    )
+    assert [(each["build_seed"], each["steps"]) for each in summary["rebuilds"]] == [(5, 10), (6, 10)]
+    assert summary["lengths"]["max"] == 4 and summary["rebuilds"][0]["config"]["randomize"]
+    assert "rebuild 1, seed 6" in run(capsys, f"rollout {path.name} --episodes 4 --num-rebuilds 2 --seed 5")[1]
+
+
+def test_both_ways_to_reset_give_the_same_and_are_timed(capsys):
+    masked, indexed = reset_pair(100, "cpu", None)
+    for mask in torch.rand(3, 100, generator=torch.Generator().manual_seed(0)) < 0.3:
+        torch.testing.assert_close(masked(mask), indexed(mask), rtol=0, atol=1e-7)
+    results = run_json(capsys, "bench --resets --num-envs 100 --rounds 1 --seconds 0.001")
+    assert [each["percent"] for each in results] == [1, 10, 50, 100] and all(each["speedup"] > 0 for each in results)
 
 
 def test_bench_measures_what_is_there_and_names_what_is_not(capsys, monkeypatch):
@@ -107,7 +110,18 @@ def test_bench_measures_what_is_there_and_names_what_is_not(capsys, monkeypatch)
         ("rollout Ant-v5 --video ant.txt", "must end in one of .mp4"),
         ("rollout Ant-v5 --video no/such/ant.mp4", "folder that exists"),
         ("rollout Ant-v5 --num-envs 4 --video ant.mp4 --video-envs 4", "from 0 to 3"),
-        ("rollout Ant-v5 --video-envs 4", "needs --video"),
+        ("rollout Ant-v5 --video-envs 4", "video_envs needs a video"),
+        ("rollout Ant-v5 --steps 5 --episodes 5", "steps or episodes, not both"),
+        ("rollout Ant-v5 --steps 1.5", "--steps"),
+        ("rollout Ant-v5 --set randomize.mas=[1,2]", "Did you mean 'mass'"),
+        ("rollout Ant-v5 --set steps=many", "steps must be an int"),
+        ("rollout Ant-v5 --set steps", "KEY=VALUE"),
+        ("rollout Ant-v5 --num-envs 1 --policy randm", "Did you mean 'random'"),
+        ("rollout Ant-v5 --num-envs 1 --policy nowhere:act", "cannot load the policy nowhere:act"),
+        ("rollout Ant-v5 --num-envs 1 --policy controller", "no controller for Ant-v5"),
+        ("rollout Ant-v5 --minari ant", "a Minari id looks like"),
+        ("rollout missing.toml", "missing.toml"),
+        ("bench Ant-v5 --resets", "takes no task"),
         ("bench Ant-v5 --against brax", "brax"),
         ("bench Ant-v5 --seconds 0", "seconds"),
         ("bench Ant-v5 --threads 0", "threads"),

@@ -27,13 +27,16 @@ class Result:
     speedup: float | None = None  # of warpenvs over this library
 
 
+def check_length(rounds: int, seconds: float) -> None:
+    checked_count(rounds, "rounds", 1, 10_000)
+    if not 0 < seconds < math.inf:
+        raise ValueError(f"seconds must be a positive number, got {seconds}")
+
+
 def bench(
     setting: Setting, against: Sequence[str], rounds: int, seconds: float, on_progress: Callable[[str], None]
 ) -> list[Result]:
     """Measure warpenvs and the libraries named, each for `seconds` in each round."""
-    checked_count(rounds, "rounds", 1, 10_000)
-    if not 0 < seconds < math.inf:
-        raise ValueError(f"seconds must be a positive number, got {seconds}")
     contenders, skipped = {}, []
     for library in dict.fromkeys(["warpenvs", *against]):
         on_progress(f"{setting.task}: starting {library}")
@@ -49,17 +52,18 @@ def bench(
     for index in range(rounds):
         on_progress(f"{setting.task}: round {index + 1} of {rounds}")
         for library, contender in contenders.items():
-            rates[library].append(_rate(contender, seconds))
+            rates[library].append(rate(contender, seconds))
 
     results = []
     for library, contender in contenders.items():
         speedup = statistics.median(a / b for a, b in zip(rates["warpenvs"], rates[library], strict=True))
-        rate = statistics.median(rates[library])
-        results.append(Result(setting.task, library, contender.how, contender.num_envs, rate, speedup))
+        median = statistics.median(rates[library])
+        results.append(Result(setting.task, library, contender.how, contender.num_envs, median, speedup))
     return results + skipped
 
 
-def _rate(contender: Contender, seconds: float) -> float:
+def rate(contender: Contender, seconds: float) -> float:
+    """Env steps per second, over at least so many seconds."""
     contender.wait()
     start, steps, elapsed = time.perf_counter(), 0, 0.0
     while elapsed < seconds:

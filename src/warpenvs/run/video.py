@@ -36,7 +36,7 @@ def check_video(path: str, envs: Sequence[int], num_envs: int) -> None:
 
 
 class Video:
-    """Plays in real time. The file appears whole when it is closed, and until then an old one is left alone."""
+    """Plays in real time. The file appears whole when it is finished, and until then an old one is left alone."""
 
     def __init__(self, path: str, envs: Sequence[int], fps: int) -> None:
         # Absolute, so that ffmpeg cannot take the name for an option or a URL.
@@ -65,7 +65,12 @@ class Video:
             self._writer.send(None)
         self._writer.send(frame)
 
-    def close(self, keep: bool) -> None:
+    def finish(self) -> None:
+        self._writer.close()
+        self._partial.replace(self._path)
+
+    def discard(self) -> None:
+        """Remove whatever is unfinished."""
         if self._writer is not None:
             self._writer.close()
-            self._partial.replace(self._path) if keep else self._partial.unlink(missing_ok=True)
+            self._partial.unlink(missing_ok=True)

@@ -1,0 +1,134 @@
+"""Run configs: frozen dataclasses that check themselves, and the TOML files that they are read from."""
+
+import codecs
+import copy
+import os
+import tomllib
+import typing
+from collections.abc import Mapping
+from dataclasses import dataclass, field, fields, replace
+from pathlib import Path
+from typing import Any, Self
+
+from warpenvs.compiler.launch import MAX_ENVS, MAX_THREADS, checked_count
+from warpenvs.envs.keywords import build_task, convert
+from warpenvs.envs.pictures import CAMERA_KEYWORDS, picture_options
+from warpenvs.envs.program import MAX_STEPS
+from warpenvs.envs.randomization import per_env_draws
+from warpenvs.envs.registry import suggestion, task_name
+from warpenvs.rng.seeds import MAX_SEED
+
+VERSION = 1
+_BOUNDS = {
+    "num_envs": (1, MAX_ENVS),
+    "seed": (0, MAX_SEED),
+    "rebuild": (0, 2**30),
+    "threads": (1, MAX_THREADS),
+    "max_episode_steps": (-1, MAX_STEPS),
+    "num_rebuilds": (1, 2**30),
+    "steps": (1, 2**62),
+    "episodes": (1, 2**62),
+}
+
+
+@dataclass(frozen=True)
+class EnvConfig:
+    """A batch of envs. The fields are the keywords of `gymnasium.make_vec`, with the task's own in `keywords`."""
+
+    task: str
+    num_envs: int = 4096
+    seed: int = 0
+    rebuild: int = 0
+    device: str = "auto"
+    threads: int | None = None
+    max_episode_steps: int | None = None
+    keywords: dict[str, Any] = field(default_factory=dict)
+    randomize: dict[str, Any] = field(default_factory=dict)
+    variation: dict[str, Any] = field(default_factory=dict)
+
+    def __post_init__(self) -> None:
+        for name, hint in typing.get_type_hints(type(self)).items():
+            value = convert(name, getattr(self, name), hint)
+            if name in _BOUNDS and value is not None:
+                checked_count(value, name, *_BOUNDS[name])
+            object.__setattr__(self, name, copy.deepcopy(value))
+        object.__setattr__(self, "task", task_name(self.task))
+        camera = {name: value for name, value in self.keywords.items() if name in CAMERA_KEYWORDS}
+        task = build_task(self.task, {name: x for name, x in self.keywords.items() if name not in camera}, ())
+        picture_options(task, None, "state", camera)
+        per_env_draws(task, self.randomize, self.variation)
+
+    @property
+    def build_seed(self) -> int:
+        return self.seed + self.rebuild
+
+    def for_rebuild(self, rebuild: int) -> Self:
+        """A copy in which only `rebuild` differs, and with it `build_seed`."""
+        return replace(self, rebuild=rebuild)
+
+    def env_keywords(self) -> dict[str, Any]:
+        """For `gymnasium.make_vec`, after the id."""
+        named = {each.name: getattr(self, each.name) for each in fields(EnvConfig)}
+        return {**named.pop("keywords"), **{name: value for name, value in named.items() if name != "task"}}
+
+
+@dataclass(frozen=True)
+class RolloutConfig(EnvConfig):
+    """A scripted rollout. `steps` of each env, or `episodes` in all, are shared out over `num_rebuilds` builds."""
+
+    num_rebuilds: int = 1
+    steps: int | None = None  # with neither limit: all of a recording, or else 1,000
+    episodes: int | None = None
+    policy: str = "random"  # or "zero", "controller", "module:function", or the path of recorded actions
+    save: str | None = None  # a new folder for the trajectories
+    minari: str | None = None  # the id of a new Minari dataset
+    video: str | None = None
+    video_envs: tuple[int, ...] = (0,)
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        if self.steps is not None and self.episodes is not None:
+            raise ValueError("give steps or episodes, not both")
+        if (self.steps or self.episodes or self.num_rebuilds) < self.num_rebuilds:
+            raise ValueError(
+                f"{self.steps or self.episodes} steps or episodes are too few for {self.num_rebuilds} rebuilds"
+            )
+        if self.episodes is not None and self.max_episode_steps == -1:
+            raise ValueError("a limit by episodes needs a time limit, or it might never be reached")
+        if self.video is None and self.video_envs != (0,):
+            raise ValueError("video_envs needs a video")
+
+
+def config_from(values: Mapping[str, Any]) -> RolloutConfig:
+    values, known = dict(values), [each.name for each in fields(RolloutConfig)]
+    if (version := values.pop("version", VERSION)) != VERSION:
+        raise ValueError(f"this config has version {version!r}, and this release reads version {VERSION}")
+    for key in values:
+        if key not in known:
+            raise ValueError(f"there is no key {key!r}.{suggestion(key, known)} The keys are: {', '.join(known)}.")
+    if "task" not in values:
+        raise ValueError('the key task is missing, as in task = "Ant-v5"')
+    return RolloutConfig(**values)
+
+
+def overridden(values: Mapping[str, Any], overrides: Mapping[str, Any]) -> dict[str, Any]:
+    """Tables are merged one level deep, and a limit of one kind takes the place of one of the other."""
+    merged = {
+        key: x
+        for key, x in values.items()
+        if key not in ("steps", "episodes") or not {"steps", "episodes"} & {*overrides}
+    }
+    for key, value in overrides.items():
+        both_tables = isinstance(value, Mapping) and isinstance(merged.get(key), Mapping)
+        merged[key] = {**merged[key], **value} if both_tables else value
+    return merged
+
+
+def load_config(path: str | os.PathLike[str], **overrides: Any) -> RolloutConfig:
+    """Read a TOML file. A mistake in it raises `ValueError`, with the file's name."""
+    data = Path(path).read_bytes()
+    try:
+        text = data.decode("utf-16" if data.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)) else "utf-8-sig")
+        return config_from(overridden(tomllib.loads("\n".join(text.replace("\r\n", "\n").split("\r"))), overrides))
+    except (ValueError, TypeError) as error:
+        raise ValueError(f"{os.fspath(path)}: {error}") from None

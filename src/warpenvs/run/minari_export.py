@@ -1,0 +1,55 @@
+"""From saved trajectories to a Minari dataset."""
+
+import os
+import warnings
+from pathlib import Path
+from typing import Any
+
+import gymnasium
+import numpy as np
+from gymnasium.error import DependencyNotInstalled
+
+from warpenvs.envs.registry import NAMESPACE
+from warpenvs.run.trajectories import Episode, load_episodes, read_manifest
+
+
+def checked_minari(dataset_id: str) -> Any:
+    """The `minari` module, if it is installed and could make this dataset."""
+    try:
+        import h5py  # noqa: F401
+        import minari
+        from minari.dataset.minari_dataset import parse_dataset_id
+    except ImportError:
+        raise DependencyNotInstalled('exporting needs Minari: pip install "minari[hdf5]" pillow') from None
+    try:
+        parse_dataset_id(dataset_id)
+    except (ValueError, TypeError):
+        raise ValueError(f"a Minari id looks like ant/random-v0, got {dataset_id!r}") from None
+    if dataset_id in minari.list_local_datasets():
+        raise ValueError(f"the Minari dataset {dataset_id} exists already; choose another id")
+    return minari
+
+
+def export_minari(folder: str | os.PathLike[str], dataset_id: str) -> Any:
+    """Make a local Minari dataset of a folder's episodes. One that the rollout cut short counts as truncated."""
+    minari, config = checked_minari(dataset_id), read_manifest(Path(folder))["config"]
+    varied = {name: config[name] for name in ("randomize", "variation") if config[name]}
+    env = gymnasium.make(f"{NAMESPACE}/{config['task']}", config["max_episode_steps"], **config["keywords"], **varied)
+
+    def buffer(episode: Episode) -> Any:
+        last = np.arange(len(episode.rewards)) == len(episode.rewards) - 1
+        return minari.data_collector.EpisodeBuffer(
+            # Only then does `reset(seed=)` start it.
+            seed=episode.seed if episode.index == episode.rebuild == 0 else None,
+            observations=episode.observations,
+            actions=episode.actions,
+            rewards=episode.rewards,
+            terminations=last & episode.terminated,
+            truncations=last & (episode.truncated or not episode.terminated),
+            infos={},
+        )
+
+    with warnings.catch_warnings():
+        warnings.filterwarnings("ignore", ".*is set to None")  # authors and links, which are the user's to add
+        buffers = map(buffer, load_episodes(folder))
+        return minari.create_dataset_from_buffers(dataset_id, buffers, env, algorithm_name=config["policy"])
