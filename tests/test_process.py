@@ -68,10 +68,15 @@ def test_a_first_run_is_silent_and_later_ones_compile_nothing(tmp_path):
 
 
 @pytest.mark.skipif(not hasattr(os, "openpty"), reason="needs a pseudo-terminal")
-def test_a_first_compile_says_so_on_a_terminal(tmp_path):
+@pytest.mark.parametrize(
+    ("code", "label"),
+    [(cheetahs(1), b"HalfCheetah"), ("import warpenvs.rng; warpenvs.rng.PerEnvSeededRNG(0, 1)", b"the random streams")],
+    ids=["task", "rng"],
+)
+def test_a_first_compile_says_so_on_a_terminal(tmp_path, code, label):
     screen, terminal = os.openpty()
     environment = os.environ | {"WARP_CACHE_PATH": str(tmp_path)}
-    subprocess.run([sys.executable, "-c", cheetahs(1)], stderr=terminal, env=environment, check=True, timeout=600)
+    subprocess.run([sys.executable, "-c", code], stderr=terminal, env=environment, check=True, timeout=600)
     os.write(terminal, b"\n")
-    assert b"compiling HalfCheetah" in os.read(screen, 4096)
+    assert b"compiling " + label in os.read(screen, 4096)
     os.close(screen), os.close(terminal)

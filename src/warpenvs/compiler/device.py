@@ -1,4 +1,4 @@
-"""Starting Warp quietly, and choosing a device."""
+"""Starting Warp quietly, choosing a device, and loading code onto it."""
 
 import functools
 import os
@@ -10,6 +10,8 @@ from contextlib import contextmanager
 from typing import Any
 
 import warp as wp
+
+_SECONDS_BEFORE_NOTICE = 0.4
 
 # Warp's log level and its tables of modules are global.
 _warp_lock = threading.RLock()
@@ -81,3 +83,16 @@ def _current_cuda_device() -> str:
     if torch is not None and torch.cuda.is_initialized():
         return f"cuda:{torch.cuda.current_device()}"
     return wp.get_device().alias if wp.get_device().is_cuda else "cuda:0"
+
+
+def load_module(module: Any, device: wp.Device, block: int, label: str) -> None:
+    """Compile for the device, unless Warp's cache has the result. On a terminal, a wait is explained."""
+    message = f"warpenvs: compiling {label} for {device}; later runs load it from the cache"
+    notice = threading.Timer(_SECONDS_BEFORE_NOTICE, lambda: print(message, file=sys.stderr, flush=True))
+    with quiet():
+        if sys.stderr is not None and sys.stderr.isatty():
+            notice.start()
+        try:
+            wp.load_module(module, device, block_dim=block)
+        finally:
+            notice.cancel()

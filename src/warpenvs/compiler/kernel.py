@@ -1,14 +1,12 @@
 """Tracing a function into a Warp kernel, and compiling it."""
 
 import hashlib
-import sys
-import threading
 from collections.abc import Callable, Hashable
 from typing import Any, TypeVar
 
 import warp as wp
 
-from warpenvs.compiler.device import quiet, start_warp
+from warpenvs.compiler.device import load_module, quiet, start_warp
 from warpenvs.compiler.emit import emit
 from warpenvs.compiler.graph import FLOAT32, DType, Trace
 from warpenvs.compiler.interface import WORDS, Interface
@@ -19,7 +17,6 @@ Words: Any = wp.types.vector(WORDS, wp.uint64)
 
 # One warp per block, so that a few thousand envs reach every multiprocessor.
 CUDA_BLOCK = 32
-_SECONDS_BEFORE_NOTICE = 0.4
 
 
 class Kernel:
@@ -45,15 +42,7 @@ class Kernel:
 
     def load(self, device: wp.Device) -> None:
         """Compile for the device, unless Warp's cache has the result."""
-        message = f"warpenvs: compiling {self.label} for {device}; later runs load it from the cache"
-        notice = threading.Timer(_SECONDS_BEFORE_NOTICE, lambda: print(message, file=sys.stderr, flush=True))
-        with quiet():
-            if sys.stderr is not None and sys.stderr.isatty():
-                notice.start()
-            try:
-                wp.load_module(self.warp_kernel.module, device, block_dim=CUDA_BLOCK if device.is_cuda else 1)
-            finally:
-                notice.cancel()
+        load_module(self.warp_kernel.module, device, CUDA_BLOCK if device.is_cuda else 1, self.label)
 
 
 _recent: dict[Hashable, Any] = {}

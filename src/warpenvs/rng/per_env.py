@@ -7,7 +7,7 @@ import numpy as np
 import warp as wp
 
 from warpenvs.compiler.buffers import Buffers, checked, checked_mask, describe, is_array, to_numpy
-from warpenvs.compiler.device import quiet, resolve_device
+from warpenvs.compiler.device import load_module, resolve_device
 from warpenvs.compiler.launch import MAX_ENVS, checked_count
 from warpenvs.rng import kernels
 from warpenvs.rng.seeds import MAX_SEED, fresh_seeds, seeds_per_env
@@ -47,8 +47,7 @@ class PerEnvSeededRNG:
         self._buffers, self._kept = Buffers(self.device), list[Any]()
         self._block = _BLOCK if self.device.is_cuda else 1
         self._states = wp.zeros((self.num_envs, STREAM_WORDS), dtype=wp.uint64, device=self.device)
-        with quiet():
-            wp.load_module(kernels, self.device, block_dim=self._block)
+        load_module(kernels, self.device, self._block, "the random streams")
         self._seed(*seeds_per_env(fresh_seeds(self.num_envs), self.num_envs))
         self.set_seeds_warp(seeds)
 
