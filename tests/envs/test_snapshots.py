@@ -1,5 +1,6 @@
 """Snapshots, their files, and copies of envs."""
 
+import contextlib
 import copy
 import json
 import pickle
@@ -154,7 +155,7 @@ DAMAGE = {
     "short array": (lambda path: rewritten(path, qvel=np.zeros((3, 6))), "other names, shapes or types"),
     "another task": (lambda path: under_way("Walker2d-v5").snapshot().save(path), "of Walker2d-v5, not Hopper-v5"),
     "other keywords": (lambda path: rewritten(path, {"keywords": {"frame_skip": 1}}), "frame_skip=1, not 4"),
-    "another model": (lambda path: rewritten(path, {"model": [1.0]}), "another model"),
+    "another model": (lambda path: rewritten(path, {"model": {"body_mass": [1.0]}}), "whose body_mass differs"),
     "other parameters": (lambda path: rewritten(path, {"randomize": {"mass": {}}}), r"their own \['mass'\]"),
     "other size": (lambda path: under_way(count=3).snapshot().save(path), "3 envs and this has 7"),
 }
@@ -168,6 +169,36 @@ def test_a_bad_file_is_refused_with_the_state_untouched(damage, words, tmp_path)
     with pytest.raises(ValueError, match=words):
         envs.restore(path)
     assert_same(future(envs), future(under_way()))
+
+
+def test_no_flipped_bit_in_the_headers_of_a_file_changes_what_is_restored(tmp_path):
+    envs, path = under_way("Pendulum-v1", 2000), tmp_path / "saved.npz"
+    envs.snapshot().save(path)
+    data, want = path.read_bytes(), envs.qpos
+    member, directory = data.index(b"qpos.npy"), data.rindex(b"qpos.npy")
+    for place in [*range(member - 30, member + 100), *range(directory - 46, directory)]:
+        for bit in (1, 16):
+            path.write_bytes(data[:place] + bytes([data[place] ^ bit]) + data[place + 1 :])
+            with contextlib.suppress(ValueError):
+                envs.restore(path)
+            assert_same(envs.qpos, want)
+
+
+def test_a_model_with_another_joint_axis_is_refused(tmp_path):
+    text = (Path(gym.__file__).parent / "envs/mujoco/assets/inverted_pendulum.xml").read_text()
+    (tmp_path / "turned.xml").write_text(text.replace('axis="0 1 0"', 'axis="0 -1 0"'))
+    envs = make("InvertedPendulum-v5", 7, xml_file=str(tmp_path / "turned.xml"))
+    with pytest.raises(ValueError, match="another model, whose jnt_axis differs"):
+        envs.restore(under_way("InvertedPendulum-v5").snapshot())
+
+
+def test_a_single_envs_seed_is_restored():
+    env, envs = gym.make("warpenvs/CartPole-v1").unwrapped, make("CartPole-v1", 2)
+    env.reset(seed=5)
+    saved = env.snapshot()
+    env.reset(seed=9)
+    env.restore(saved), envs.restore(saved)
+    assert (env.np_random_seed, envs.np_random_seed) == (5, (5, 5))
 
 
 def test_other_mistakes():

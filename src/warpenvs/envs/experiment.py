@@ -146,8 +146,10 @@ class Experiment(TaskAttributes):
         for name, value in header["keywords"].items():
             if value != own["keywords"].get(name):
                 raise ValueError(f"it has {name}={value!r}, not {own['keywords'].get(name)!r}")
-        if len(header["model"]) != len(own["model"]) or not np.allclose(header["model"], own["model"], 1e-6, 1e-9):
-            raise ValueError("it is of another model")
+        for name, values in header["model"].items():
+            ours = own["model"].get(name, values)
+            if values != ours and (len(values) != len(ours) or not np.allclose(values, ours, 1e-6, 1e-9)):
+                raise ValueError(f"it is of another model, whose {name} differs")
         if header["randomize"].keys() != engine.draws.keys():
             raise ValueError(
                 f"its envs have their own {list(header['randomize'])}, and these their own {list(engine.draws)}"

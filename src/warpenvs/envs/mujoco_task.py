@@ -3,6 +3,7 @@
 from collections.abc import Collection, Hashable, Mapping
 from dataclasses import dataclass
 from functools import cached_property
+from operator import attrgetter
 from pathlib import Path
 from typing import Any, ClassVar, Self
 
@@ -26,6 +27,16 @@ from warpenvs.rng.generator import Generator
 
 # By path, because importing `gymnasium.envs.mujoco` needs packages that only rendering uses.
 _ASSETS = Path(gymnasium.__file__).parent / "envs" / "mujoco" / "assets"
+
+_SIGNATURE = """
+    opt.timestep opt.gravity opt.integrator opt.density opt.viscosity opt.wind opt.impratio opt.disableflags
+    qpos0 qpos_spring body_parentid body_pos body_quat body_mass body_ipos body_inertia site_pos
+    jnt_type jnt_bodyid jnt_pos jnt_axis jnt_limited jnt_range jnt_margin jnt_stiffness jnt_solref jnt_solimp
+    dof_damping dof_armature tendon_stiffness tendon_damping tendon_lengthspring wrap_objid wrap_prm
+    geom_type geom_bodyid geom_pos geom_quat geom_size geom_contype geom_conaffinity geom_condim geom_priority
+    geom_friction geom_margin geom_gap geom_solref geom_solimp
+    actuator_trnid actuator_gear actuator_gainprm actuator_biasprm actuator_ctrlrange actuator_forcerange
+"""
 
 
 @dataclass(kw_only=True)
@@ -74,11 +85,9 @@ class MujocoTask(Task[MujocoSim]):
     def identity(self) -> Hashable:
         return self, fingerprint(self.mj_model)
 
-    def signature(self) -> list[float]:
-        m = self.mj_model
-        parts = [m.opt.timestep, m.opt.gravity, m.body_mass, m.body_pos, m.jnt_type, m.jnt_range, m.dof_damping]
-        parts += [m.dof_armature, m.geom_size, m.geom_friction[:, 0], m.actuator_gear[:, 0]]
-        return np.concatenate([np.ravel(part) for part in parts]).astype(float).tolist()
+    def signature(self) -> dict[str, list[float]]:
+        values = {name: attrgetter(name)(self.mj_model) for name in _SIGNATURE.split()}
+        return {name: np.ravel(value).astype(float).tolist() for name, value in values.items()}
 
     def parameters(self) -> dict[str, Parameter]:
         nominal = nominal_parameters(self.model)

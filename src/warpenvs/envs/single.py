@@ -16,7 +16,7 @@ from warpenvs.envs.pictures import CAMERA_KEYWORDS, RENDER_MODES, Pictures, pict
 from warpenvs.envs.randomization import per_env_draws
 from warpenvs.envs.single_output import SingleStepper
 from warpenvs.envs.snapshot import Snapshot
-from warpenvs.rng.streams import copy_to_generator, words_of
+from warpenvs.rng.streams import SEED_WORD, copy_to_generator, words_of
 
 _VECTOR_KEYWORDS = ("seed", "output", "autoreset_mode", "rebuild", "threads", "num_envs")
 
@@ -90,12 +90,16 @@ class WarpEnv(Experiment, gymnasium.Env[Any, Any]):
 
     def _observe(self) -> Any:
         """Only `restore` calls this, so it also brings `np_random` to where the restored stream stands."""
-        self._np_random = copy_to_generator(to_numpy(self._engine.state["streams"])[0], np.random.default_rng(0))
+        words = to_numpy(self._engine.state["streams"])[0]
+        self._np_random = copy_to_generator(words, np.random.default_rng(0))
+        self._np_random_seed = int(words[SEED_WORD])
         return self._with_pictures(self._stepper.observe())
 
     def _snapshot(self) -> Snapshot:
         if isinstance(self.np_random.bit_generator, np.random.PCG64):
-            self._engine.buffers.assign(self._engine.state["streams"], words_of(self.np_random)[None])
+            words = words_of(self.np_random)
+            words[SEED_WORD] = self.np_random_seed % 2**64
+            self._engine.buffers.assign(self._engine.state["streams"], words[None])
         return super()._snapshot()
 
     def render(self) -> Any:

@@ -86,9 +86,9 @@ class Task(ABC, Generic[SimT]):
         """Equal for tasks that trace to the same kernel."""
         return self
 
-    def signature(self) -> list[float]:
-        """Numbers that tell this task's model from others, and that stay the same from release to release."""
-        return []
+    def signature(self) -> dict[str, list[float]]:
+        """Numbers that tell this task's model from others. Snapshots store them, so a name keeps its meaning."""
+        return {}
 
     @abstractmethod
     def parameters(self) -> dict[str, Parameter]: ...

@@ -154,7 +154,7 @@ class WarpVectorEnv(Experiment, VectorEnv[Any, Any, Any]):
     def rebuild(self) -> None:
         """Become the next build: the env that `rebuild=` one higher would make, with each env's latest seed.
 
-        Nothing is compiled. Call `reset` next.
+        Parameters that are never drawn keep their values, and nothing is compiled. Call `reset` next.
         """
         seeds = self._streams()[:, SEED_WORD].copy()
         self._engine.rebuild += 1
