@@ -1,5 +1,8 @@
 """`PerEnvSeededRNG`, against NumPy draw by draw."""
 
+import copy
+import pickle
+
 import numpy as np
 import pytest
 import torch
@@ -192,3 +195,13 @@ def test_a_mistake_is_named_and_moves_no_stream(mistake, words):
     with pytest.raises((ValueError, TypeError), match=words):
         mistake(rng)
     np.testing.assert_array_equal(rng.states_warp.numpy(), build().states_warp.numpy())
+
+
+@pytest.mark.parametrize("duplicate", [copy.deepcopy, lambda rng: pickle.loads(pickle.dumps(rng))])
+def test_a_copy_goes_on_with_the_same_draws_and_spawn_key(duplicate):
+    rng = PerEnvSeededRNG(7, 3, "cpu", spawn_key=(2,))
+    rng.sample_integer_warp(0, 9, 1)
+    twin = duplicate(rng)
+    for seeds in (None, 11):
+        twin.set_seeds_warp(seeds), rng.set_seeds_warp(seeds)
+        assert (twin.sample_integer_warp(0, 999, 5).numpy() == rng.sample_integer_warp(0, 999, 5).numpy()).all()

@@ -39,8 +39,8 @@ class PerEnvSeededRNG:
 
     def __init__(self, seeds: Any, num_envs: int, device: Any = "auto", *, spawn_key: tuple[int, ...] = ()) -> None:
         self.num_envs = checked_count(num_envs, "num_envs", 1, MAX_ENVS)
-        if len(spawn_key) > 2:
-            raise ValueError(f"spawn_key must have at most two ints, got {spawn_key}")
+        if not isinstance(spawn_key, (tuple, list)) or len(spawn_key) > 2:
+            raise ValueError(f"spawn_key must be a tuple of at most two ints, got {spawn_key!r}")
         key = [checked_count(word, "spawn_key", 0, 2**31 - 1) for word in spawn_key]
         self._key = wp.vec3i(*[*key, 0, 0][:2], len(key))
         self.device = resolve_device(device)
@@ -50,6 +50,16 @@ class PerEnvSeededRNG:
         load_module(kernels, self.device, self._block, "the random streams")
         self._seed(*seeds_per_env(fresh_seeds(self.num_envs), self.num_envs))
         self.set_seeds_warp(seeds)
+
+    def __getstate__(self) -> tuple[Any, ...]:
+        """For `pickle` and `copy.deepcopy`, whose copy goes on with the same draws."""
+        *key, length = self._key
+        return self._states.numpy().copy(), self.device.alias, tuple(key[:length])
+
+    def __setstate__(self, state: tuple[Any, ...]) -> None:
+        states, device, key = state
+        PerEnvSeededRNG.__init__(self, None, len(states), device, spawn_key=key)
+        self._states.assign(states)
 
     @property
     def seeds_warp(self) -> wp.array:
