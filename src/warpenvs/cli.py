@@ -51,7 +51,9 @@ def _parser() -> argparse.ArgumentParser:
 
     command("list", _list, "List the tasks.")
     rollout = command("rollout", _rollout, "Step a batch of envs under a scripted policy.", num_envs="4096")
-    rollout.add_argument("source", metavar="CONFIG_OR_TASK", help="a TOML file, or a task such as Ant-v5")
+    rollout.add_argument(
+        "source", metavar="CONFIG_OR_TASK", help="a TOML file, a task such as Ant-v5, or a saved folder"
+    )
     for flag, meaning in {
         "--steps": "of each env, over all builds; default: 1000",
         "--episodes": "in all, as the limit in place of steps",
@@ -137,13 +139,12 @@ def _list(arguments: argparse.Namespace) -> None:
 
 
 def _config(arguments: argparse.Namespace) -> "RolloutConfig":
-    from warpenvs.run.config import RolloutConfig, config_from, load_config, overridden
+    from warpenvs.run.config import RolloutConfig, config_from, load_config, merged
+    from warpenvs.run.trajectories import is_saved_run
 
     flags = {field.name: getattr(arguments, field.name, None) for field in dataclasses.fields(RolloutConfig)}
-    overrides = functools.reduce(
-        overridden, arguments.set or (), {name: x for name, x in flags.items() if x is not None}
-    )
-    if arguments.source.endswith(".toml") or os.path.isfile(arguments.source):
+    overrides = functools.reduce(merged, arguments.set or (), {name: x for name, x in flags.items() if x is not None})
+    if arguments.source.endswith(".toml") or os.path.isfile(arguments.source) or is_saved_run(arguments.source):
         return load_config(arguments.source, **overrides)
     try:
         return config_from({"task": arguments.source, **overrides})

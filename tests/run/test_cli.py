@@ -119,6 +119,7 @@ def test_bench_measures_what_is_there_and_names_what_is_not(capsys, monkeypatch)
         ("rollout Ant-v5 --num-envs 1 --policy randm", "Did you mean 'random'"),
         ("rollout Ant-v5 --num-envs 1 --policy nowhere:act", "cannot load the policy nowhere:act"),
         ("rollout Ant-v5 --num-envs 1 --policy controller", "no controller for Ant-v5"),
+        ("rollout Ant-v5 --steps 5 --set episodes=3", "not both"),
         ("rollout Ant-v5 --minari ant", "a Minari id looks like"),
         ("rollout missing.toml", "missing.toml"),
         ("bench Ant-v5 --resets", "takes no task"),

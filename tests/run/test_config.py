@@ -67,6 +67,20 @@ def test_overrides_merge_tables_and_replace_the_limit(tmp_path):
     assert config == dataclasses.replace(EXPECTED, steps=7, episodes=None, randomize={"mass": [0.8, 1.2], "gain": 2})
 
 
+def test_an_override_of_a_nested_key_keeps_its_siblings(tmp_path):
+    (path := tmp_path / "run.toml").write_text('task = "Pendulum-v1"\nrandomize.m = {range = [1, 3], when = "build"}')
+    assert load_config(path, randomize={"m": {"range": [1, 2]}}).randomize == {"m": {"range": [1, 2], "when": "build"}}
+    assert load_config(path, randomize={"m": {}}).randomize == {"m": {}}
+    with pytest.raises(ValueError, match=r"run\.toml, with seed overridden: seed must"):
+        load_config(path, seed=-1)
+
+
+def test_a_config_is_hashable_and_its_keywords_are_copies():
+    config = dataclasses.replace(EXPECTED)
+    config.env_keywords()["randomize"].clear()
+    assert {config} == {EXPECTED}
+
+
 def test_for_rebuild_changes_only_the_rebuild_of_a_copy():
     config = dataclasses.replace(EXPECTED, seed=10)
     before, third = dataclasses.asdict(config), config.for_rebuild(3)

@@ -1,5 +1,6 @@
 """Scripted rollouts, and the trajectories that they save."""
 
+import json
 import sys
 from dataclasses import asdict, replace
 from pathlib import Path
@@ -11,7 +12,7 @@ import pytest
 import torch
 from batches import assert_same
 
-from warpenvs.run import RolloutConfig, export_minari, load_episodes, rollout
+from warpenvs.run import RolloutConfig, export_minari, load_config, load_episodes, rollout
 from warpenvs.run.controllers import CONTROLLERS
 
 
@@ -89,7 +90,21 @@ def test_any_episode_replays_from_its_seed(tmp_path):
     episode = saved(tmp_path / "all", "HalfCheetah-v5", 5, episodes=20, num_rebuilds=2, **fields)[1][-3]
     assert (episode.seed, episode.rebuild, episode.index) == (3, 1, 1)
     again = saved(tmp_path / "one", "HalfCheetah-v5", 1, episodes=2, seed=3, rebuild=1, **fields)[1][-1]
-    assert_same(asdict(again), asdict(episode))
+    assert_same(asdict(again), asdict(episode) | {"build_seed": 4})
+
+
+def test_an_episode_with_varied_bodies_replays_in_its_build(tmp_path, monkeypatch):
+    monkeypatch.setenv("MINARI_DATASETS_PATH", str(tmp_path / "minari"))
+    varied = {"variation": {"size": (0.7, 1.3)}}
+    episode = saved(tmp_path / "out", "Hopper-v5", 2, episodes=4, num_rebuilds=2, seed=5, **varied)[1][-1]
+    assert (episode.seed, episode.rebuild, episode.build_seed) == (6, 1, 6)
+    build = {"seed": episode.build_seed - episode.rebuild, "rebuild": episode.rebuild}
+    envs = gym.make_vec("warpenvs/Hopper-v5", 1, device="cpu", **build, **varied)
+    envs.reset(seed=episode.seed)
+    assert_same(np.concatenate([envs.step(action[None])[0] for action in episode.actions]), episode.observations[1:])
+    # The dataset's env has other bodies, so no seed starts these episodes there.
+    dataset = export_minari(tmp_path / "out", "hopper/varied-v0")
+    assert [each.get("seed") for each in dataset.storage.get_episode_metadata(range(4))] == [None] * 4
 
 
 @pytest.mark.parametrize("task, least", [("CartPole-v1", 500), ("Pendulum-v1", -170), ("Reacher-v5", -3.75)])
@@ -110,8 +125,35 @@ def test_recorded_actions_replay_a_run(tmp_path):
     assert_same(list(map(asdict, second)), list(map(asdict, first)))
     with pytest.raises(ValueError, match="has 30 steps for a build, and the rollout needs 50"):
         rollout(config(**fields, steps=100, policy=tmp_path / "first"))
-    with pytest.raises(ValueError, match=r"must have shape \(steps, 8\) or \(steps\)"):
+    with pytest.raises(ValueError, match=r"must have shape \(steps, 8, 3\) or \(steps, 3\)"):
+        rollout(config("Hopper-v5", policy=tmp_path / "first"))
+    with pytest.raises(ValueError, match="a recording of Hopper-v5, not CartPole-v1"):
         rollout(config(policy=tmp_path / "first"))
+
+
+def test_a_saved_folder_is_the_config_of_its_own_replay(tmp_path):
+    fields = {"episodes": 8, "num_rebuilds": 2, "seed": 5, "randomize": {"m": (0.5, 2)}, "policy": "controller"}
+    first, _ = saved(tmp_path / "out", "Pendulum-v1", 4, **fields)
+    assert rollout(load_config(tmp_path / "out", device="cpu")).returns == first.returns
+
+
+@pytest.mark.parametrize("actions, words", [(np.ones(20), "gave wrong actions.*integers"), (1, "must have shape")])
+def test_wrong_actions_are_blamed_on_the_policy(actions, words, tmp_path):
+    np.save(tmp_path / "actions.npy", actions)
+    with pytest.raises(ValueError, match=rf"actions\.npy {words}"):
+        rollout(config(policy=tmp_path / "actions.npy"))
+
+
+def test_trajectories_are_kept_if_their_folder_is_taken_meanwhile(tmp_path):
+    def rival(observations):
+        (tmp_path / "out" / "theirs").mkdir(parents=True, exist_ok=True)
+        return np.zeros(8, int)
+
+    with pytest.raises(OSError, match="the trajectories are in"):
+        rollout(config(episodes=8, save=tmp_path / "out"), rival)
+    (spare,) = tmp_path.glob("out-*")
+    assert len(list(load_episodes(spare))) == 8
+    assert json.loads((spare / "trajectories.json").read_text())["config"]["policy"].endswith("rival")
 
 
 def test_zero_array_and_users_policies_agree(tmp_path, monkeypatch):
@@ -166,3 +208,14 @@ def test_minari_gets_the_episodes_and_can_make_their_env(tmp_path, monkeypatch):
         assert_same(dataset.recover_environment().reset(seed=0)[0], episodes[0].observations[0])
     with pytest.raises(ValueError, match="exists already"):
         rollout(config(**fields, minari="hopper/direct-v0"))
+
+
+def test_a_failed_export_leaves_no_dataset(tmp_path, monkeypatch):
+    monkeypatch.setenv("MINARI_DATASETS_PATH", str(tmp_path / "minari"))
+    saved(tmp_path / "out", steps=40, num_rebuilds=2)
+    whole = (path := tmp_path / "out" / "rebuild-1" / "actions.npy").read_bytes()
+    path.write_bytes(whole[:-8])
+    with pytest.raises(ValueError, match="not a whole"):
+        export_minari(tmp_path / "out", "cartpole/retried-v0")
+    path.write_bytes(whole)
+    assert export_minari(tmp_path / "out", "cartpole/retried-v0").total_steps == 8 * 40

@@ -5,7 +5,8 @@ import copy
 import os
 import tomllib
 import typing
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
 from dataclasses import dataclass, field, fields, replace
 from pathlib import Path
 from typing import Any, Self
@@ -17,8 +18,10 @@ from warpenvs.envs.program import MAX_STEPS
 from warpenvs.envs.randomization import per_env_draws
 from warpenvs.envs.registry import suggestion, task_name
 from warpenvs.rng.seeds import MAX_SEED
+from warpenvs.run.trajectories import read_manifest
 
 VERSION = 1
+_LIMITS = {"steps", "episodes"}
 _BOUNDS = {
     "num_envs": (1, MAX_ENVS),
     "seed": (0, MAX_SEED),
@@ -42,9 +45,9 @@ class EnvConfig:
     device: str = "auto"
     threads: int | None = None
     max_episode_steps: int | None = None
-    keywords: dict[str, Any] = field(default_factory=dict)
-    randomize: dict[str, Any] = field(default_factory=dict)
-    variation: dict[str, Any] = field(default_factory=dict)
+    keywords: dict[str, Any] = field(default_factory=dict, hash=False)
+    randomize: dict[str, Any] = field(default_factory=dict, hash=False)
+    variation: dict[str, Any] = field(default_factory=dict, hash=False)
 
     def __post_init__(self) -> None:
         for name, hint in typing.get_type_hints(type(self)).items():
@@ -52,6 +55,8 @@ class EnvConfig:
             if name in _BOUNDS and value is not None:
                 checked_count(value, name, *_BOUNDS[name])
             object.__setattr__(self, name, copy.deepcopy(value))
+        if self.max_episode_steps == 0:
+            raise ValueError("max_episode_steps must be positive, or -1 for no limit, got 0")
         object.__setattr__(self, "task", task_name(self.task))
         camera = {name: value for name, value in self.keywords.items() if name in CAMERA_KEYWORDS}
         task = build_task(self.task, {name: x for name, x in self.keywords.items() if name not in camera}, ())
@@ -68,7 +73,7 @@ class EnvConfig:
 
     def env_keywords(self) -> dict[str, Any]:
         """For `gymnasium.make_vec`, after the id."""
-        named = {each.name: getattr(self, each.name) for each in fields(EnvConfig)}
+        named = {each.name: copy.deepcopy(getattr(self, each.name)) for each in fields(EnvConfig)}
         return {**named.pop("keywords"), **{name: value for name, value in named.items() if name != "task"}}
 
 
@@ -87,6 +92,9 @@ class RolloutConfig(EnvConfig):
 
     def __post_init__(self) -> None:
         super().__post_init__()
+        for name in ("policy", "save", "video"):
+            if (path := getattr(self, name)) is not None:
+                object.__setattr__(self, name, os.path.expanduser(path))
         if self.steps is not None and self.episodes is not None:
             raise ValueError("give steps or episodes, not both")
         if (self.steps or self.episodes or self.num_rebuilds) < self.num_rebuilds:
@@ -111,24 +119,49 @@ def config_from(values: Mapping[str, Any]) -> RolloutConfig:
     return RolloutConfig(**values)
 
 
-def overridden(values: Mapping[str, Any], overrides: Mapping[str, Any]) -> dict[str, Any]:
-    """Tables are merged one level deep, and a limit of one kind takes the place of one of the other."""
-    merged = {
-        key: x
-        for key, x in values.items()
-        if key not in ("steps", "episodes") or not {"steps", "episodes"} & {*overrides}
-    }
-    for key, value in overrides.items():
-        both_tables = isinstance(value, Mapping) and isinstance(merged.get(key), Mapping)
-        merged[key] = {**merged[key], **value} if both_tables else value
-    return merged
+def merged(values: Mapping[str, Any], changes: Mapping[str, Any]) -> dict[str, Any]:
+    """Tables are merged at every depth. An empty one takes the place of what was there."""
+    result = dict(values)
+    for key, value in changes.items():
+        both_tables = isinstance(value, Mapping) and isinstance(result.get(key), Mapping)
+        result[key] = merged(result[key], value) if both_tables and value else value
+    return result
+
+
+def _overridden(values: Mapping[str, Any], overrides: Mapping[str, Any]) -> dict[str, Any]:
+    """A limit of one kind takes the place of one of the other."""
+    replaced = _LIMITS if _LIMITS & {*overrides} else set()
+    return merged({key: value for key, value in values.items() if key not in replaced}, overrides)
+
+
+@contextmanager
+def _blaming(path: str | os.PathLike[str], overrides: Mapping[str, Any]) -> Iterator[None]:
+    try:
+        yield
+    except (ValueError, TypeError) as error:
+        also = f", with {', '.join(overrides)} overridden" if overrides else ""
+        raise ValueError(f"{os.fspath(path)}{also}: {error}") from None
 
 
 def load_config(path: str | os.PathLike[str], **overrides: Any) -> RolloutConfig:
-    """Read a TOML file. A mistake in it raises `ValueError`, with the file's name."""
-    data = Path(path).read_bytes()
-    try:
+    """Read a TOML file, or make the config that replays a folder of trajectories.
+
+    A mistake raises `ValueError`, with the file's name.
+    """
+    values = _replay_values(Path(path)) if Path(path).is_dir() else _toml_values(Path(path))
+    with _blaming(path, overrides):
+        return config_from(_overridden(values, overrides))
+
+
+def _toml_values(path: Path) -> dict[str, Any]:
+    data = path.read_bytes()
+    with _blaming(path, {}):
         text = data.decode("utf-16" if data.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)) else "utf-8-sig")
-        return config_from(overridden(tomllib.loads("\n".join(text.replace("\r\n", "\n").split("\r"))), overrides))
-    except (ValueError, TypeError) as error:
-        raise ValueError(f"{os.fspath(path)}: {error}") from None
+        return tomllib.loads("\n".join(text.replace("\r\n", "\n").split("\r")))
+
+
+def _replay_values(folder: Path) -> dict[str, Any]:
+    """The saved run's config, less its outputs and its machine."""
+    dropped = ("save", "minari", "video", "video_envs", "device", "threads")
+    saved = {key: value for key, value in read_manifest(folder)["config"].items() if key not in dropped}
+    return saved | {"policy": str(folder.absolute())}

@@ -1,7 +1,10 @@
 """From saved trajectories to a Minari dataset."""
 
+import contextlib
 import os
+import shutil
 import warnings
+from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
@@ -24,7 +27,9 @@ def checked_minari(dataset_id: str) -> Any:
     try:
         parse_dataset_id(dataset_id)
     except (ValueError, TypeError):
-        raise ValueError(f"a Minari id looks like ant/random-v0, got {dataset_id!r}") from None
+        raise ValueError(
+            f"a Minari id looks like ant/random-v0, with two or more letters before a slash; got {dataset_id!r}"
+        ) from None
     if dataset_id in minari.list_local_datasets():
         raise ValueError(f"the Minari dataset {dataset_id} exists already; choose another id")
     return minari
@@ -38,9 +43,10 @@ def export_minari(folder: str | os.PathLike[str], dataset_id: str) -> Any:
 
     def buffer(episode: Episode) -> Any:
         last = np.arange(len(episode.rewards)) == len(episode.rewards) - 1
+        same_bodies = episode.build_seed == 0 or "size" not in config["variation"]
         return minari.data_collector.EpisodeBuffer(
-            # Only then does `reset(seed=)` start it.
-            seed=episode.seed if episode.index == episode.rebuild == 0 else None,
+            # Only then does `reset(seed=)` start it on the dataset's env, which is build 0 of seed 0.
+            seed=episode.seed if episode.index == episode.rebuild == 0 and same_bodies else None,
             observations=episode.observations,
             actions=episode.actions,
             rewards=episode.rewards,
@@ -49,7 +55,14 @@ def export_minari(folder: str | os.PathLike[str], dataset_id: str) -> Any:
             infos={},
         )
 
-    with warnings.catch_warnings():
+    with warnings.catch_warnings(), contextlib.ExitStack() as on_failure:
         warnings.filterwarnings("ignore", ".*is set to None")  # authors and links, which are the user's to add
-        buffers = map(buffer, load_episodes(folder))
-        return minari.create_dataset_from_buffers(dataset_id, buffers, env, algorithm_name=config["policy"])
+
+        def buffers() -> Iterator[Any]:
+            # Minari asks for episodes once it has made the dataset's folder, so that folder is nobody else's.
+            on_failure.callback(shutil.rmtree, minari.storage.get_dataset_path(dataset_id), ignore_errors=True)
+            yield from map(buffer, load_episodes(folder))
+
+        dataset = minari.create_dataset_from_buffers(dataset_id, buffers(), env, algorithm_name=config["policy"])
+        on_failure.pop_all()
+        return dataset

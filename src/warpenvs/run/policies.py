@@ -81,12 +81,12 @@ def recording(config: RolloutConfig) -> NDArray[Any]:
     if not Path(config.policy).exists():
         kinds = f"{', '.join(_NAMES)}, module:function, or the path of recorded actions"
         raise ValueError(f"there is no policy {config.policy!r}.{suggestion(config.policy, _NAMES)} Give {kinds}.")
-    return recorded_actions(Path(config.policy), config.rebuild)
+    return recorded_actions(Path(config.policy), config.task, config.rebuild)
 
 
 def _replay(config: RolloutConfig, space: Any, num_envs: int) -> Policy:
     actions, shape = recording(config), (num_envs, *space.shape)
-    if actions.shape[1:] == space.shape:
+    if actions.ndim and actions.shape[1:] == space.shape:
         actions = np.broadcast_to(actions[:, None], (len(actions), *shape))
     if actions.shape[2:] != space.shape or actions.ndim < 2 or actions.shape[1] < num_envs:
         wanted = " or ".join(f"({', '.join(map(str, ('steps', *each)))})" for each in (shape, space.shape))

@@ -49,11 +49,17 @@ def _shares(total: int, parts: int) -> list[int]:
     return [total // parts + (part < total % parts) for part in range(parts)]
 
 
+def _name(policy: Any) -> str:
+    named = policy if hasattr(policy, "__qualname__") else type(policy)
+    return f"{named.__module__}:{named.__qualname__}"
+
+
 class Rollout:
     """Checks and builds everything at once, so that a mistake or a compilation comes before any progress is shown."""
 
     def __init__(self, config: RolloutConfig, policy: Policy | None = None) -> None:
         self._config = config
+        self._policy_name = config.policy if policy is None else _name(policy)
         self._builds = [config.for_rebuild(config.rebuild + k) for k in range(config.num_rebuilds)]
         self.limits = self._limits(replays=policy is None and is_recording(config.policy))
         count = config.num_envs if config.episodes is None else min(config.num_envs, self.limits[0])
@@ -104,7 +110,7 @@ class Rollout:
                 summary.rebuilds.append(BuildSummary(config=build, build_seed=envs.build_seed))
                 self._run_build(build, limit, (summary, summary.rebuilds[-1]), advance)
             if self._writer is not None:
-                self._writer.finish(asdict(config))
+                self._writer.finish(asdict(config) | {"policy": self._policy_name})
             if self._video is not None:
                 self._video.finish()
             if folder is not None and config.minari is not None:
@@ -123,7 +129,10 @@ class Rollout:
         while owed.any() if by_episodes else totals[-1].steps < limit:
             actions, counted = policy(observations), owed > 0
             actions, start = to_numpy(actions) if is_array(actions) else actions, time.perf_counter()
-            observations, rewards, terminated, truncated, info = envs.step(actions)
+            try:
+                observations, rewards, terminated, truncated, info = envs.step(actions)
+            except (TypeError, ValueError) as error:
+                raise ValueError(f"the policy {self._policy_name} gave wrong actions: {error}") from None
             seconds, ended = time.perf_counter() - start, counted & (terminated | truncated)
             earned, lasted, owed = earned + rewards * counted, lasted + counted, owed - ended
             for each in totals:

@@ -18,10 +18,11 @@ _BY_STEP = ("actions", "rewards", "terminated", "truncated", "counted")
 
 @dataclass(frozen=True)
 class Episode:
-    """T steps of one env. The env with this `seed`, alone in build `rebuild`, has it as its episode number `index`."""
+    """T steps of one env: episode number `index` of the env with this `seed`, in this `rebuild` and `build_seed`."""
 
     seed: int
     rebuild: int
+    build_seed: int
     index: int
     observations: NDArray[Any]  # T + 1
     actions: NDArray[Any]
@@ -94,7 +95,11 @@ class TrajectoryWriter:
         self._close_arrays()
         manifest = {"format": FORMAT, "version": VERSION, "rebuilds": self._rebuilds, "config": config}
         (self._partial / _MANIFEST).write_text(json.dumps(manifest, indent=2, default=_plain), encoding="utf-8")
-        self._partial.rename(self._folder)
+        try:
+            self._partial.rename(self._folder)
+        except OSError as error:
+            spare = self._partial.rename(self._folder.with_name(f"{self._folder.name}-{os.getpid()}"))
+            raise OSError(f"cannot make {self._folder} ({error.strerror}); the trajectories are in {spare}") from None
 
     def discard(self) -> None:
         """Remove whatever is unfinished."""
@@ -106,6 +111,10 @@ class TrajectoryWriter:
 
 def _plain(value: Any) -> Any:
     return value.tolist() if isinstance(value, (np.ndarray, np.generic)) else os.fspath(value)
+
+
+def is_saved_run(path: str) -> bool:
+    return os.path.isfile(os.path.join(path, _MANIFEST))
 
 
 def read_manifest(folder: Path) -> dict[str, Any]:
@@ -126,11 +135,14 @@ def _read_array(path: Path) -> NDArray[Any]:
         raise ValueError(f"{path} is not a whole .npy file of numbers ({error})") from None
 
 
-def recorded_actions(path: Path, rebuild: int) -> NDArray[Any]:
+def recorded_actions(path: Path, task: str, rebuild: int) -> NDArray[Any]:
     """From an `.npy` file, or from one build of a folder of trajectories."""
     if not path.is_dir():
         return _read_array(path)
-    if rebuild not in (rebuilds := read_manifest(path)["rebuilds"]):
+    manifest = read_manifest(path)
+    if manifest["config"]["task"] != task:
+        raise ValueError(f"{path} is a recording of {manifest['config']['task']}, not {task}")
+    if rebuild not in (rebuilds := manifest["rebuilds"]):
         raise ValueError(f"{path} has the rebuilds {rebuilds}, and not {rebuild}")
     return _read_array(_build_folder(path, rebuild) / "actions.npy")
 
@@ -138,6 +150,7 @@ def recorded_actions(path: Path, rebuild: int) -> NDArray[Any]:
 def load_episodes(folder: str | os.PathLike[str]) -> Iterator[Episode]:
     """The episodes that a rollout counted, build by build and env by env. Files are mapped, not loaded."""
     manifest = read_manifest(Path(folder))
+    seed = manifest["config"]["seed"]
     for rebuild in manifest["rebuilds"]:
         names = (*_BY_STEP, "observations", "final_observations")
         saved = {name: _read_array(_build_folder(Path(folder), rebuild) / f"{name}.npy") for name in names}
@@ -152,4 +165,4 @@ def load_episodes(folder: str | os.PathLike[str]) -> Iterator[Episode]:
                     observations[-1] = saved["final_observations"][final_rows[last]]
                 actions, rewards = (np.array(saved[name][start:stop, env]) for name in ("actions", "rewards"))
                 ends = bool(saved["terminated"][last]), bool(saved["truncated"][last])
-                yield Episode(manifest["config"]["seed"] + env, rebuild, index, observations, actions, rewards, *ends)
+                yield Episode(seed + env, rebuild, seed + rebuild, index, observations, actions, rewards, *ends)
