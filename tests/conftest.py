@@ -1,3 +1,4 @@
+import multiprocessing
 import os
 
 import mujoco
@@ -22,3 +23,22 @@ def pytest_runtest_setup(item):
 
         if not (resolve_device("auto").is_cuda and torch.cuda.is_available()):
             pytest.skip("needs a CUDA device, and a build of torch for it")
+
+
+@pytest.fixture
+def one_torch_thread():
+    """Small networks train faster so, above all beside other test processes, and alike on any number of cores."""
+    import torch
+
+    threads = torch.get_num_threads()
+    torch.set_num_threads(1)
+    yield
+    torch.set_num_threads(threads)
+
+
+@pytest.fixture(autouse=True)
+def same_start_method():
+    """Importing TorchRL changes how every later process starts."""
+    method = multiprocessing.get_start_method(allow_none=True)
+    yield
+    multiprocessing.set_start_method(method, force=True)
