@@ -24,10 +24,10 @@ def imports_of(path):
 
 def test_a_folder_imports_only_from_those_above_it():
     root = Path(warpenvs.__file__).parent
-    paths = [*root.glob("*/**/*.py"), root / "cli.py"]
+    paths = list(root.glob("*/**/*.py"))
     assert len(paths) > 30
     for path in paths:
-        layer = LAYERS.index(path.relative_to(root).parts[0].removesuffix(".py"))
+        layer = LAYERS.index(path.relative_to(root).parts[0])
         for name in imports_of(path):
             package, _, rest = name.partition(".")
             assert package != "warpenvs" or not rest or LAYERS.index(rest.split(".")[0]) <= layer, (path, name)

@@ -1,8 +1,22 @@
-"""Scripted rollouts, their configs, and the trajectories that they save."""
+"""Scripted rollouts and the trajectories that they save; training, and the policies that it makes."""
+
+from collections.abc import Callable
+from os import PathLike
+from typing import Any
 
 from warpenvs.run.config import RolloutConfig, load_config
 from warpenvs.run.minari_export import export_minari
 from warpenvs.run.runner import rollout
 from warpenvs.run.trajectories import load_episodes
 
-__all__ = ["RolloutConfig", "export_minari", "load_config", "load_episodes", "rollout"]
+__all__ = ["RolloutConfig", "export_minari", "load_config", "load_episodes", "load_policy", "rollout"]
+
+
+def load_policy(run: str | PathLike[str], device: str = "cpu") -> Callable[[Any], Any]:
+    """A training run's policy, as a function from raw observations to its likeliest actions.
+
+    It takes one observation or a batch, in NumPy or torch, and answers in the same library.
+    """
+    from warpenvs.run.evaluation import saved_policy  # rollouts need not wait for torch to load
+
+    return saved_policy(run, device)

@@ -9,7 +9,7 @@ from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass, field, fields, replace
 from pathlib import Path
-from typing import Any, Self
+from typing import Any, Self, TypeVar
 
 from warpenvs.compiler.launch import MAX_ENVS, MAX_THREADS, checked_count
 from warpenvs.envs.keywords import build_task, convert
@@ -107,8 +107,11 @@ class RolloutConfig(EnvConfig):
             raise ValueError("video_envs needs a video")
 
 
-def config_from(values: Mapping[str, Any]) -> RolloutConfig:
-    values, known = dict(values), [each.name for each in fields(RolloutConfig)]
+ConfigT = TypeVar("ConfigT", bound=EnvConfig)
+
+
+def config_from(values: Mapping[str, Any], kind: type[ConfigT]) -> ConfigT:
+    values, known = dict(values), [each.name for each in fields(kind)]
     if (version := values.pop("version", VERSION)) != VERSION:
         raise ValueError(f"this config has version {version!r}, and this release reads version {VERSION}")
     for key in values:
@@ -116,7 +119,7 @@ def config_from(values: Mapping[str, Any]) -> RolloutConfig:
             raise ValueError(f"there is no key {key!r}.{suggestion(key, known)} The keys are: {', '.join(known)}.")
     if "task" not in values:
         raise ValueError('the key task is missing, as in task = "Ant-v5"')
-    return RolloutConfig(**values)
+    return kind(**values)
 
 
 def merged(values: Mapping[str, Any], changes: Mapping[str, Any]) -> dict[str, Any]:
@@ -148,9 +151,17 @@ def load_config(path: str | os.PathLike[str], **overrides: Any) -> RolloutConfig
 
     A mistake raises `ValueError`, with the file's name.
     """
-    values = _replay_values(Path(path)) if Path(path).is_dir() else _toml_values(Path(path))
+    if not Path(path).is_dir():
+        return read_config(path, RolloutConfig, overrides)
+    values = _replay_values(Path(path))
     with _blaming(path, overrides):
-        return config_from(_overridden(values, overrides))
+        return config_from(_overridden(values, overrides), RolloutConfig)
+
+
+def read_config(path: str | os.PathLike[str], kind: type[ConfigT], overrides: Mapping[str, Any]) -> ConfigT:
+    values = _toml_values(Path(path))
+    with _blaming(path, overrides):
+        return config_from(_overridden(values, overrides), kind)
 
 
 def _toml_values(path: Path) -> dict[str, Any]:

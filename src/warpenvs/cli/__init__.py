@@ -1,0 +1,48 @@
+"""The `warpenvs` command. Results go to stdout; progress, on a terminal, and errors go to stderr."""
+
+import argparse
+import sys
+from collections.abc import Sequence
+from typing import Any, NoReturn
+
+from gymnasium.error import DependencyNotInstalled
+
+import warpenvs
+from warpenvs.cli import bench, evaluate, list_tasks, rollout, train
+
+# A command's module has its summary as docstring, `add_arguments` and `run`. It imports the heavy parts in `run`.
+_COMMANDS: dict[str, Any] = {"list": list_tasks, "rollout": rollout, "train": train, "eval": evaluate, "bench": bench}
+
+
+class _Parser(argparse.ArgumentParser):
+    def __init__(self, **options: Any) -> None:
+        # Without abbreviations, since each new flag would break some.
+        super().__init__(allow_abbrev=False, **options)
+
+    def error(self, message: str) -> NoReturn:
+        self.exit(2, f"{self.prog}: {message}\n")
+
+
+def _parser() -> argparse.ArgumentParser:
+    parser = _Parser(prog="warpenvs", description="Gymnasium's tasks on compiled Warp physics.")
+    parser.add_argument("--version", action="version", version=warpenvs.__version__)
+    commands = parser.add_subparsers(metavar="COMMAND", required=True)
+    for name, module in _COMMANDS.items():
+        command = commands.add_parser(name, help=module.__doc__, description=module.__doc__)
+        command.set_defaults(run=module.run)
+        command.add_argument("--json", action="store_true", help="print the result as JSON")
+        module.add_arguments(command)
+    return parser
+
+
+def main(argv: Sequence[str] | None = None) -> int:
+    arguments = _parser().parse_args(argv)
+    try:
+        arguments.run(arguments)
+    except (ValueError, OSError, MemoryError, DependencyNotInstalled) as error:
+        print(f"warpenvs: {' '.join(str(error).split())}", file=sys.stderr)
+        return 2
+    except KeyboardInterrupt as interrupt:
+        print("; ".join(["warpenvs: interrupted", *interrupt.args]), file=sys.stderr)
+        return 130
+    return 0

@@ -1,0 +1,22 @@
+"""List the tasks."""
+
+import argparse
+import json
+
+from warpenvs.cli.output import print_table
+from warpenvs.envs.registry import NAMESPACE, TASKS
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    """It has none of its own."""
+
+
+def run(arguments: argparse.Namespace) -> None:
+    tasks = [
+        {"id": f"{NAMESPACE}/{name}", "max_episode_steps": entry.max_episode_steps, "summary": entry.summary}
+        for name, entry in TASKS.items()
+    ]
+    if arguments.json:
+        print(json.dumps(tasks, indent=2))
+    else:
+        print_table(["id", "time limit", "task"], [list(map(str, task.values())) for task in tasks], (0, 2))

@@ -1,0 +1,22 @@
+"""Progress and tables."""
+
+import sys
+from collections.abc import Sequence
+
+from rich import progress
+from rich.console import Console
+from rich.table import Column, Table
+
+
+def progress_display(*columns: progress.ProgressColumn) -> progress.Progress:
+    label = progress.TextColumn("{task.description}", markup=False)
+    console, hidden = Console(stderr=True), not sys.stderr.isatty()
+    return progress.Progress(label, *columns, console=console, transient=True, disable=hidden, refresh_per_second=4)
+
+
+def print_table(headers: Sequence[str], rows: Sequence[Sequence[str]], text_columns: Sequence[int] = (0,)) -> None:
+    columns = [Column(name, justify="left" if k in text_columns else "right") for k, name in enumerate(headers)]
+    table = Table(*columns, box=None, pad_edge=False)
+    for row in rows:
+        table.add_row(*row)
+    Console(markup=False, highlight=False, width=None if sys.stdout.isatty() else 200).print(table)

@@ -1,0 +1,74 @@
+"""Train a policy with PPO."""
+
+import argparse
+import dataclasses
+import json
+import os
+import sys
+
+from rich import progress
+
+from warpenvs.cli.arguments import add_machine, add_settings, config_of, overrides
+from warpenvs.cli.output import progress_display
+
+_BARS = "▁▂▃▄▅▆▇█"
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument(
+        "source", nargs="?", metavar="CONFIG_OR_TASK", help="a TOML file, or a task; with --resume, the run's own"
+    )
+    parser.add_argument("--out", required=True, metavar="DIR", help="the run's folder")
+    parser.add_argument("--resume", action="store_true", help="go on with the run in it, if there is one")
+    parser.add_argument("--overwrite", action="store_true", help="replace the run in it")
+    add_machine(parser, num_envs="256, over all ranks")
+    add_settings(parser, {"--seed": "default: 0", "--total-steps": "over all envs; default: 5e6"})
+
+
+def run(arguments: argparse.Namespace) -> None:
+    if arguments.source is None and not arguments.resume:
+        raise ValueError("give a config file or a task to train on, or --resume")
+    from warpenvs.run.checkpoint import Checkpoint
+    from warpenvs.run.curves import curve
+    from warpenvs.run.run_folder import CURVE
+    from warpenvs.run.train_config import TrainConfig
+    from warpenvs.run.training import train
+
+    if arguments.source is None:
+        config = Checkpoint.read(arguments.out).config(**overrides(arguments, TrainConfig))
+    else:
+        config = config_of(arguments, TrainConfig)
+    display = progress_display(progress.BarColumn(), progress.TaskProgressColumn(), progress.TimeRemainingColumn())
+    bar = display.add_task(config.task, total=config.iterations)
+
+    def watch(history: list[list[float]]) -> None:
+        display.start()  # only now, and so on the first rank alone
+        latest = curve(history[-50:], 1).returns
+        display.update(bar, completed=len(history))
+        if len(latest):
+            display.update(bar, description=f"{config.task}, return {latest[0]:,.0f}")
+
+    try:
+        result = train(config, arguments.out, resume=arguments.resume, overwrite=arguments.overwrite, watch=watch)
+    finally:
+        display.stop()
+    if result is None:
+        return
+    if arguments.json:
+        print(json.dumps(dataclasses.asdict(result), indent=2))
+        return
+    ranks = f" and {result.ranks - 1} more" if result.ranks > 1 else ""
+    resumed = f", resumed at {result.resumed_at:,}" if result.resumed_at else ""
+    print(f"{result.task}: {result.steps:,} steps{resumed}, in {result.seconds:,.0f} s on {result.device}{ranks}")
+    if len(returns := curve(Checkpoint.read(result.out).history, 40).returns):
+        print(f"return in training: {returns[0]:,.1f} {_sparkline(returns.tolist())} {result.training_return:,.1f}")
+    print(f"learning curve: {os.path.join(result.out, CURVE)}")
+
+
+def _sparkline(values: list[float]) -> str:
+    low, span = min(values), max(values) - min(values)
+    try:
+        _BARS.encode(sys.stdout.encoding or "ascii")
+    except UnicodeEncodeError:
+        return "to"
+    return "".join(_BARS[round((value - low) / (span or 1) * (len(_BARS) - 1))] for value in values)
