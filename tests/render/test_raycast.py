@@ -5,6 +5,7 @@ import numpy as np
 import pytest
 from batches import make
 from mujoco_oracle import gymnasium_model, load, visited_states
+from scipy.spatial import ConvexHull
 
 from warpenvs.compiler.buffers import HostBuffers
 from warpenvs.compiler.device import resolve_device
@@ -16,9 +17,9 @@ from warpenvs.render.view import Orbit
 HEIGHT, WIDTH = 45, 61
 
 
-def draw(source, view, qpos, size=None):
+def draw(source, view, qpos, size=None, changes=None):
     buffers = HostBuffers(resolve_device("cpu"))
-    camera = Camera(source, import_model(source), view, (len(qpos), HEIGHT, WIDTH), buffers, None, 1, Changes())
+    camera = Camera(source, import_model(source), view, (len(qpos), HEIGHT, WIDTH), buffers, 1, 1, changes or Changes())
     return camera.draw(np.array(qpos).T, CHANNELS, size=size)
 
 
@@ -131,8 +132,104 @@ def test_an_image_is_as_sharp_far_from_the_origin():
     np.testing.assert_array_equal(near.clip(0), far.clip(0))
 
 
-def test_a_mesh_is_not_left_out_in_silence():
-    mesh = '<asset><mesh name="m" vertex="0 0 0 .1 0 0 0 .1 0 0 0 .1"/></asset>'
-    model = load('<body><freejoint/><geom name="skin" type="mesh" mesh="m" contype="0" conaffinity="0"/></body>', mesh)
-    with pytest.warns(UserWarning, match='not drawn, such as geom "skin", a mesh'):
-        draw(model, Orbit(), [model.qpos0])
+def torus(around=24, across=12):
+    """A mesh element with a hole, so that it is not its own hull."""
+    u, v = np.meshgrid(*(np.arange(n) * 2 * np.pi / n for n in (around, across)), indexing="ij")
+    ring = 0.4 + 0.15 * np.cos(v)
+    vertices = np.dstack([ring * np.cos(u), ring * np.sin(u), 0.15 * np.sin(v)])
+    a = np.arange(around * across).reshape(around, across)
+    b, d = np.roll(a, -1, 0), np.roll(a, -1, 1)
+    faces = np.dstack([a, b, np.roll(b, -1, 1), a, np.roll(b, -1, 1), d])
+    return f'<mesh name="torus" vertex="{words(vertices)}" face="{words(faces)}"/>'
+
+
+def words(values):
+    return " ".join(map(str, np.ravel(values).tolist()))
+
+
+GHOST = 'contype="0" conaffinity="0"'
+SUN = '<light type="directional" dir="1 0 -1" diffuse=".8 .8 .8" specular="0 0 0"/>'
+DIM = '<visual><headlight ambient=".2 .2 .2" diffuse="0 0 0" specular="0 0 0"/></visual>'
+
+
+def meshes_over_terrain():
+    heights = np.random.default_rng(0).random((7, 9))
+    assets = f"""<asset>{torus()}<mesh name="wedge" vertex="0 0 0 .5 0 0 0 .5 0 0 0 .5"/>
+        <hfield name="unused" nrow="2" ncol="3" size="1 1 1 1"/>
+        <hfield name="hills" nrow="7" ncol="9" size="1.5 1 .4 .2" elevation="{words(heights)}"/></asset>"""
+    scene = f"""<geom type="hfield" hfield="hills" euler="5 0 20" {GHOST}/><body name="b" pos="0 0 1"><freejoint/>
+        <geom type="mesh" mesh="torus" euler="50 20 0" {GHOST}/><geom size=".2" {GHOST}/>
+        <geom type="mesh" mesh="torus" pos=".4 0 0" euler="-40 0 0" {GHOST}/>
+        <geom type="mesh" mesh="wedge" pos="-1 .1 .03" {GHOST}/></body>"""
+    places = ["0 -3 2", "2.5 2 .4", "-1 2 -2.5"]
+    return load(scene + "".join(f'<camera mode="targetbody" target="b" pos="{x}"/>' for x in places), assets, floor="")
+
+
+@pytest.mark.parametrize(("camera", "least"), [(0, 6), (1, 5), (2, 2)], ids=["above", "beside", "below"])
+def test_meshes_and_height_fields(camera, least):
+    model = meshes_over_terrain()
+    qpos = model.qpos0 + np.random.default_rng(camera).uniform(-0.1, 0.1, (3, 7))
+    assert len(assert_sees_what_mujoco_does(model, camera, qpos)) >= least
+
+
+def test_meshes_are_drawn_at_each_envs_size():
+    body = f'<body pos="0 0 1"><freejoint/><geom type="mesh" mesh="torus" {GHOST}/></body><camera pos="0 .2 3"/>'
+    model, large = (load(body, f"<asset>{torus().replace('/>', x)}</asset>") for x in ("/>", ' scale="1.5 1.5 1.5"/>'))
+    image = draw(model, 0, [model.qpos0], size=np.array([[1.0], [1.5]]))["depth"][0]
+    assert np.isclose(image, mujoco_images(large, 0, large.qpos0)[0], rtol=1e-4).mean() > 0.999
+
+
+def test_other_terrain_compiles_nothing(monkeypatch):
+    model = meshes_over_terrain()
+    before = draw(model, 0, [model.qpos0])["depth"][0]
+    heights = np.random.default_rng(1).random(model.nhfielddata)
+    monkeypatch.setattr("warpenvs.render.camera.Kernel", None)
+    after = draw(model, 0, [model.qpos0], changes=Changes(hfield_data=heights))["depth"][0]
+    for wrong, message in ((heights[1:], "must have shape"), (heights * np.nan, "must be finite")):
+        with pytest.raises(ValueError, match=f"hfield_data {message}"):
+            draw(model, 0, [model.qpos0], changes=Changes(hfield_data=wrong))
+    model.hfield_data = heights
+    assert np.isclose(after, mujoco_images(model, 0, model.qpos0)[0], rtol=1e-4).mean() > 0.999
+    assert (after != before).mean() > 0.1
+
+
+def test_no_ray_slips_between_triangles():
+    """Every ray meets a vertex or an edge of a flat grid, from far away."""
+    half = np.array([WIDTH - 1, HEIGHT - 1]) / HEIGHT * 50 * np.tan(np.radians(0.5))
+    assets = f'<asset><hfield name="h" nrow="{HEIGHT}" ncol="{2 * WIDTH - 1}" size="{words(half)} 1 1"/></asset>'
+    body = '<body pos="0 0 60"><freejoint/><geom size=".1"/></body><camera pos="0 0 50" fovy="1"/>'
+    model = load(body, assets, floor=f'<geom type="hfield" hfield="h" {GHOST}/>')
+    np.testing.assert_allclose(draw(model, 0, [model.qpos0])["depth"][0, 1:-1, 1:-1], 50, rtol=1e-6)
+
+
+def test_a_mesh_is_shaded_smoothly_and_casts_its_shadow():
+    """A ball of a few hundred faces looks like a true one, which flat faces would miss by several times as much."""
+    points = np.arange(200) + 0.5
+    z, angle = 1 - points / 100, points * np.pi * (1 + 5**0.5)
+    vertices = 0.8 * np.c_[np.sqrt(1 - z * z) * np.cos(angle), np.sqrt(1 - z * z) * np.sin(angle), z]
+    faces = ConvexHull(vertices).simplices
+    faces = np.where(np.linalg.det(vertices[faces])[:, None] > 0, faces, faces[:, ::-1])
+    mesh = f'<mesh name="m" vertex="{words(vertices)}" normal="{words(vertices)}" face="{words(faces)}"/>'
+    images = []
+    for shape in ('type="mesh" mesh="m"', 'size=".79"'):
+        body = f'<body pos="0 0 1"><freejoint/><geom {shape} rgba="1 1 1 1" {GHOST}/></body><camera pos="0 0 5"/>'
+        model = load(SUN + body, f"{DIM}<asset>{mesh}</asset>")
+        images.append(draw(model, 0, [model.qpos0]))
+    ours, true = (image["rgb"][0, ..., 0] / 255 for image in images)
+    on_ball, on_floor = ((images[0]["segmentation"][0] == k) & (images[1]["segmentation"][0] == k) for k in (1, 0))
+    assert np.median(abs(ours - true)[on_ball & (true > 0.3)]) < 0.005
+    shadow = on_floor & (true < 0.15)
+    assert shadow.sum() > 100 and (ours[shadow] < 0.15).mean() > 0.95 and (ours[on_floor & ~shadow] > 0.3).mean() > 0.99
+
+
+def test_a_mesh_wears_its_texture_by_its_own_map():
+    vertices, mapped = "-1 -1 0 1 -1 0 1 1 0 -1 1 0 0 0 -1", "0 0 .5 0 .5 1 0 1 0 0"  # the texture's left half
+    assets = f"""<asset><texture name="t" type="2d" builtin="checker" width="64" height="64" rgb1="1 0 0" rgb2="0 0 1"/>
+        <material name="m" texture="t" emission="1" specular="0"/><mesh name="m" vertex="{vertices}"
+        texcoord="{mapped}" face="0 1 2 0 2 3 1 0 4 2 1 4 3 2 4 0 3 4"/></asset>"""
+    body = '<body><freejoint/><geom type="mesh" mesh="m" material="m"/></body><camera pos="0 0 3"/>'
+    model = load(body, assets, floor="")
+    (image,) = draw(model, 0, [model.qpos0])["rgb"]
+    texture = model.tex_data.reshape(64, 64, 3)
+    np.testing.assert_array_equal(image[32, [20, 40]], [texture[16, 16]] * 2)
+    np.testing.assert_array_equal(image[12, [20, 40]], [texture[48, 16]] * 2)

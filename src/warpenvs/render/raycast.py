@@ -30,9 +30,11 @@ from warpenvs.compiler import (
 )
 from warpenvs.physics.model import GeomType
 from warpenvs.physics.spatial import Pose, normalized
+from warpenvs.render.meshes import surface_sampler
 from warpenvs.render.scene import BOUND_ROW, CAMERA_ROW, FIRST_GEOM_ROW, POSE_WIDTH, Light, Look, widths
 from warpenvs.render.shapes import SHAPES
 from warpenvs.render.textures import sampler
+from warpenvs.render.triangles import Triangles
 
 T = TypeVar("T")
 
@@ -76,6 +78,7 @@ class _Image:
         self._rows, self._first = interface.lookup("poses", FLOAT32, POSE_WIDTH), image * self._integer("rows")
         self.looks, self._lights = _records(interface, "looks", Look), _records(interface, "lights", Light)
         self._texture = sampler(interface)
+        self._triangles, self._surface = Triangles(interface), surface_sampler(interface)
 
     def pose(self, row: Int) -> Pose:
         values = self._rows(self._first + row)
@@ -84,8 +87,10 @@ class _Image:
     def _scale(self, geom: Int) -> Real:
         return self._rows(self._first + FIRST_GEOM_ROW + geom)[12]
 
-    def cast(self, origin: Vector, direction: Vector, near: Real, far: Real, planes: Bool = True) -> Hit:
-        """The nearest surface that faces the ray."""
+    def cast(
+        self, origin: Vector, direction: Vector, near: Real, far: Real, planes: Bool = True, nearest: bool = True
+    ) -> Hit:
+        """The nearest surface that faces the ray; a triangle faces both ways. A shadow needs any, not the nearest."""
         hit, length = Variable(Hit(far, -1, zeros(3), zeros(3))), direction @ direction
 
         def passes(center: Vector, radius: Real) -> Bool:
@@ -102,15 +107,34 @@ class _Image:
                     with when((near < distance) & (distance < hit.get().distance)):
                         hit.set(Hit(distance, geom, pose.rotation @ normal, start + distance * way))
 
+        def test_triangles(geom: Int) -> None:
+            look, pose, shrink = self.looks(geom), self.pose(FIRST_GEOM_ROW + geom), 1 / self._scale(geom)
+            start, way = (origin - pose.position) @ pose.rotation, direction @ pose.rotation
+            mesh, limit = cast(look.mesh, INT), hit.get().distance
+            crossing = self._triangles.cast(mesh, shrink * start, shrink * way, near, limit, nearest)
+            with when(crossing.triangle >= 0):
+                normal, mapped_point = self._surface(crossing)
+                normal = pose.rotation @ np.where(normal @ way > 0, -normal, normal)
+                point = np.where(look.mapped != 0, mapped_point, start + crossing.distance * way)
+                hit.set(Hit(crossing.distance, geom, normal, point))
+
+        def nears(geom: Int) -> Bool:
+            radius = self._scale(geom) * self.looks(geom).bounding_radius
+            return passes(self.pose(FIRST_GEOM_ROW + geom).position, radius)
+
         count, bound = self._integer("planes"), self._rows(self._first + BOUND_ROW)
         for geom in repeat(select(planes, count, 0)):
             test(geom, [GeomType.PLANE])
-        with when(passes(bound[:3], bound[3])):
-            for index in repeat(self._integer("geoms") - count):
-                geom = count + index
-                radius = self._scale(geom) * self.looks(geom).bounding_radius
-                with when(passes(self.pose(FIRST_GEOM_ROW + geom).position, radius)):
-                    test(geom, [kind for kind in SHAPES if kind != GeomType.PLANE])
+        inside, triangulated = passes(bound[:3], bound[3]), self._integer("triangulated")
+        shapes = self._integer("geoms") - triangulated
+        with when(inside):
+            for index in repeat(shapes - count):
+                with when(nears(count + index)):
+                    test(count + index, [kind for kind in SHAPES if kind != GeomType.PLANE])
+        with when(triangulated > 0):
+            for index in repeat(select(inside, triangulated, self._integer("height_fields"))):
+                with when(nears(shapes + index) & (nearest or hit.get().geom < 0)):
+                    test_triangles(shapes + index)
         return hit.get()
 
     def see(self, direction: Vector) -> Hit:
@@ -161,7 +185,7 @@ class _Image:
             source, distance, strength = way.get()
             lit = Variable(normal @ source > 0)
             with when(lit.get() & (light.casts_shadows != 0)):
-                lit.set(self.cast(point, source, 0.0, distance, planes=False).geom < 0)
+                lit.set(self.cast(point, source, 0.0, distance, planes=False, nearest=False).geom < 0)
             gloss = look.specular * _steep_power(normal @ _unit(source + toward), 128 * look.shininess)
             direct = (normal @ source) * light.diffuse * look.colour + gloss * light.specular
             total.add(strength * (light.ambient * look.colour + np.where(lit.get(), direct, 0.0)))

@@ -20,13 +20,16 @@ from warpenvs.physics.model import Geom, GeomType, Model
 from warpenvs.physics.parameters import with_parameters
 from warpenvs.physics.spatial import Pose, quaternion_matrix, rotation_quaternion
 from warpenvs.physics.support import describe
+from warpenvs.render.meshes import TRIANGULATED, Meshes
 from warpenvs.render.shapes import SHAPES
 from warpenvs.render.textures import Textures
 from warpenvs.render.view import Mode, Mount, Orbit, looking
 
 POSE_WIDTH = 13  # a position, relative to the camera's; a rotation matrix; and a geom's scale
-# The rows of an image's poses: the camera, a sphere around all but the planes, the geoms, and the lights.
+# The rows of an image's poses: the camera, a sphere around all but the ground, the geoms, and the lights.
 CAMERA_ROW, BOUND_ROW, FIRST_GEOM_ROW = 0, 1, 2
+_GROUND = (GeomType.PLANE, GeomType.HFIELD)
+_RANKS = {GeomType.PLANE: 0, GeomType.HFIELD: 2, GeomType.MESH: 3}  # the order of the looks; other shapes have 1
 
 
 @dataclass(frozen=True)
@@ -44,6 +47,8 @@ class Look:
     reflectance: Real
     texture: Real  # its first row in the table of levels, or -1
     texture_scale: Vector  # from the geom's coordinates to the texture's
+    mesh: Real  # its index among the meshes and height fields, or -1
+    mapped: Real  # whether the mesh's corners give its texture's coordinates
 
 
 @dataclass(frozen=True)
@@ -75,6 +80,7 @@ class Changes:
     light_turns: NDArray[np.float64] = field(default_factory=lambda: np.zeros((1, 3)))  # rotation vectors
     color_shifts: NDArray[np.float64] = field(default_factory=lambda: np.zeros((1, 3)))
     endless_floor: bool = False  # draw patterned planes without edges, as they collide, so that runners stay on them
+    hfield_data: NDArray[np.floating] | None = None  # in place of the model's, and laid out as that is
 
 
 class Scene:
@@ -82,11 +88,11 @@ class Scene:
 
     def __init__(self, source: mujoco.MjModel, model: Model, camera: int | Orbit, changes: Changes) -> None:
         self._source, self._model, self._camera = source, model, camera
-        self._geoms = sorted(_visible_geoms(source), key=lambda geom: source.geom_type[geom] != GeomType.PLANE)
+        self._geoms = sorted(_visible_geoms(source), key=lambda geom: _RANKS.get(source.geom_type[geom], 1))
         self._lights = np.flatnonzero(source.light_active).tolist()
-        textures = Textures(source)
+        textures, meshes = Textures(source), Meshes(source, changes.hfield_data)
         shifts = np.broadcast_to(changes.color_shifts, (source.ngeom, 3))
-        looks = [_look(source, geom, textures, shifts[geom]) for geom in self._geoms]
+        looks = [_look(source, geom, textures, meshes, shifts[geom]) for geom in self._geoms]
         if changes.endless_floor:
             looks = [replace(x, size=np.zeros(3)) if x.type == GeomType.PLANE and x.texture >= 0 else x for x in looks]
         self.light_turns = np.array(changes.light_turns if source.nlight else np.zeros((1, 3)), dtype=np.float32)
@@ -97,6 +103,8 @@ class Scene:
         self.parameters = {
             "rows": self.rows,
             "planes": sum(source.geom_type[geom] == GeomType.PLANE for geom in self._geoms),
+            "height_fields": sum(source.geom_type[geom] == GeomType.HFIELD for geom in self._geoms),
+            "triangulated": sum(source.geom_type[geom] in TRIANGULATED for geom in self._geoms),
             "geoms": len(self._geoms),
             "light_count": 1 + len(self._lights),
             "sky": textures.add(skies[0]) if len(skies) else -1,
@@ -106,6 +114,7 @@ class Scene:
         }
         lights = [_headlight(source), *(_light(source, light) for light in self._lights)]
         self.tables = {"looks": _table(looks, Look), "lights": _table(lights, Light), **textures.tables()}
+        self.tables |= meshes.tables()
 
     def pose_program(self, interface: Interface) -> None:
         """From each env's qpos to the rows of its image."""
@@ -124,7 +133,9 @@ class Scene:
             row(_geom_pose(data, geom), size[geom.body] if source.body_weldid[geom.body] else 1.0) for geom in geoms
         ]
         solids = [
-            (array(each[:3]), geom.bounding_radius) for each, geom in zip(geom_rows, geoms, strict=True) if geom.type
+            (array(each[:3]), geom.bounding_radius)
+            for each, geom in zip(geom_rows, geoms, strict=True)
+            if source.geom_type[geom.index] not in _GROUND
         ]
         rows = [row(camera), _bounding_sphere(solids), *geom_rows, row(camera)]
         for light in self._lights:
@@ -178,15 +189,16 @@ def _rgba(source: mujoco.MjModel, geom: int) -> NDArray[Any]:
 
 def _visible_geoms(source: mujoco.MjModel) -> list[int]:
     shown = [geom for geom in range(source.ngeom) if source.geom_group[geom] <= 2 and _rgba(source, geom)[3] > 0]
-    if skipped := [geom for geom in shown if source.geom_type[geom] not in SHAPES]:
+    if skipped := [geom for geom in shown if source.geom_type[geom] not in (*SHAPES, *TRIANGULATED)]:
         first = f"{describe(source, 'geom', skipped[0])}, a {GeomType(source.geom_type[skipped[0]]).name.lower()}"
         warnings.warn(f"{len(skipped)} geoms are of a type that is not drawn, such as {first}", stacklevel=2)
     return [geom for geom in shown if geom not in skipped]
 
 
-def _look(source: mujoco.MjModel, geom: int, textures: Textures, color_shift: Vector) -> Look:
+def _look(source: mujoco.MjModel, geom: int, textures: Textures, meshes: Meshes, color_shift: Vector) -> Look:
     kind, size, material = source.geom_type[geom], source.geom_size[geom], source.geom_matid[geom]
     finish, texture, scale = (0.0, 0.5, 0.5, 0.0), -1, np.ones(3)
+    mesh, mapped = meshes.add(geom) if kind in TRIANGULATED else None, False
     if material >= 0:
         finish = (
             source.mat_emission[material],
@@ -202,8 +214,11 @@ def _look(source: mujoco.MjModel, geom: int, textures: Textures, color_shift: Ve
             )
             if source.tex_type[index] == int(mujoco.mjtTexture.mjTEXTURE_2D):
                 scale[:2] *= source.mat_texrepeat[material]
+                if mesh and mesh.texture_scale:
+                    scale, mapped = np.full(3, mesh.texture_scale), True
     colour = np.clip(_rgba(source, geom)[:3] + color_shift, 0, 1)
-    return Look(geom, kind, size, source.geom_rbound[geom], colour, *finish, texture, scale)
+    radius = mesh.radius if mesh else source.geom_rbound[geom]
+    return Look(geom, kind, size, radius, colour, *finish, texture, scale, mesh.index if mesh else -1, mapped)
 
 
 def _headlight(source: mujoco.MjModel) -> Light:

@@ -1,0 +1,127 @@
+"""A model's meshes and height fields as triangles: packed into tables on the host, and shaded in the kernel."""
+
+import hashlib
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any
+
+import mujoco
+import numpy as np
+from numpy.typing import NDArray
+
+from warpenvs.compiler import FLOAT32, Interface, Vector
+from warpenvs.physics.model import GeomType
+from warpenvs.render.hierarchy import Tree, build_tree, forest
+from warpenvs.render.triangles import Crossing
+
+TRIANGULATED = (GeomType.HFIELD, GeomType.MESH)
+_CORNER_WIDTH = 5  # a normal, and a point of the texture
+_CREASE = 0.8  # as in MuJoCo's renderer, a corner whose normal has a lower cosine with its face's takes the face's
+_REMEMBERED_TRIANGLES = 1_000_000
+
+_trees: dict[bytes, Tree] = {}
+
+
+@dataclass(frozen=True)
+class Mesh:
+    index: int  # in the tables
+    radius: float  # m, around its origin
+    texture_scale: float  # from its corners' points to a flat texture's coordinates; 0 if it has no map of its own
+
+
+class Meshes:
+    """Those that a scene draws, each once however many geoms share it."""
+
+    def __init__(self, source: mujoco.MjModel, hfield_data: NDArray[Any] | None) -> None:
+        self._source = source
+        self._heights = source.hfield_data if hfield_data is None else np.asarray(hfield_data, np.float32)
+        if self._heights.shape != source.hfield_data.shape:
+            raise ValueError(f"hfield_data must have shape {source.hfield_data.shape}, got {self._heights.shape}")
+        if not np.isfinite(self._heights).all():
+            raise ValueError("hfield_data must be finite")
+        self._added: dict[tuple[int, int], Mesh] = {}
+        self._trees: list[Tree] = []
+        self._corners: list[NDArray[np.float32]] = []
+
+    def add(self, geom: int) -> Mesh:
+        source = self._source
+        kind, index = key = source.geom_type[geom], source.geom_dataid[geom]
+        if key not in self._added:
+            corners, normals, mapped = (
+                _mesh(source, index) if kind == GeomType.MESH else _terrain(source, index, self._heights)
+            )
+            tree = _remembered_tree(corners)
+            faces = np.cross(corners[:, 1] - corners[:, 0], corners[:, 2] - corners[:, 0])[:, None]
+            points, scale = np.zeros((len(corners), 3, 2)), 0.0
+            if mapped is not None:
+                # In metres on the surface, on average, which is what decides the level of the texture to sample.
+                area = abs(np.linalg.det(mapped[:, 1:] - mapped[:, :1])).sum()
+                scale = 2 * float(np.sqrt(area / np.linalg.norm(faces, axis=-1).sum())) or 1.0
+                points = (2 * mapped + 1) * (1, -1) / scale
+            normals, faces = _unit(normals), _unit(faces)
+            normals = np.where((normals * faces).sum(-1, keepdims=True) < _CREASE, faces, normals)
+            self._added[key] = Mesh(len(self._trees), float(np.linalg.norm(corners, axis=-1).max()), scale)
+            self._trees.append(tree)
+            self._corners.append(np.concatenate([normals, points], axis=-1, dtype=np.float32)[tree.order])
+        return self._added[key]
+
+    def tables(self) -> dict[str, NDArray[Any]]:
+        corners = np.concatenate(self._corners or [np.zeros((1, 3, _CORNER_WIDTH), np.float32)])
+        return {**forest(self._trees), "corners": corners.reshape(len(corners), -1)}
+
+
+def surface_sampler(interface: Interface) -> Callable[[Crossing], tuple[Vector, Vector]]:
+    """Gives the smooth normal at a crossing, of any length, and its point of the mesh's own texture map."""
+    corners = interface.lookup("corners", FLOAT32, 3 * _CORNER_WIDTH)
+
+    def sample(crossing: Crossing) -> tuple[Vector, Vector]:
+        blend = crossing.weights @ corners(crossing.triangle).reshape(3, _CORNER_WIDTH)
+        return blend[:3], np.hstack([blend[3:], 0.0])
+
+    return sample
+
+
+def _unit(vectors: NDArray[Any]) -> NDArray[Any]:
+    return vectors / np.maximum(np.linalg.norm(vectors, axis=-1, keepdims=True), 1e-30)
+
+
+def _remembered_tree(corners: NDArray[Any]) -> Tree:
+    """Every camera of a model, and every rebuild, asks for the same trees."""
+    key = hashlib.sha256(np.ascontiguousarray(corners, np.float32).data).digest()
+    tree = _trees[key] = _trees.pop(key, None) or build_tree(corners)
+    while sum(len(each.order) for each in list(_trees.values())) > _REMEMBERED_TRIANGLES:
+        _trees.pop(next(iter(_trees)), None)
+    return tree
+
+
+def _mesh(source: mujoco.MjModel, index: int) -> tuple[NDArray[Any], NDArray[Any], NDArray[Any] | None]:
+    """For each corner of each triangle: its position, its normal, and its texture coordinates if it has any."""
+    faces = slice(source.mesh_faceadr[index], source.mesh_faceadr[index] + source.mesh_facenum[index])
+    mapped = source.mesh_texcoordadr[index]
+    return (
+        source.mesh_vert[source.mesh_vertadr[index] + source.mesh_face[faces]],
+        source.mesh_normal[source.mesh_normaladr[index] + source.mesh_facenormal[faces]],
+        source.mesh_texcoord[mapped + source.mesh_facetexcoord[faces]] if mapped >= 0 else None,
+    )
+
+
+def _terrain(source: mujoco.MjModel, index: int, data: NDArray[Any]) -> tuple[NDArray[Any], NDArray[Any], None]:
+    """As `_mesh`, for a height field: two triangles to a cell, walls down to its base, and the base."""
+    rows, columns = source.hfield_nrow[index], source.hfield_ncol[index]
+    half_x, half_y, top, base = source.hfield_size[index]
+    heights = top * data[source.hfield_adr[index] :][: rows * columns].reshape(rows, columns)
+    x, y = np.linspace(-half_x, half_x, columns), np.linspace(-half_y, half_y, rows)
+    points = np.dstack([*np.meshgrid(x, y), heights]).astype(np.float32)
+    slope_y, slope_x = np.gradient(heights, y, x)
+    normals = np.dstack([-slope_x, -slope_y, np.ones_like(heights)]).astype(np.float32)
+    rim = np.concatenate([points[0, :-1], points[:-1, -1], points[-1, :0:-1], points[::-1, 0]])
+    walls, bottom = np.stack([rim, rim]), points[[-1, 0]][:, [0, -1]]
+    walls[0, :, 2] = bottom[..., 2] = -base
+    sides = np.concatenate([_cells(walls), _cells(bottom)])
+    return np.concatenate([_cells(points), sides]), np.concatenate([_cells(normals), np.zeros_like(sides)]), None
+
+
+def _cells(grid: NDArray[Any]) -> NDArray[Any]:
+    """A grid's values at the corners of its triangles, cut along the diagonal that MuJoCo's are."""
+    a, b, c, d = grid[:-1, :-1], grid[:-1, 1:], grid[1:, 1:], grid[1:, :-1]
+    return np.stack([a, b, c, a, c, d], axis=2).reshape(-1, 3, 3)
