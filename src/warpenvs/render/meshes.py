@@ -88,7 +88,7 @@ def _unit(vectors: NDArray[Any]) -> NDArray[Any]:
 def _remembered_tree(corners: NDArray[Any]) -> Tree:
     """Every camera of a model, and every rebuild, asks for the same trees."""
     key = hashlib.sha256(np.ascontiguousarray(corners, np.float32).data).digest()
-    tree = _trees[key] = _trees.pop(key, None) or build_tree(corners)
+    tree = _trees[key] = _trees.pop(key) if key in _trees else build_tree(corners)
     while sum(len(each.order) for each in list(_trees.values())) > _REMEMBERED_TRIANGLES:
         _trees.pop(next(iter(_trees)), None)
     return tree

@@ -1,0 +1,135 @@
+"""Reading a dataset's files, with errors that name them. Nothing is unpickled, mapped, or left open."""
+
+import functools
+import io
+import json
+import math
+import os
+import tokenize
+from dataclasses import dataclass
+from pathlib import PureWindowsPath
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+_KINDS = {"f": "floats", "iu": "integers"}
+
+
+class DamagedFile(ValueError, RuntimeError):
+    """RigidFormer's loader raises either of these for a vertex file that it cannot use, and callers catch both."""
+
+
+def inside(root: str, name: Any, source: str) -> str:
+    """The path of what the file `source` calls `name`. Links are followed; a name that leads out is refused."""
+    path = PureWindowsPath(name) if isinstance(name, str) and "\0" not in name else None  # either kind of slash
+    if path is None or not path.parts or path.anchor or ".." in path.parts:
+        raise ValueError(f"{source}: {name!r} is not the name of a folder inside {root}")
+    return os.path.join(root, name)
+
+
+def read_json(path: str) -> dict[str, Any]:
+    with open(path, "rb") as file:
+        try:
+            content = json.loads(file.read())  # from bytes, it finds the encoding and skips a byte-order mark
+        except (ValueError, RecursionError) as error:
+            raise ValueError(f"{path} is not valid JSON: {error}") from None
+    if not isinstance(content, dict):
+        raise ValueError(f"{path} must hold a JSON object, not a {type(content).__name__}")
+    return content
+
+
+def numbers(value: Any, shape: tuple[int, ...], what: str) -> NDArray[np.float64]:
+    """Finite numbers from a JSON file."""
+    try:
+        array = np.array(value)
+    except ValueError:
+        array = np.array(None)
+    if array.dtype.kind not in "iuf" or array.shape != shape or not np.isfinite(array).all():
+        wanted = f"{' x '.join(map(str, shape))} finite numbers" if shape else "a finite number"
+        raise ValueError(f"{what} must be {wanted}, got {value!r}")
+    return array.astype(np.float64)
+
+
+@functools.lru_cache(maxsize=4096)
+def _parse_header(header: bytes) -> tuple[tuple[int, ...], bool, np.dtype[Any]]:
+    """NumPy's parser takes longer than the reading of a small array, and a dataset has few distinct headers."""
+    stream = io.BytesIO(header)
+    first = np.lib.format.read_magic(stream) == (1, 0)
+    return (np.lib.format.read_array_header_1_0 if first else np.lib.format.read_array_header_2_0)(stream)
+
+
+def _read_header(file: io.FileIO, path: str, kinds: str) -> tuple[tuple[int, ...], bool, np.dtype[Any]]:
+    """The shape, whether it is in Fortran's order, and the type. Leaves the file at its data, which is all there."""
+    header = file.read(12)
+    width = 2 if header[6:7] == b"\x01" else 4
+    header += file.read(min(max(int.from_bytes(header[8 : 8 + width], "little") + width - 4, 0), 1 << 16))
+    try:
+        shape, fortran, dtype = _parse_header(header)
+    except (ValueError, SyntaxError, TypeError, tokenize.TokenError) as error:
+        raise DamagedFile(f"{path} is truncated, or is not a .npy file: {error}") from None
+    if dtype.kind not in kinds or min(shape, default=0) < 0:
+        raise DamagedFile(f"{path} must hold {_KINDS[kinds]}, got {dtype} of shape {shape}")
+    needed, size = len(header) + math.prod(shape) * dtype.itemsize, os.fstat(file.fileno()).st_size
+    if size < needed:
+        raise DamagedFile(f"{path} is truncated: it has {size} bytes, and shape {shape} needs {needed}")
+    return shape, fortran, dtype
+
+
+def read_array(path: str, kinds: str) -> NDArray[Any]:
+    """A whole .npy file of floats ("f") or integers ("iu"), read-only."""
+    with open(path, "rb", buffering=0) as file:
+        shape, fortran, dtype = _read_header(file, path, kinds)
+        return np.frombuffer(file.readall(), dtype, math.prod(shape)).reshape(shape, order="F" if fortran else "C")
+
+
+@dataclass(frozen=True, slots=True)
+class FrameFile:
+    """A .npy file of floats, read a few frames at a time. A frame is its last two axes."""
+
+    path: str
+    shape: tuple[int, ...]
+    dtype: np.dtype[Any]
+    offset: int | None  # of the data, in bytes; None if a frame's numbers do not lie together
+
+    @classmethod
+    def open(cls, path: str) -> "FrameFile":
+        with open(path, "rb", buffering=0) as file:
+            shape, fortran, dtype = _read_header(file, path, "f")
+            return cls(path, shape, dtype, None if fortran else file.tell())
+
+    def read(self, frames: range) -> NDArray[np.float32]:
+        if self.offset is None:
+            return read_array(self.path, "f").reshape(-1, *self.shape[-2:])[frames].astype(np.float32, order="C")
+        values = np.empty((len(frames), *self.shape[-2:]), self.dtype)
+        size, got = values.strides[0], 0
+        with open(self.path, "rb", buffering=0) as file:
+            for frame, target in [(frames.start, values)] if frames.step == 1 else zip(frames, values, strict=True):
+                file.seek(self.offset + frame * size)
+                got += file.readinto(target.data)
+        if got != values.nbytes:
+            raise DamagedFile(f"{self.path} was truncated after the dataset was opened")
+        return values.astype(np.float32, copy=False)
+
+
+def read_obj(path: str) -> tuple[NDArray[np.float64], NDArray[np.int64]]:
+    """A Wavefront file's vertices, and its faces cut into triangles."""
+    vertices: list[tuple[float, float, float]] = []
+    faces: list[tuple[int, int, int]] = []
+    with open(path, encoding="utf-8-sig", errors="replace") as file:
+        for number, line in enumerate(file, 1):
+            kind, *words = line.partition("#")[0].split() or [""]
+            try:
+                if kind == "v":
+                    vertices.append((float(words[0]), float(words[1]), float(words[2])))
+                elif kind == "f":
+                    indices = [int(word.partition("/")[0]) for word in words]
+                    ring = [index + len(vertices) if index < 0 else index - 1 for index in indices]
+                    faces.extend((ring[0], ring[k - 1], ring[k]) for k in range(2, max(len(ring), 3)))
+            except (ValueError, IndexError):
+                raise ValueError(f"{path}, line {number}: cannot read {line.strip()!r}") from None
+    if not vertices or not np.isfinite(vertices).all():
+        raise ValueError(f"{path} must have vertices, all finite")
+    if not all(0 <= index < len(vertices) for face in faces for index in face):
+        raise ValueError(f"{path} has a face that is out of range of its {len(vertices)} vertices")
+    return np.array(vertices), np.array(faces, np.int64).reshape(-1, 3)
