@@ -76,8 +76,8 @@ def test_an_index_that_is_drawn_twice_is_augmented_twice(roots):
 def test_persistent_workers_give_what_one_process_does(roots, assert_same, method, workers, partial):
     root, options = roots["packed"], {**AUGMENTED, "stride": 4, "val_ratio": 0}
     if partial:
-        view = {"enable": True, "camera_file": root / "cameras.json", "max_points": 16, "depth_noise_std": 1e-4}
-        options |= {"object_scale_file": root / "object_scales.json", "partial_view": view}
+        view = {"enable": True, "camera_file": "cameras.json", "max_points": 16, "depth_noise_std": 1e-4}
+        options |= {"object_scale_file": "object_scales.json", "partial_view": view}
     alone, helped = (loaders(root, num_workers=n, multiprocessing_context=method, **options)[0] for n in (0, workers))
     counted = [list(helped), list(helped)]
     assert not counted[0][0]["obj_noise"][0, 1, 0, 0].equal(counted[1][0]["obj_noise"][0, 1, 0, 0])

@@ -28,7 +28,7 @@ def check_scene_set(config: Mapping[str, Any]) -> str:
     return wanted
 
 
-def find_split_file(root: str, path: Any) -> Any:
+def locate(root: str, path: Any) -> Any:
     """A relative path starts from the working directory, or else from the dataset's root."""
     if path and isinstance(path, (str, os.PathLike)) and not os.path.exists(path):
         return beside if os.path.exists(beside := os.path.join(root, path)) else path

@@ -1,15 +1,15 @@
 """The dataset: from an index to a sample."""
 
+import hashlib
 import os
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import numpy as np
 from torch.utils.data import Dataset
 
-from warpenvs.data import layout
 from warpenvs.data.cache import BUDGET, CACHE
-from warpenvs.data.catalog import find_split_file, read_split
+from warpenvs.data.catalog import locate, read_split
 from warpenvs.data.checks import parse
 from warpenvs.data.epoch import Epoch, Repeat
 from warpenvs.data.farthest import farthest_vertices
@@ -52,7 +52,8 @@ class MultiObjectDynamics(Dataset[dict[str, Any]]):
             sequence_length=sequence_length,
             stride=stride,
             split=split,
-            split_file=find_split_file(root, split_file),
+            split_file=locate(root, split_file),
+            object_scale_file=locate(root, options.get("object_scale_file")),
             skip_first_frames=skip_first_frames,
             skip_step_size=skip_step_size,
             max_vertices_per_object=max_vertices_per_object,
@@ -60,6 +61,8 @@ class MultiObjectDynamics(Dataset[dict[str, Any]]):
             anchor_k=default_anchor_count() if anchor_k is None else anchor_k,
             if_phys_param=if_phys_param,
         )
+        if isinstance(view := options.get("partial_view"), Mapping):
+            options["partial_view"] = {**view, "camera_file": locate(root, view.get("camera_file"))}
         self._options = parsed = parse(Options, options)
         self._noise, self._epoch = Noise(parsed), Epoch()
         self._scenes = open_scenes(root, read_split(str(parsed.split_file), root, split), parsed)
@@ -129,7 +132,7 @@ class MultiObjectDynamics(Dataset[dict[str, Any]]):
         listed: dict[str, Any] = {"is_point_cloud": False, "partial_obj_index": seen}
         if not self._options.training:
             whole = CACHE.get(scene_objects, scene, None)
-            observed = vertices_at(scene, None, whole, frames[at : at + 1])[0]
+            observed = vertices_at(scene, None, whole, frames[at : at + 1])[0].copy()
             listed.update(partial_obs_index=at, partial_full_obs=by_object(observed, whole.counts))
         vertices = to_world(objects.bodies or [], scene.poses.read(frames)[:, seen])
         return Draft(scene.name, frames, dt, objects, vertices, objects.anchors, max(objects.counts), listed=listed)
@@ -161,8 +164,9 @@ class _Draws:
 
     def __getattr__(self, method: str) -> Any:
         if self._generator is None:
-            seed, split = self._options.seed, list(layout.SPLIT_KEYS).index(self._options.split)
+            seed = self._options.seed
             if seed is None and self._options.training:  # torch seeds NumPy's global generator in each worker
                 seed = int(np.random.random() * 2**53)
-            self._generator = np.random.default_rng([*self._key, split, seed or 0])
+            key = hashlib.sha256(repr((seed or 0, self._options.split, *self._key)).encode()).digest()
+            self._generator = np.random.Generator(np.random.PCG64(np.frombuffer(key, "<u4", 4).astype(np.uint32)))
         return getattr(self._generator, method)

@@ -14,6 +14,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 _KINDS = {"f": "floats", "iu": "integers"}
+_READ_ONLY = os.O_RDONLY | getattr(os, "O_BINARY", 0)
+_GAP_WORTH_READING = 8192  # bytes between two frames, which take less time than another call to the system
 
 
 class DamagedFile(ValueError, RuntimeError):
@@ -99,17 +101,25 @@ class FrameFile:
             return cls(path, shape, dtype, None if fortran else file.tell())
 
     def read(self, frames: range) -> NDArray[np.float32]:
+        """The result may be read-only."""
         if self.offset is None:
             return read_array(self.path, "f").reshape(-1, *self.shape[-2:])[frames].astype(np.float32, order="C")
-        values = np.empty((len(frames), *self.shape[-2:]), self.dtype)
-        size, got = values.strides[0], 0
-        with open(self.path, "rb", buffering=0) as file:
-            for frame, target in [(frames.start, values)] if frames.step == 1 else zip(frames, values, strict=True):
-                file.seek(self.offset + frame * size)
-                got += file.readinto(target.data)
-        if got != values.nbytes:
+        rows, columns = self.shape[-2:]
+        size = rows * columns * self.dtype.itemsize
+        together = (frames.step - 1) * size <= _GAP_WORTH_READING
+        starts, run = (frames[:1], frames[-1] + 1 - frames.start) if together else (frames, 1)
+        parts, file = [], os.open(self.path, _READ_ONLY)  # a file object takes as long to make as a window to read
+        try:
+            for frame in starts:
+                os.lseek(file, self.offset + frame * size, os.SEEK_SET)
+                parts.append(os.read(file, run * size))
+        finally:
+            os.close(file)
+        data, count = b"".join(parts), len(starts) * run
+        if len(data) != count * size:
             raise DamagedFile(f"{self.path} was truncated after the dataset was opened")
-        return values.astype(np.float32, copy=False)
+        values: NDArray[Any] = np.ndarray((count, rows, columns), self.dtype, data)
+        return np.asarray(values[:: frames.step] if together else values, np.float32)
 
 
 def read_obj(path: str) -> tuple[NDArray[np.float64], NDArray[np.int64]]:

@@ -2,6 +2,7 @@
 
 # ruff: noqa: RUF009  (`option` and `group` make dataclass fields)
 
+import functools
 import os
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -187,11 +188,11 @@ class Options:
             if self.if_point_cloud.enable:
                 raise ValueError("partial_view and if_point_cloud each replace the vertices; enable only one")
 
-    @property
+    @functools.cached_property
     def training(self) -> bool:
         return self.split == "train"
 
-    @property
+    @functools.cached_property
     def resolutions(self) -> tuple[int | None, ...]:
         """The sizes of the point clouds that samples may have; None stands for the meshes' vertices."""
         clouds = self.if_point_cloud

@@ -32,6 +32,14 @@ class Draft:
     listed: dict[str, Any] = field(default_factory=dict)  # what a batch holds as lists
 
 
+def _spread(values: NDArray[Any], objects: Objects, order: Sequence[int], target: NDArray[Any]) -> None:
+    """From (frames, all objects' vertices, 3) to (frames, slots, width, 3). NumPy slices a first axis fastest."""
+    frames, _, width, _ = target.shape
+    source, flat = values.swapaxes(0, 1), target.reshape(frames, -1, 3).swapaxes(0, 1)
+    for slot, index in enumerate(order):
+        flat[slot * width : slot * width + objects.counts[index]] = source[objects.spans[index]]
+
+
 def pad(drafts: Sequence[Draft], slots: int, width: int) -> dict[str, Any]:
     """The batch, with NumPy's arrays for its tensors. Each vertex is copied once."""
     size, first = len(drafts), drafts[0]
@@ -42,15 +50,13 @@ def pad(drafts: Sequence[Draft], slots: int, width: int) -> dict[str, Any]:
     motion = {key: np.zeros((*shape[:3], values.shape[2]), np.float32) for key, values in first.motion.items()}
     counts, anchors, physics, faces, permutations = [], [], [], [], []
     for row, draft in enumerate(drafts):
-        objects, vertices, target = draft.objects, draft.vertices, positions[row]
+        objects = draft.objects
         count, most, _ = objects.reference.shape
         order, permutation = draft.order or range(count), np.array(draft.order) if draft.order else np.arange(count)
         pick = permutation if draft.order else slice(None)
-        for slot, index in enumerate(order):
-            target[:, slot, : objects.counts[index]] = vertices[:, objects.spans[index]]
+        _spread(draft.vertices, objects, order, positions[row])
         if noise is not None and draft.noise is not None:
-            for slot, index in enumerate(order):
-                noise[row, :, slot, : objects.counts[index]] = draft.noise[:, objects.spans[index]]
+            _spread(draft.noise, objects, order, noise[row])
         reference[row, :count, :most] = objects.reference[pick]
         if ranks is not None and objects.ranks is not None:
             ranks[row, :count, :most] = objects.ranks[pick]
