@@ -18,7 +18,7 @@ def cpu_batch(kernel, num_envs, threads=1):
 class Compiled:
     """`function` maps one env's row of each input to a dict of results. Call it with (envs, width) arrays."""
 
-    def __init__(self, function, *examples, real=FLOAT32, lanes=None):
+    def __init__(self, function, *examples, real=FLOAT32, lanes=None, tables=None):
         self.outputs = {}
 
         def program(interface):
@@ -29,11 +29,12 @@ class Compiled:
                 interface.write(name, value)
 
         self.kernel = Kernel("test", program, real, lanes)
+        self.tables = {name: x for name, x in (tables or {}).items() if name in self.kernel.arguments}
 
     def __call__(self, *inputs, threads=1):
         count = len(inputs[0])
         results = {name: np.zeros((count, *shape), dtype) for name, (shape, dtype) in self.outputs.items()}
-        Call(cpu_batch(self.kernel, count, threads))(
+        Call(cpu_batch(self.kernel, count, threads), **self.tables)(
             **{f"in{k}": x for k, x in enumerate(inputs)}, **{k: x.reshape(count, -1) for k, x in results.items()}
         )
         return results

@@ -6,13 +6,14 @@ import mujoco
 import numpy as np
 from kernels import run
 
-from warpenvs.compiler import FLOAT64, zeros
+from warpenvs.compiler import FLOAT64, array, zeros
 from warpenvs.envs.tasks.ant import Ant
 from warpenvs.physics.forward import State
 from warpenvs.physics.importer import import_model
 from warpenvs.physics.integrators import step
+from warpenvs.physics.sensors import Sensors
 
-DERIVED = ["xpos", "xmat", "subtree_com", "site_xpos", "cinert", "cvel", "cfrc_ext", "qfrc_constraint"]
+DERIVED = ["xpos", "xmat", "xquat", "subtree_com", "site_xpos", "cinert", "cvel", "cfrc_ext", "qfrc_constraint"]
 DERIVED += ["qfrc_actuator", "ten_length", "ten_velocity"]
 FLOOR = '<geom name="floor" type="plane" size="0 0 1"/>'
 
@@ -75,18 +76,26 @@ def scaled_errors(got, want):
     return abs(got - want).max(1) / (1 + abs(want).max(1))
 
 
-def assert_steps_like_mujoco(source, count=200, substeps=2, **visiting):
-    """In float64, where a difference is one of logic and not of rounding. Returns the rows that MuJoCo had."""
+def assert_steps_like_mujoco(source, count=200, substeps=2, median=1e-9, share=1.0, **visiting):
+    """In float64, where a difference is one of logic and not of rounding. Returns the rows that MuJoCo had.
+
+    `share` is that of the states in which the error must be small.
+    """
     model, states = import_model(source), visited_states(source, count, **visiting)
 
     def program(qpos, qvel, ctrl):
-        result = step(model, State(qpos, qvel, zeros(model.nv)), ctrl, substeps)
-        derived = {field: getattr(result.derived, field).ravel() for field in DERIVED}
-        return {"qpos": result.state.qpos, "qvel": result.state.qvel} | {k: x for k, x in derived.items() if x.size}
+        result = step(model, State(qpos, qvel, zeros(model.nv), zeros(model.na)), ctrl, substeps)
+        found = {field: getattr(result.state, field) for field in ("qpos", "qvel", "act")}
+        found |= {field: getattr(result.derived, field).ravel() for field in DERIVED}
+        sensors = Sensors(result.derived)
+        found["sensordata"] = array([x for index in range(source.nsensor) for x in sensors.read(index)])
+        return {field: values + 0.0 for field, values in found.items() if values.size}
 
-    got = run(program, *states, real=FLOAT64)
+    got = run(program, *states, real=FLOAT64, tables=model.assets.tables)
     want = mujoco_step(source, states, substeps, [*got, "nefc"])
+    for results in (got, want) if source.nsensor else ():
+        results |= dict(enumerate(np.split(results.pop("sensordata"), source.sensor_adr[1:], axis=1)))
     for field in got:
-        errors = scaled_errors(got[field], want[field])
-        assert np.median(errors) < 1e-9 and errors.max() < 1e-4, (field, np.median(errors), errors.max())
+        middle, high = np.quantile(scaled_errors(got[field], want[field]), [0.5, share])
+        assert middle < median and high < 1e-4, (field, middle, high)
     return want["nefc"]

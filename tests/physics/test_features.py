@@ -27,6 +27,13 @@ def driven(actuators):
     return arm(), f"<actuator>{actuators}</actuator>"
 
 
+TWO_ARMS = """<site name="hook" pos="0 0 .6"/>
+<body pos="0 0 .1"><joint name="a" axis="0 1 0" damping=".01"/><geom size=".05" pos=".2 0 0" conaffinity="0"/>
+  <body pos=".2 0 0"><joint name="b" axis="0 .6 .8"/><geom size=".05" pos=".1 0 0" conaffinity="0"/>
+    <site name="end" pos=".1 0 0" euler="10 0 0"/></body></body>
+<body pos=".5 0 .1"><joint name="c" axis="0 1 0"/><geom size=".05" pos="-.2 0 0" conaffinity="0"/>
+  <site name="other" pos="-.2 0 0"/></body>"""
+
 SUPPORTED = {
     "sphere": [thrown()],
     "capsule": [thrown('type="capsule" size=".05 .1"')],
@@ -85,6 +92,99 @@ SUPPORTED = {
         '<tendon><fixed stiffness="30" damping="2" springlength="-.02 .03">'
         '<joint joint="elbow" coef=".5"/><joint joint="lift" coef="-2"/></fixed></tendon>',
     ],
+    "ball joints": [
+        '<body pos="0 0 .3"><joint name="hip" type="ball" range="0 25" stiffness="1" damping=".05" frictionloss=".1"/>'
+        '<geom size=".05" pos=".2 0 0"/><body pos=".2 0 0"><joint type="slide"/><joint type="ball" pos="0 .1 0"/>'
+        '<geom size=".05" pos=".1 0 0"/></body></body>',
+        '<actuator><motor joint="hip" gear="1 2 3"/></actuator><option integrator="RK4"/>',
+    ],
+    "free joint with a spring, a motor and a thruster": [
+        '<body pos="0 0 .1"><joint name="f" type="free" stiffness="5" frictionloss=".5"/><geom size=".1"/>'
+        '<site name="s" pos=".1 0 0" euler="10 20 30"/></body>',
+        '<actuator><motor joint="f" gear="5 0 2 0 1 0"/><velocity site="s" gear="0 0 3 0 0 .1"/></actuator>',
+    ],
+    "elliptic cones of each condim": [
+        "".join(thrown(f'size=".1" priority="1" condim="{dim}" friction=".7 .02 .01"', x=dim) for dim in (1, 3, 4, 6)),
+        '<option cone="elliptic" impratio="10"/>',
+    ],
+    "elliptic cones between bodies": [pile('size=".1"', 'size=".12" condim="4"'), '<option cone="elliptic"/>'],
+    **{
+        f"explicit pair, {cone}": [
+            thrown('name="g" type="capsule" size=".05 .1"'),
+            f'<option cone="{cone}"/><contact><pair geom1="floor" geom2="g" condim="6" margin=".01" solref=".03 .9" '
+            'friction=".3 .9 .01 .002 .004" solreffriction=".05 1"/></contact>',
+        ]
+        for cone in ("pyramidal", "elliptic")
+    },
+    "activations and force ranges": (
+        arm('actuatorfrcrange="-1 2" frictionloss=".1"'),
+        '<option integrator="RK4"/><actuator><general joint="elbow" dyntype="filter" dynprm=".05"/>'
+        '<position joint="elbow" timeconst=".01" kp="2"/><intvelocity joint="elbow" actrange="-.01 .02" kp="20"/>'
+        '<general joint="elbow" dyntype="filter" dynprm=".1" actearly="true" gaintype="affine" gainprm="1 2 .3"/>'
+        "</actuator>",
+    ),
+    "implicitfast": [
+        TWO_ARMS.replace('name="c"', 'name="c" actuatorfrcrange="-.3 .3"')
+        + thrown('type="box" size=".05 .1 .15" pos=".03 .02 0"', x=2),
+        '<option integrator="implicitfast" timestep=".004"/><tendon>'
+        '<fixed name="chain" damping=".3" actuatorfrclimited="true" actuatorfrcrange="-1 1">'
+        '<joint joint="a" coef="1"/><joint joint="b" coef="-.5"/></fixed>'
+        '<fixed name="across" damping=".1"><joint joint="a" coef="1"/><joint joint="c" coef="1"/></fixed></tendon>'
+        '<actuator><position joint="a" kp="5" kv="1" forcerange="-2 2"/><velocity tendon="across" kv=".1"/>'
+        '<damper joint="c" kv="1" ctrlrange="0 1"/><velocity tendon="chain" kv="1"/></actuator>',
+    ],
+    "gravity compensation": [
+        arm('actuatorgravcomp="true" actuatorfrcrange="-1 1"', body='gravcomp="1.2"')
+        + '<body pos="1 0 .1" gravcomp=".5"><freejoint/><geom size=".1" pos=".1 0 0"/></body>',
+        '<actuator><motor joint="elbow"/></actuator>',
+    ],
+    "site tendons, with limits, friction and force ranges": [
+        TWO_ARMS,
+        '<tendon><spatial name="t" range=".9 1" frictionloss=".5" stiffness="10" damping="1" actuatorfrcrange="-2 3" '
+        'actuatorfrclimited="true"><site site="hook"/><site site="end"/><site site="other"/><pulley divisor="2"/>'
+        '<site site="hook"/><site site="other"/></spatial>'
+        '<fixed range="-.1 .1"><joint joint="a" coef="1"/><joint joint="c" coef="2"/></fixed></tendon>'
+        '<actuator><motor tendon="t" gear="2"/><position tendon="t" kp="3"/></actuator>',
+    ],
+    "joint and tendon equalities": [
+        TWO_ARMS,
+        '<tendon><spatial name="t"><site site="hook"/><site site="end"/></spatial>'
+        '<fixed name="u"><joint joint="c" coef=".1"/></fixed></tendon><equality><joint joint1="a" joint2="b" '
+        'polycoef=".1 -1 .5 .2 .1"/><tendon tendon1="t" tendon2="u"/><joint joint1="c" active="false"/></equality>',
+    ],
+    "connects": [
+        TWO_ARMS + thrown(x=1).replace("<body", '<body name="ball"'),
+        '<equality><connect site1="end" site2="other"/><connect body1="ball" anchor=".1 0 .1"/></equality>',
+    ],
+    "welds and a mocap body": [
+        TWO_ARMS
+        + '<body name="hand" mocap="true" pos="1 0 .2" euler="0 0 30"><geom size=".1" pos="0 .1 -.1"/></body>'
+        + thrown(x=1).replace("<body", '<body name="ball"'),
+        '<equality><weld site1="end" site2="other" solref=".05 1"/>'
+        '<weld body1="hand" body2="ball" anchor=".1 0 0" torquescale=".3"/></equality>',
+    ],
+    "spheres and capsules on boxes": [
+        '<geom type="box" size="3 3 .1" pos="0 0 -.05" euler="3 0 0"/>'
+        + thrown()
+        + thrown('type="capsule" size=".05 .2" euler="0 70 0"', x=1)
+    ],
+    "a mesh on a plane": [
+        thrown('type="mesh" mesh="m"'),
+        '<asset><mesh name="m" vertex="0 0 0 .2 0 0 0 .2 0 .2 .2 0 .1 .05 .2 0 .1 -.1"/></asset>',
+    ],
+    "many planes and geoms": [
+        '<geom type="plane" size="0 0 1" pos="0 .3 0" zaxis="0 -1 0"/><body pos="0 0 .1"><freejoint/>'
+        + "".join(
+            f'<geom type="{kind}" size=".03 .05 .04" pos="{x} {x * x} 0" condim="{dim}" priority="1"/>'
+            for kind, dim in (("sphere", 1), ("capsule", 3), ("box", 3))
+            for x in np.linspace(-0.4, 0.5, 5) + dim / 99
+        )
+        + "</body>"
+    ],
+    "override": [
+        thrown(),
+        '<option o_margin=".02" o_solref=".04 .8" o_friction=".4 .4 0 0 0"><flag override="enable"/></option>',
+    ],
     "another solver": [thrown(), '<option solver="PGS" iterations="1"><flag warmstart="disable"/></option>'],
 }
 
@@ -94,53 +194,62 @@ def test_feature_matches_mujoco(parts):
     assert np.count_nonzero(assert_steps_like_mujoco(load(*parts), episode=25, substeps=10)) > 10
 
 
+@pytest.mark.parametrize(
+    "flags",
+    [
+        "equality limit spring clampctrl filterparent eulerdamp",
+        "frictionloss damper gravity refsafe",
+        "constraint actuation spring damper",
+        "contact group",
+    ],
+)
+def test_flags_match_mujoco(flags):
+    bodies = arm('range="-5 5" stiffness="1" damping=".1" frictionloss=".1" solreflimit=".003 1"', body='gravcomp=".5"')
+    bodies = bodies.replace(
+        "</body>", '<body pos=".3 0 .07"><joint name="wrist" type="slide"/><geom size=".04"/></body></body>'
+    )
+    disabled = " ".join(f'{flag}="disable"' for flag in flags.split() if flag != "group")
+    rest = f'<option actuatorgroupdisable="{1 if "group" in flags else 2}"><flag {disabled}/></option>'
+    rest += '<equality><joint joint1="wrist"/></equality>'
+    rest += '<actuator><motor joint="elbow" ctrlrange="-.1 .1" gear="3"/><motor joint="wrist" group="1"/></actuator>'
+    assert_steps_like_mujoco(load(bodies, rest), episode=25, substeps=10)
+
+
 def option(text):
     return arm(), f"<option {text}/>"
 
 
-MESH = '<asset><mesh name="m" vertex="0 0 0 .1 0 0 0 .1 0 0 0 .1"/></asset>'
-
 REFUSED = {
-    'joint "hip" is a ball joint': ['<body><joint name="hip" type="ball"/><geom size=".1"/></body>'],
-    "free joint with stiffness": ['<body><joint type="free" stiffness="1"/><geom size=".1"/></body>'],
     "without joints": [""],
-    'joint "elbow" has dof_frictionloss': [arm('frictionloss=".1"')],
+    "129 dofs (the limit is 128)": ['<body><joint/><geom size=".1" contype="0"/></body>' * 129],
+    "40,000 pairs of geoms": ['<geom size="1"/>' * 199 + "<body><joint/>" + '<geom size="1"/>' * 200 + "</body>"],
     'joint "elbow" has dof_dampingpoly': [arm('damping="1 2"')],
     'joint "elbow" has jnt_stiffnesspoly': [arm('stiffness="1 2"')],
     'joint "elbow" has jnt_springyield': [arm('stiffness="1" springyield="1"')],
-    'joint "elbow" has jnt_actfrclimited': [arm('actuatorfrcrange="-1 1"')],
-    'body "arm" has body_gravcomp': [arm(body='gravcomp="1"')],
     'geom "rod" has geom_adhesion': [arm(geom='adhesion="1"')],
     'geom "rod" has geom_surfacevel': [arm(geom='surfacevel="1 0 0 0 0 0"')],
-    'plane-mesh contact, as between geom "floor" and geom "m"': [thrown('name="m" type="mesh" mesh="m"'), MESH],
-    'capsule-box contact, as between geom "rod" and geom 1': ['<geom type="box" size="1 1 1"/>' + arm()],
-    "mocap": [arm() + '<body mocap="true"/>'],
-    "equality": [arm(), '<equality><joint joint1="elbow"/></equality>'],
-    "tendon_limited": [arm(), '<tendon><fixed range="0 1"><joint joint="elbow" coef="1"/></fixed></tendon>'],
+    'pair "p" has pair_adhesion': [arm(), '<contact><pair name="p" geom1="floor" geom2="rod" adhesion="1"/></contact>'],
     "tendon_armature": [arm(), '<tendon><fixed armature="1"><joint joint="elbow" coef="1"/></fixed></tendon>'],
-    'tendon "t" has tendon_type': [
-        '<site name="hook"/>' + arm(),
-        '<tendon><spatial name="t"><site site="hook"/><site site="tip"/></spatial></tendon>',
+    'tendon "t" wraps around a geom': [
+        '<site name="hook" pos="-1 0 1"/><geom name="post" size=".1" pos="0 0 1"/>' + arm(),
+        '<tendon><spatial name="t"><site site="hook"/><geom geom="post"/><site site="tip"/></spatial></tendon>',
     ],
     'geom "rod" has geom_fluid': [arm(geom='fluidshape="ellipsoid"')],
-    "explicit contact pairs": [arm(), '<contact><pair geom1="floor" geom2="rod"/></contact>'],
-    "integrator implicitfast": option('integrator="implicitfast"'),
-    "mjCONE_ELLIPTIC": option('cone="elliptic"'),
+    "integrator implicit ": option('integrator="implicit"'),
+    "implicitfast in a fluid": option('integrator="implicitfast" density="1"'),
     "option noslip_iterations": option('noslip_iterations="2"'),
     "option fricmix": option('fricmix="min"'),
-    "option disableactuator": option('actuatorgroupdisable="0"'),
-    'flag gravity="disable"': [arm(), '<option><flag gravity="disable"/></option>'],
-    'flag override="enable"': [arm(), '<option><flag override="enable"/></option>'],
-    "mjTRN_SITE": driven('<motor site="tip"/>'),
-    "mjDYN_FILTER": driven('<general joint="elbow" dyntype="filter"/>'),
-    "mjGAIN_AFFINE": driven('<general joint="elbow" gaintype="affine"/>'),
+    'flag sleep="enable"': [arm(), '<option><flag sleep="enable"/></option>'],
+    'actuator "a" has a refsite': driven('<motor name="a" site="tip" refsite="tip"/>'),
+    "mjTRN_BODY": driven('<adhesion body="arm" ctrlrange="0 1"/>'),
+    "mjDYN_MUSCLE": driven('<general joint="elbow" dyntype="muscle"/>'),
     "mjBIAS_USER": driven('<general joint="elbow" biastype="user"/>'),
     'actuator "a" has actuator_armature': driven('<motor name="a" joint="elbow" armature="1"/>'),
     'actuator "a" has actuator_damping': driven('<motor name="a" joint="elbow" damping="1"/>'),
     "actuator_delay": driven('<motor joint="elbow" delay=".01" nsample="5"/>'),
-    "drives a free joint": [
-        '<body><freejoint name="f"/><geom size="1"/></body>',
-        '<actuator><motor joint="f"/></actuator>',
+    "position servo on a ball joint": [
+        '<body><joint name="f" type="ball"/><geom size="1"/></body>',
+        '<actuator><position joint="f"/></actuator>',
     ],
 }
 
@@ -153,7 +262,7 @@ def test_feature_is_refused_by_name(words, parts):
 
 
 def test_a_field_that_is_not_known_is_refused(monkeypatch):
-    from warpenvs.physics import support
+    from warpenvs.physics.importer import support
 
     monkeypatch.setitem(support._KNOWN_FIELDS, "dof", support._KNOWN_FIELDS["dof"].replace("armature", ""))
     assert import_model(load(arm())).nv == 1

@@ -8,10 +8,10 @@ from mujoco_oracle import assert_steps_like_mujoco, gymnasium_model, load, mujoc
 
 from warpenvs.compiler import FLOAT64, zeros
 from warpenvs.physics.dynamics import joint_space
-from warpenvs.physics.forces import actuation, passive
+from warpenvs.physics.forces import passive
 from warpenvs.physics.forward import State, forward
 from warpenvs.physics.importer import import_model
-from warpenvs.physics.kinematics import from_tree_axes
+from warpenvs.physics.kinematics import from_tree_axes, to_tree_axes
 from warpenvs.physics.spatial import lower, symmetric
 
 
@@ -33,8 +33,10 @@ def test_stages(name):
             "xmat": np.stack([pose.rotation.ravel() for pose in poses]),
             "M": np.hstack([mass[dof, model.chain(dof)[::-1]] for dof in range(model.nv)]),
             "qfrc_bias": -from_tree_axes(model, frames, force),
-            "qfrc_passive": passive(model, qpos, qvel),
-            "qfrc_actuator": actuation(model, qpos, qvel, ctrl),
+            "qfrc_passive": from_tree_axes(
+                model, frames, passive(model, frames, qpos, to_tree_axes(model, frames, qvel), [])
+            ),
+            "qfrc_actuator": dynamics.actuation.total,
             "qacc": from_tree_axes(model, frames, dynamics.acceleration),
         }
 

@@ -79,6 +79,7 @@ class Trace:
         self.nodes: list[Node] = []
         self.known: dict[Hashable, Any] = {}  # results so far, for common subexpressions
         self.mask: Node  # the lanes that are running
+        self.interface: Any  # the `Interface` of the kernel being traced
         self.unfinished_loops = 0
 
     @contextmanager

@@ -30,7 +30,7 @@ class Kernel:
     ) -> None:
         trace = Trace(real)
         with trace.recording():
-            interface = Interface()
+            interface = trace.interface = Interface()
             program(interface)
         self.label = label
         self.arguments, self.states = interface.arguments, interface.states

@@ -132,6 +132,18 @@ class Array(Generic[T]):
         for index, record in enumerate(records):
             self[index].set(record)
 
+    @classmethod
+    def blank(cls, like: T, rows: int) -> "Array[T]":
+        """Rows shaped like the record. Set one before getting it."""
+        made = cls.__new__(cls)
+        made._rows, made._scope = rows, Scope()
+        made._columns = map_record(lambda x: declare(dtype_of(x), rows), like)
+        return made
+
+    def at(self, index: Int) -> Place[T]:
+        """For inner loops, with no check: the index must be in range in every lane, running or not."""
+        return Place(self._columns, self._scope, index)
+
     def __len__(self) -> int:
         return self._rows
 
@@ -192,6 +204,10 @@ class Table(_Rows[T]):
 
     def __getitem__(self, index: Int) -> T:
         return self._read(_checked(index, self._rows)[0])
+
+    def at(self, index: Int) -> T:
+        """As `Array.at`."""
+        return self._read(index)
 
     def __iter__(self) -> Iterator[T]:
         for index in repeat(self._rows) if self._rows else ():

@@ -13,8 +13,8 @@ from warpenvs.compiler.device import resolve_device
 from warpenvs.compiler.kernel import remembered
 from warpenvs.data.cameras import Pinhole
 from warpenvs.data.poses import rotations
-from warpenvs.render.hierarchy import build_tree, forest
-from warpenvs.render.triangles import Triangles
+from warpenvs.physics.rays.hierarchy import build_tree, forest
+from warpenvs.physics.rays.triangles import Triangles
 
 Tables = dict[str, NDArray[Any]]
 

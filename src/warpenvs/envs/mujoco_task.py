@@ -15,13 +15,19 @@ from gymnasium import spaces
 from warpenvs.compiler import DType, Real, Vector, zeros
 from warpenvs.compiler.launch import checked_count
 from warpenvs.envs.task import POSITIVE, Parameter, Sim, Task
-from warpenvs.physics.constraints import least_friction, precision
+from warpenvs.physics.contacts import least_friction, precision
 from warpenvs.physics.derived import Derived
 from warpenvs.physics.forward import State
 from warpenvs.physics.importer import fingerprint, import_model, read_model_file
 from warpenvs.physics.integrators import step
 from warpenvs.physics.model import Model
-from warpenvs.physics.parameters import INERTIAL, inverse_weights, nominal_parameters, with_parameters
+from warpenvs.physics.parameters import (
+    INERTIAL,
+    inverse_weight_counts,
+    inverse_weights,
+    nominal_parameters,
+    with_parameters,
+)
 from warpenvs.render.view import Orbit
 from warpenvs.rng.generator import Generator
 
@@ -104,7 +110,7 @@ class MujocoTask(Task[MujocoSim]):
         return {name: special.get(name, Parameter(values)) for name, values in nominal.items()}
 
     def constant_count(self, names: Collection[str]) -> int:
-        return len(self.model.bodies) + self.model.nv if set(names) & set(INERTIAL) else 0
+        return sum(inverse_weight_counts(self.model)) if set(names) & set(INERTIAL) else 0
 
     def constants(self, values: Mapping[str, Vector]) -> Vector:
         return inverse_weights(with_parameters(self.model, values)) if self.constant_count(values) else zeros(0)

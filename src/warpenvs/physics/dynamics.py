@@ -1,5 +1,6 @@
 """Rigid-body dynamics of the trees: inertias, velocity-dependent forces, and the joint-space equations."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass
 
 import numpy as np
@@ -7,7 +8,7 @@ import numpy as np
 from warpenvs.compiler import Matrix, Vector, array, zeros
 from warpenvs.physics.kinematics import Frames
 from warpenvs.physics.model import WORLD, Body, Model
-from warpenvs.physics.spatial import Pose, force_cross, lower, motion_cross, skew, symmetric
+from warpenvs.physics.spatial import Pose, force_cross, join, lower, motion_cross, skew, symmetric
 
 
 @dataclass(frozen=True)
@@ -33,29 +34,37 @@ def spatial_inertia(body: Body, pose: Pose) -> Matrix:
     return symmetric(lower(np.block([[rotational, first_moment], [first_moment.T, array(body.mass * np.eye(3))]])))
 
 
+def coasting(model: Model, axes: Matrix, qvel: Vector, bases: Mapping[int, Vector]) -> dict[int, tuple[Vector, Vector]]:
+    """Each link's spatial velocity, and its acceleration if no dof accelerates. `bases` has that of each tree."""
+    motions: dict[int, tuple[Vector, Vector]] = {}
+    for link in model.links:
+        body = model.bodies[link]
+        velocity, acceleration = (zeros(6), bases[link]) if body.tree == link else motions[model.parent_link(link)]
+        # A ball's three rotations happen at once, as do a free joint's; all other dofs come one after another.
+        for dofs in (joint.dofs[first : first + 3] for joint in body.joints for first in range(0, len(joint.dofs), 3)):
+            added = qvel[dofs] @ axes[dofs]
+            velocity, acceleration = velocity + added, acceleration + motion_cross(velocity, added)
+        motions[link] = velocity, acceleration
+    return motions
+
+
+def falling_bases(model: Model, frames: Frames) -> dict[int, Vector]:
+    """Gravity is the same as a base that accelerates upwards."""
+    return {tree: join(zeros(3), pose.rotation.T @ -model.gravity) for tree, pose in frames.trees.items()}
+
+
+def needed_force(inertia: Matrix, velocity: Vector, acceleration: Vector) -> Vector:
+    return inertia @ acceleration + force_cross(velocity, inertia @ velocity)
+
+
 def link_loads(model: Model, frames: Frames, qvel: Vector) -> dict[int, Load]:
     """Each link's inertia, with the gravity, Coriolis and centrifugal forces on it (recursive Newton-Euler)."""
     inertias = {link: zeros(6, 6) for link in model.links}
     for body, pose in zip(model.bodies, frames.bodies, strict=True):
         if body.weld != WORLD:
             inertias[body.weld] = inertias[body.weld] + spatial_inertia(body, pose)
-
-    motions: dict[int, tuple[Vector, Vector]] = {}
-    loads = {}
-    for link, inertia in inertias.items():
-        body = model.bodies[link]
-        if body.tree == link:  # gravity is the same as a base that accelerates upwards
-            velocity, acceleration = zeros(6), zeros(6)
-            acceleration[3:] = frames.trees[link].rotation.T @ -model.gravity
-        else:
-            velocity, acceleration = motions[model.parent_link(link)]
-        # A free joint's three rotations happen at once; all other dofs come one after another.
-        for dofs in (body.dofs[:3], body.dofs[3:]) if body.floats else [[dof] for dof in body.dofs]:
-            added = qvel[list(dofs)] @ frames.axes[list(dofs)]
-            velocity, acceleration = velocity + added, acceleration + motion_cross(velocity, added)
-        motions[link] = velocity, acceleration
-        loads[link] = Load(lower(inertia), -(inertia @ acceleration + force_cross(velocity, inertia @ velocity)))
-    return loads
+    motions = coasting(model, frames.axes, qvel, falling_bases(model, frames))
+    return {link: Load(lower(inertia), -needed_force(inertia, *motions[link])) for link, inertia in inertias.items()}
 
 
 def joint_space(model: Model, frames: Frames, loads: dict[int, Load]) -> tuple[Matrix, Vector]:

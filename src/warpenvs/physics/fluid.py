@@ -15,7 +15,7 @@ def with_fluid(model: Model, frames: Frames, qvel: Vector, loads: dict[int, Load
     """The loads, with the fluid's forces added."""
     if model.fluid is None:
         return loads
-    motions, loads = link_motions(model, frames, qvel), dict(loads)
+    motions, loads = link_motions(model, frames.axes, qvel), dict(loads)
     for body, pose in zip(model.bodies, frames.bodies, strict=True):
         if body.weld != WORLD and (traced(body.mass) or body.mass >= 1e-15):
             center, axes = pose.point(body.center), pose.rotation @ body.principal_axes

@@ -1,19 +1,23 @@
 """Forward dynamics: from a state and controls to accelerations."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import reduce
 
 import numpy as np
 
-from warpenvs.compiler import Bool, Vector
+from warpenvs.compiler import Bool, Vector, zeros
+from warpenvs.physics.actuation import Actuation, actuation
 from warpenvs.physics.collision import collide
-from warpenvs.physics.constraints import contact_rows, limit_rows
+from warpenvs.physics.constraints import friction_rows, limit_rows
+from warpenvs.physics.contacts import LinkMotions, contact_rows
 from warpenvs.physics.dynamics import Load, link_loads
+from warpenvs.physics.equalities import equality_rows
 from warpenvs.physics.fluid import with_fluid
-from warpenvs.physics.forces import actuation, passive
+from warpenvs.physics.forces import applied, passive
 from warpenvs.physics.kinematics import Frames, kinematics, to_tree_axes
 from warpenvs.physics.model import Model
 from warpenvs.physics.solver import Solver
+from warpenvs.physics.tendons import Coordinate, tendon_coordinates
 
 
 @dataclass(frozen=True)
@@ -21,25 +25,34 @@ class State:
     qpos: Vector  # (nq,)
     qvel: Vector  # (nv,)
     warm_start: Vector  # (nv,): the last solve's answer, as the next one's guess
+    act: Vector = field(default_factory=lambda: zeros(0))  # (na,)
 
 
 @dataclass(frozen=True)
 class Dynamics:
     frames: Frames
     loads: dict[int, Load]
+    tendons: list[Coordinate]
+    actuation: Actuation
     solver: Solver
     acceleration: Vector  # in the dofs of `Frames.axes`
     contact_overflow: Bool
 
 
 def forward(model: Model, state: State, ctrl: Vector) -> Dynamics:
-    frames = kinematics(model, state.qpos)
+    qpos, frames = state.qpos, kinematics(model, state.qpos)
     qvel = to_tree_axes(model, frames, state.qvel)
-    contacts = collide(model, frames)
-    rows = {kind: contact_rows(model, frames, qvel, kind, found) for kind, found in contacts.items()}
-    limits = list(limit_rows(model, state.qpos, qvel))
-    force = passive(model, state.qpos, state.qvel) + actuation(model, state.qpos, state.qvel, ctrl)
+    tendons = tendon_coordinates(model, frames, qpos)
+    found, velocities = collide(model, frames), LinkMotions(model, frames, qvel)
+    contacts = {kind: contact_rows(model, frames, velocities, kind, each) for kind, each in found.items()}
+    rows = [
+        *equality_rows(model, frames, qpos, qvel, tendons),
+        *friction_rows(model, frames, qvel, tendons),
+        *limit_rows(model, qpos, qvel, tendons),
+    ]
+    driven = actuation(model, frames, qpos, qvel, state.act, ctrl, tendons)
+    force = passive(model, frames, qpos, qvel, tendons) + driven.total + applied(model, frames)
     loads = with_fluid(model, frames, qvel, link_loads(model, frames, qvel))
-    solver = Solver(model, frames, loads, to_tree_axes(model, frames, force), limits, rows)
-    overflow = reduce(np.logical_or, [found.overflow for found in contacts.values()], np.False_)
-    return Dynamics(frames, loads, solver, solver.solve(state.warm_start), overflow)
+    solver = Solver(model, frames, loads, force, rows, contacts)
+    overflow = reduce(np.logical_or, [each.overflow for each in found.values()], np.False_)
+    return Dynamics(frames, loads, tendons, driven, solver, solver.solve(state.warm_start), overflow)

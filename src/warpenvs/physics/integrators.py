@@ -1,20 +1,28 @@
 """Advancing the state in time."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
 import numpy as np
 
-from warpenvs.compiler import Bool, Int, Table, Variable, Vector, repeat, when, zeros
-from warpenvs.compiler.scalar import same
+from warpenvs.compiler import Bool, Int, Matrix, Table, Variable, Vector, array, repeat, when, zeros
+from warpenvs.physics.actuation import next_activations
 from warpenvs.physics.derived import Derived
 from warpenvs.physics.dynamics import joint_space
 from warpenvs.physics.forward import Dynamics, State, forward
 from warpenvs.physics.kinematics import from_tree_axes, narrow_qpos, narrowed
-from warpenvs.physics.linalg import solve
+from warpenvs.physics.linalg import nonzero, solve_any, solve_unsymmetric
 from warpenvs.physics.model import Integrator, JointType, Model
-from warpenvs.physics.solver import Reactions
-from warpenvs.physics.spatial import cross, quaternion_product, rotation_quaternion, unit_quaternion
+from warpenvs.physics.reactions import Reactions, reactions
+from warpenvs.physics.spatial import (
+    cross,
+    lower,
+    quaternion_product,
+    rotation_quaternion,
+    skew,
+    symmetric,
+    unit_quaternion,
+)
 
 # Forward dynamics at a state; the flag says whether this is the integrator's last evaluation of the substep.
 Evaluate = Callable[[State, Bool], Dynamics]
@@ -29,8 +37,8 @@ class Step:
 
 def step(model: Model, state: State, ctrl: Vector, substeps: Int) -> Step:
     """Advance by `substeps` timesteps. A float64 `qpos` keeps its precision in the coordinates that carry a tree."""
-    current = Variable(State(narrow_qpos(model, state.qpos), narrowed(state.qvel), narrowed(state.warm_start)))
-    final = Variable((current.get(), Reactions(zeros(model.nv), [zeros(6)] * len(model.couples))))
+    current = Variable(State(narrow_qpos(model, state.qpos), *map(narrowed, (state.qvel, state.warm_start, state.act))))
+    final = Variable((current.get(), Reactions.none(model)))
     overflow, ctrl = Variable[Bool](False), narrowed(ctrl)
     for substep in repeat(substeps):
 
@@ -38,12 +46,12 @@ def step(model: Model, state: State, ctrl: Vector, substeps: Int) -> Step:
             dynamics = forward(model, at, ctrl)
             overflow.set(overflow.get() | dynamics.contact_overflow)
             with when(last & (substep == substeps - 1)):
-                final.set((at, dynamics.solver.reactions()))
+                final.set((at, reactions(model, dynamics)))
             return dynamics
 
         current.set(INTEGRATORS[model.integrator](model, current.get(), evaluate))
-    at, reactions = final.get()
-    return Step(current.get(), Derived(model, at.qpos, at.qvel, ctrl, reactions), overflow.get())
+    at, solved = final.get()
+    return Step(current.get(), Derived(model, at.qpos, at.qvel, ctrl, solved, at.act), overflow.get())
 
 
 def advance(model: Model, qpos: Vector, change: Vector) -> Vector:
@@ -53,8 +61,9 @@ def advance(model: Model, qpos: Vector, change: Vector) -> Vector:
         at, dof = joint.address, joint.dof
         if joint.type == JointType.FREE:
             moved[at : at + 3] += change[dof : dof + 3]
-            turn = rotation_quaternion(change[dof + 3 : dof + 6])
-            moved[at + 3 : at + 7] = quaternion_product(unit_quaternion(qpos[at + 3 : at + 7]), turn)
+        if joint.turns_freely:
+            turn = rotation_quaternion(change[joint.spin])
+            moved[joint.quaternion] = quaternion_product(unit_quaternion(qpos[joint.quaternion]), turn)
         else:
             moved[at] += change[dof]
     return moved
@@ -62,51 +71,86 @@ def advance(model: Model, qpos: Vector, change: Vector) -> Vector:
 
 def euler(model: Model, state: State, evaluate: Evaluate) -> State:
     """Semi-implicit Euler, with joint damping taken implicitly."""
-    dynamics, h = evaluate(state, True), model.timestep
-    acceleration = dynamics.acceleration
-    if not all(same(damping, 0) for damping in model.damping):  # (M + h B) a' = M a
+    return _damped_step(
+        model, state, evaluate(state, True), np.diag(array(model.damping) * float(model.implicit_damping))
+    )
+
+
+def implicit_fast(model: Model, state: State, evaluate: Evaluate) -> State:
+    """Also takes the damping of tendons and actuators implicitly, and a lone free body's gyroscopic forces."""
+    dynamics, damping = evaluate(state, True), np.diag(array(model.damping))
+    dampers = [
+        *zip([tendon.damping for tendon in model.tendons], dynamics.tendons, strict=True),
+        *zip(dynamics.actuation.damping, dynamics.actuation.coordinates, strict=True),
+    ]
+    for strength, at in dampers:
+        dofs = np.flatnonzero(nonzero(at.jacobian))
+        if len(dofs) and {*dofs} <= {*model.chain(dofs[-1])}:  # MuJoCo leaves those that span branches explicit
+            damping[np.ix_(dofs, dofs)] += np.outer(strength * at.jacobian[dofs], at.jacobian[dofs])
+    trees = [model.bodies[link].tree for link in model.links]
+    lone = [tree for tree in trees if model.bodies[tree].floats and trees.count(tree) == 1]
+    return _damped_step(model, state, dynamics, damping, lone)
+
+
+def _damped_step(model: Model, state: State, dynamics: Dynamics, damping: Matrix, lone: Sequence[int] = ()) -> State:
+    """With the accelerations a' of (M + h D) a' = M a, where D is how fast forces fall as velocities grow."""
+    h, acceleration = model.timestep, dynamics.acceleration
+    if nonzero(damping).any() or lone:
         mass, _ = joint_space(model, dynamics.frames, dynamics.loads)
-        acceleration = acceleration - solve(mass + np.diag(h * model.damping), h * model.damping * acceleration)[0]
+        change, _ = solve_any(mass + h * damping, h * damping @ acceleration)
+        for tree in lone:
+            block = np.ix_(dofs := model.bodies[tree].dofs, dofs)
+            inertia, spin = symmetric(dynamics.loads[tree].inertia), state.qvel[dofs[3:]]
+            falling = h * (damping[block] + _gyroscopic_derivative(inertia, spin))
+            change[dofs] = solve_unsymmetric(symmetric(lower(mass[block])) + falling, falling @ acceleration[dofs])
+        acceleration = acceleration - change
     qvel = state.qvel + h * from_tree_axes(model, dynamics.frames, acceleration)
-    return State(advance(model, state.qpos, h * qvel), qvel, dynamics.acceleration)
+    act = next_activations(model, state.act, dynamics.actuation.act_rate)
+    return State(advance(model, state.qpos, h * qvel), qvel, dynamics.acceleration, act)
+
+
+def _gyroscopic_derivative(inertia: Matrix, spin: Vector) -> Matrix:
+    """Of the force and the torque that a free body's spin calls for, by its six velocities."""
+    derivative = zeros(6, 6)
+    for rows, part in ((slice(0, 3), inertia[3:, :3]), (slice(3, 6), inertia[:3, :3])):
+        derivative[rows, 3:] = skew(spin) @ part - skew(part @ spin)
+    return derivative
 
 
 def runge_kutta(model: Model, start: State, evaluate: Evaluate) -> State:
-    """The classical fourth-order method; for free joints, Munthe-Kaas's form of it."""
+    """The classical fourth-order method; for rotations, Munthe-Kaas's form of it."""
     h, warm_start = model.timestep, Variable(start.warm_start)
-    # Changes of position and velocity: from the start to the coming stage, and over the whole step.
-    ahead, total = Variable(zeros(2, model.nv)), Variable(zeros(2, model.nv))
+    # Changes of position, velocity and activation: from the start to the coming stage, and over the whole step.
+    ahead, total = (Variable(zeros(2 * model.nv + model.na)) for _ in range(2))
+    parts = [model.nv, 2 * model.nv]
     for weight, reach, last in Table(
         [(h / 6, h / 2, False), (h / 3, h / 2, False), (h / 3, h, False), (h / 6, 0.0, True)]
     ):
-        moved, sped = ahead.get()
-        stage = State(advance(model, start.qpos, moved), start.qvel + sped, warm_start.get())
+        moved, sped, activated = np.split(ahead.get(), parts)
+        stage = State(advance(model, start.qpos, moved), start.qvel + sped, warm_start.get(), start.act + activated)
         dynamics = evaluate(stage, last)
-        rates = np.stack(
-            [
-                _displacement_rate(model, moved, stage.qvel),
-                from_tree_axes(model, dynamics.frames, dynamics.acceleration),
-            ]
-        )
+        acceleration = from_tree_axes(model, dynamics.frames, dynamics.acceleration)
+        rates = np.hstack([_displacement_rate(model, moved, stage.qvel), acceleration, dynamics.actuation.act_rate])
         warm_start.set(dynamics.acceleration)
         ahead.set(reach * rates)
         total.add(weight * rates)
-    moved, sped = total.get()
-    return State(advance(model, start.qpos, moved), start.qvel + sped, warm_start.get())
+    moved, sped, activated = np.split(total.get(), parts)
+    act = next_activations(model, start.act, activated * (1 / h))
+    return State(advance(model, start.qpos, moved), start.qvel + sped, warm_start.get(), act)
 
 
 def _displacement_rate(model: Model, moved: Vector, qvel: Vector) -> Vector:
     """How fast a displacement grows. For a rotation vector, that is not quite the angular velocity."""
     rate = qvel.copy()
     for joint in model.joints:
-        if joint.type == JointType.FREE:
-            turning = slice(joint.dof + 3, joint.dof + 6)
-            twist = cross(moved[turning], qvel[turning])
-            rate[turning] += twist * (1 / 2) + cross(moved[turning], twist) * (1 / 12)
+        if joint.turns_freely:
+            twist = cross(moved[joint.spin], qvel[joint.spin])
+            rate[joint.spin] += twist * (1 / 2) + cross(moved[joint.spin], twist) * (1 / 12)
     return rate
 
 
 INTEGRATORS: dict[Integrator, Callable[[Model, State, Evaluate], State]] = {
     Integrator.EULER: euler,
     Integrator.RK4: runge_kutta,
+    Integrator.IMPLICITFAST: implicit_fast,
 }

@@ -2,13 +2,15 @@
 
 from __future__ import annotations
 
+from collections import Counter
 from dataclasses import dataclass
 from enum import IntEnum
 from functools import cached_property
 
 import numpy as np
 
-from warpenvs.compiler import Matrix, Real, Vector
+from warpenvs.compiler import Bool, Matrix, Real, Vector
+from warpenvs.physics.assets import Assets
 from warpenvs.physics.spatial import Pose
 
 WORLD = 0  # the id of the world body, and the `weld` and `tree` of every body that cannot move
@@ -60,20 +62,44 @@ class Limit:
     high: Real
     margin: Real
     softness: Softness
-    invweight: Real
+
+
+@dataclass(frozen=True)
+class DryFriction:
+    loss: Real  # N, or N m
+    softness: Softness
 
 
 @dataclass(frozen=True)
 class Joint:
     type: JointType
     address: int  # in qpos
-    dof: int  # the first of its dofs
+    dofs: range
     position: Vector  # in the body's frame
     axis: Vector
     reference: Real  # the qpos at which the body has its modelled pose
     stiffness: Real
-    spring_reference: Real
+    spring_reference: Vector  # its part of a qpos
     limit: Limit | None
+    force_range: tuple[Real, Real]  # of all its actuators together; infinite if not limited
+    actuators_compensate: bool  # gravity compensation counts as theirs, and so towards that range
+
+    @property
+    def dof(self) -> int:
+        return self.dofs[0]
+
+    @property
+    def turns_freely(self) -> bool:
+        """Whether its last three dofs are an angular velocity, and its last four coordinates a quaternion."""
+        return self.type in (JointType.FREE, JointType.BALL)
+
+    @property
+    def spin(self) -> slice:
+        return slice(self.dofs.stop - 3, self.dofs.stop)
+
+    @property
+    def quaternion(self) -> slice:
+        return slice(self.address + len(self.dofs) - 3, self.address + len(self.dofs) + 1)
 
 
 @dataclass(frozen=True)
@@ -92,39 +118,69 @@ class Body:
     joints: tuple[Joint, ...]
     dofs: range
     only_slides: bool  # MuJoCo's `body_simple == 2`
+    compensation: float  # the share of its weight that is carried for it
+    orientation: Vector  # `pose.rotation` as a quaternion, whose sign sensors show
 
     @property
     def floats(self) -> bool:
         return bool(self.joints) and self.joints[0].type == JointType.FREE
 
 
-@dataclass(frozen=True, eq=False)
+@dataclass(frozen=True)
 class Geom:
-    index: int
     type: GeomType
     body: int
     pose: Pose  # in the body's frame
     size: Vector
     bounding_radius: Real
+    box: Matrix  # (2, 3): the centre and half sizes of a box around it, in its own frame
     friction: Real  # sliding
-    priority: int
+    asset: int  # its mesh or height field
+    scale: Real = 1.0  # on that mesh
 
 
 @dataclass(frozen=True)
 class Site:
     body: int
-    position: Vector
+    pose: Pose
+    type: GeomType
+    size: Vector
 
 
 @dataclass(frozen=True)
 class Tendon:
-    """A fixed tendon, whose length is a weighted sum of joint positions."""
+    """Its length is a weighted sum of joint positions, or of the distances between sites."""
 
-    joints: tuple[Joint, ...]
-    coefficients: Vector
+    joints: dict[int, float]
+    stretches: tuple[tuple[int, int, float], ...]  # two sites and a weight
     stiffness: Real
     slack: tuple[Real, Real]  # the lengths between which the spring is at rest
     damping: Real
+    length0: Real  # at qpos0
+    limit: Limit | None
+    friction: DryFriction | None
+    force_range: tuple[Real, Real]  # of all its actuators together
+
+
+@dataclass(frozen=True)
+class Coupling:
+    """An equality of two joints or tendons: the first's travel from qpos0 is a polynomial in the second's."""
+
+    of_tendons: bool
+    first: int
+    second: int  # -1 for none
+    polynomial: Vector
+    softness: Softness
+
+
+@dataclass(frozen=True)
+class Attachment:
+    """An equality that makes points of two bodies meet, and for a weld, their frames."""
+
+    bodies: tuple[int, int]
+    anchors: tuple[Pose, Pose]  # in those bodies' frames
+    torque_scale: float | None  # m; None unless it is a weld
+    softness: Softness
 
 
 @dataclass(frozen=True)
@@ -138,51 +194,122 @@ class Fluid:
 class Surface:
     """The contact parameters of a pair of geoms."""
 
-    friction: Vector  # sliding, spinning, rolling
+    friction: Vector  # sliding (2), spinning, rolling (2)
     softness: Softness
-    invweight: Real
+    friction_damping: Real  # 1/s; an elliptic cone may have its own
 
 
 @dataclass(frozen=True)
 class Pair:
     """Two geoms that may touch. The second can always move."""
 
-    first: Geom
-    second: Geom
+    first: int
+    second: int
     condim: int
     margin: Real
     surface: Surface
+    deciding: tuple[int, int]  # the geoms whose sliding friction, if it is changed, changes the pair's as much
+    deciding_friction: float  # the higher of theirs, unchanged
+
+
+class Drive(IntEnum):
+    """What an actuator pulls on: MuJoCo's `mjtTrn`."""
+
+    JOINT = 0
+    TENDON = 3
+    SITE = 4
+
+
+class Lag(IntEnum):
+    """How an activation follows its control: MuJoCo's `mjtDyn`."""
+
+    NONE = 0
+    INTEGRATOR = 1
+    FILTER = 2
+    FILTER_EXACT = 3
 
 
 @dataclass(frozen=True)
 class Actuator:
-    """A force on one joint: `gain * ctrl + bias @ (1, length, velocity)`, times the gear."""
+    """Its force is `(gain * input + bias) @ (1, length, velocity)`. The input is the control, or the activation."""
 
-    joint: Joint
-    gear: Real
-    gain: Real
+    drive: Drive
+    target: int
+    gear: Vector  # (6,)
+    gain: Vector
     bias: Vector
     ctrl_range: tuple[Real, Real]  # infinite if not limited
     force_range: tuple[Real, Real]
+    lag: Lag
+    time_constant: float  # s
+    activation: int  # its place in `act`, or -1
+    act_range: tuple[Real, Real]
+    acts_early: bool  # on the activation at the step's end
+    enabled: bool
+
+
+@dataclass(frozen=True)
+class Sensor:
+    """As `MjModel` has it. A frame is the body that carries it, its pose there, and that pose's quaternion."""
+
+    label: str  # for messages
+    type: str  # the name of its `mjtSensor`, without the prefix
+    target: int
+    frame: tuple[int, Pose, Vector] | None
+    reference: tuple[int, Pose, Vector] | None
+    size: int
+    cutoff: float  # 0 for none
+    needs_forces: bool
+    refusal: str  # why it cannot be read, if so
+
+
+@dataclass(frozen=True)
+class InverseWeights:
+    """How much a unit force accelerates each thing at qpos0. A constraint's softness is relative to these."""
+
+    bodies: Vector
+    dofs: Vector
+    turning: Vector  # of the bodies, under a torque
+    tendons: Vector
+
+
+@dataclass(frozen=True)
+class Applied:
+    """Forces from outside the model."""
+
+    joints: Vector  # (nv,)
+    bodies: Matrix  # (nbody, 6): force, then torque, at the centre of mass and in the world's axes
+    given: Bool = True
 
 
 @dataclass(frozen=True)
 class Model:
     timestep: float
     integrator: Integrator
+    implicit_damping: bool  # under Euler
     gravity: Vector
+    magnetic: Vector
     fluid: Fluid | None
+    elliptic: bool
     impratio: float
+    multi_point: bool  # whether convex shapes other than two boxes meet at several points
     qpos0: Vector
     bodies: tuple[Body, ...]
+    mocaps: tuple[int, ...]  # the bodies that are placed from outside
     geoms: tuple[Geom, ...]
     sites: tuple[Site, ...]
     tendons: tuple[Tendon, ...]
+    equalities: tuple[Coupling | Attachment, ...]
     pairs: tuple[Pair, ...]
     actuators: tuple[Actuator, ...]
+    sensors: tuple[Sensor, ...]
     dof_parents: tuple[int, ...]  # -1 for none
     armature: Vector
     damping: Vector
+    dof_friction: dict[int, DryFriction]
+    invweights: InverseWeights
+    assets: Assets
+    applied: Applied | None = None
 
     @property
     def nq(self) -> int:
@@ -196,6 +323,10 @@ class Model:
     def nu(self) -> int:
         return len(self.actuators)
 
+    @property
+    def na(self) -> int:
+        return sum(actuator.activation >= 0 for actuator in self.actuators)
+
     @cached_property
     def joints(self) -> list[Joint]:
         return [joint for body in self.bodies for joint in body.joints]
@@ -206,21 +337,37 @@ class Model:
         return [index for index, body in enumerate(self.bodies) if body.joints]
 
     @cached_property
-    def couples(self) -> dict[tuple[int, int], int]:
-        """The pairs of bodies that may touch, numbered."""
-        unique = dict.fromkeys((pair.first.body, pair.second.body) for pair in self.pairs)
-        return {couple: number for number, couple in enumerate(unique)}
+    def main_tree(self) -> int:
+        """The tree with the most dofs."""
+        return Counter(body.tree for body in self.bodies for _ in body.dofs).most_common(1)[0][0]
 
-    def couple_signs(self, first: int, second: int) -> Vector:
+    @property
+    def mocap0(self) -> Vector:
+        """The position and quaternion of each mocap body, as modelled."""
+        bodies = [self.bodies[index] for index in self.mocaps]
+        return np.array([[*body.pose.position, *body.orientation] for body in bodies], dtype=float).ravel()
+
+    def moving(self, body: int) -> list[int]:
+        """The dofs that move a body."""
+        dofs = self.bodies[self.bodies[body].weld].dofs
+        return self.chain(dofs[-1]) if dofs else []
+
+    def signs(self, first: int, second: int) -> Vector:
         """For each dof, whether it moves the second body relative to the first (1), the other way (-1), or not."""
         signs = np.zeros(self.nv)
-        for body, sign in ((first, -1), (second, 1)):
-            if dofs := self.bodies[self.bodies[body].weld].dofs:
-                signs[self.chain(dofs[-1])] += sign
+        signs[self.moving(second)] += 1
+        signs[self.moving(first)] -= 1
         return signs
 
     def parent_link(self, link: int) -> int:
         return self.bodies[self.bodies[link].parent].weld
+
+    def subtree(self, top: int) -> list[int]:
+        """A body and all below it."""
+        members = {top: None}
+        for index in range(top + 1, len(self.bodies)):
+            members |= {index: None} if self.bodies[index].parent in members else {}
+        return list(members)
 
     def chain(self, dof: int) -> list[int]:
         """A dof and those above it."""

@@ -2,7 +2,6 @@
 
 from collections.abc import Mapping
 from dataclasses import replace
-from functools import cache
 from typing import Any
 
 import numpy as np
@@ -11,10 +10,10 @@ from warpenvs.compiler import Array, Real, Table, Vector, array, maximum, zeros
 from warpenvs.physics.dynamics import joint_space, link_loads
 from warpenvs.physics.kinematics import kinematics
 from warpenvs.physics.linalg import solve
-from warpenvs.physics.model import WORLD, Body, Geom, JointType, Model, Pair
-from warpenvs.physics.spatial import Pose, force_at
+from warpenvs.physics.model import WORLD, Attachment, Body, Coupling, Geom, InverseWeights, Model
+from warpenvs.physics.spatial import Pose, force_at, join
+from warpenvs.physics.tendons import tendon_coordinates
 
-MIN_FRICTION = 1e-5  # MuJoCo's
 INERTIAL = ("mass", "inertia", "size", "armature")  # the parameters that inverse weights depend on
 
 
@@ -28,7 +27,7 @@ def nominal_parameters(model: Model) -> dict[str, Any]:
         "friction": np.array([geom.friction for geom in model.geoms]),
         "damping": model.damping[first_dofs],
         "armature": model.armature[first_dofs],
-        "gain": np.array([actuator.gain for actuator in model.actuators]),
+        "gain": np.array([actuator.gain[0] for actuator in model.actuators]),
         "gravity": model.gravity,
     }
 
@@ -37,75 +36,108 @@ def with_parameters(model: Model, given: Mapping[str, Vector], invweights: Vecto
     """The model with these values, which may be traced. `invweights` come from `inverse_weights`."""
     values = nominal_parameters(model) | dict(given)
     size = [1.0 if body.weld == WORLD else scale for body, scale in zip(model.bodies, values["size"], strict=True)]
-    bodies = [_body(model, index, values, size, invweights) for index in range(len(model.bodies))]
 
-    @cache
-    def geom(old: Geom) -> Geom:
-        scale, friction = size[old.body], values["friction"][old.index]
-        sizes = {"size": scale * old.size, "bounding_radius": scale * old.bounding_radius}
-        return replace(old, pose=Pose(scale * old.pose.position, old.pose.rotation), friction=friction, **sizes)
+    def scaled(body: int, pose: Pose) -> Pose:
+        return Pose(size[body] * pose.position, pose.rotation)
 
-    def pair(old: Pair) -> Pair:
-        first, second, surface = geom(old.first), geom(old.second), old.surface
-        deciding = [each.friction for each in (first, second) if each.priority == max(first.priority, second.priority)]
-        surface = replace(
-            surface, friction=array([maximum(array(deciding).max(), MIN_FRICTION), *surface.friction[1:]])
-        )
-        if invweights is not None:
-            surface = replace(surface, invweight=invweights[first.body] + invweights[second.body])
-        return replace(old, first=first, second=second, surface=surface)
+    def geom(old: Geom, friction: Real) -> Geom:
+        sizes = {name: size[old.body] * getattr(old, name) for name in ("size", "bounding_radius", "box", "scale")}
+        return replace(old, pose=scaled(old.body, old.pose), friction=friction, **sizes)
+
+    def equality(old: Coupling | Attachment) -> Coupling | Attachment:
+        if isinstance(old, Coupling):
+            return old
+        first, second = map(scaled, old.bodies, old.anchors)
+        return replace(old, anchors=(first, second))
+
+    def frame(old: tuple[int, Pose, Vector] | None) -> tuple[int, Pose, Vector] | None:
+        return None if old is None else (old[0], scaled(*old[:2]), old[2])
 
     def per_dof(name: str, nominal: Vector) -> Vector:
-        counts = [6 if joint.type == JointType.FREE else 1 for joint in model.joints]
-        return np.repeat(given[name], counts) if name in given else nominal
+        return np.repeat(given[name], [len(joint.dofs) for joint in model.joints]) if name in given else nominal
 
     # A servo's bias is its gain's other half, and scales with it.
     actuators = [
-        replace(old, gain=gain, bias=old.bias * (gain * (1 / old.gain) if "gain" in given and old.gain else 1.0))
+        replace(
+            old, gain=join([gain], old.gain[1:]), bias=old.bias * (gain * (1 / old.gain[0]) if old.gain[0] else 1.0)
+        )
         for old, gain in zip(model.actuators, values["gain"], strict=True)
     ]
+    sensors = [replace(old, frame=frame(old.frame), reference=frame(old.reference)) for old in model.sensors]
     return replace(
         model,
         gravity=values["gravity"],
-        bodies=tuple(bodies),
-        geoms=tuple(map(geom, model.geoms)),
-        sites=tuple(replace(site, position=size[site.body] * site.position) for site in model.sites),
-        pairs=tuple(map(pair, model.pairs)),
-        actuators=tuple(actuators),
+        bodies=tuple(_body(model, index, values, size) for index in range(len(model.bodies))),
+        geoms=tuple(map(geom, model.geoms, values["friction"])),
+        sites=tuple(replace(x, pose=scaled(x.body, x.pose), size=size[x.body] * x.size) for x in model.sites),
+        equalities=tuple(map(equality, model.equalities)),
+        actuators=tuple(actuators) if "gain" in given else model.actuators,
+        sensors=tuple(sensors),
         armature=per_dof("armature", model.armature),
         damping=per_dof("damping", model.damping),
+        invweights=model.invweights if invweights is None else _unpacked(model, invweights),
     )
 
 
-def _body(model: Model, index: int, values: Mapping[str, Vector], size: list[Real], invweights: Vector | None) -> Body:
+def _body(model: Model, index: int, values: Mapping[str, Vector], size: list[Real]) -> Body:
     """At one density, so that mass goes with the cube of the size, and inertia with its fifth power."""
     old, scale = model.bodies[index], size[index]
     mass = values["mass"][index] * scale**3 if old.mass else 0.0
-    joints = []
-    for joint in old.joints:
-        limit = joint.limit
-        if limit is not None and invweights is not None:
-            limit = replace(limit, invweight=invweights[len(model.bodies) + joint.dof])
-        joints.append(replace(joint, position=scale * joint.position, limit=limit))
+    joints = tuple(replace(joint, position=scale * joint.position) for joint in old.joints)
     pose = Pose(size[old.parent] * old.pose.position, old.pose.rotation)
     spread = values["inertia"][index] * scale**2
-    return replace(old, pose=pose, mass=mass, center=scale * old.center, spread=spread, joints=tuple(joints))
+    return replace(old, pose=pose, mass=mass, center=scale * old.center, spread=spread, joints=joints)
+
+
+def _constrained(model: Model) -> tuple[set[int], set[int], set[int], set[int]]:
+    """The bodies, dofs, turning bodies and tendons whose inverse weights some constraint uses."""
+    bodies = {model.geoms[geom].body for pair in model.pairs for geom in (pair.first, pair.second)}
+    dofs = {joint.dof for joint in model.joints if joint.limit} | {*model.dof_friction}
+    turning, tendons = set[int](), {k for k, tendon in enumerate(model.tendons) if tendon.limit or tendon.friction}
+    for equality in model.equalities:
+        if isinstance(equality, Attachment):
+            bodies |= {*equality.bodies}
+            turning |= set() if equality.torque_scale is None else {*equality.bodies}
+        elif equality.of_tendons:
+            tendons |= {equality.first, equality.second} - {-1}
+        else:
+            dofs |= {model.joints[joint].dof for joint in {equality.first, equality.second} - {-1}}
+    return bodies, dofs, turning, tendons
+
+
+def inverse_weight_counts(model: Model) -> list[int]:
+    """Of the parts of `inverse_weights`. Snapshots hold these, and the last two only if they are needed."""
+    *_, turning, tendons = _constrained(model)
+    return [len(model.bodies), model.nv, len(model.bodies) * bool(turning), len(model.tendons) * bool(tendons)]
+
+
+def _unpacked(model: Model, values: Vector) -> InverseWeights:
+    parts = zip(
+        np.split(values, np.cumsum(inverse_weight_counts(model))[:-1]), vars(model.invweights).values(), strict=True
+    )
+    return InverseWeights(*[part if len(part) else nominal for part, nominal in parts])
 
 
 def inverse_weights(model: Model) -> Vector:
-    """How much a unit force accelerates each body that can touch, and then each limited dof, at qpos0."""
-    frames, count = kinematics(model, array(model.qpos0)), len(model.bodies)
-    touching = {body for couple in model.couples for body in couple}
-    known, pushes = zeros(count + model.nv), []
+    """The fields of `InverseWeights` in a row, with zeros for those that no constraint uses."""
+    qpos, counts = array(model.qpos0), inverse_weight_counts(model)
+    frames, (bodies, dofs, turning, tendons) = kinematics(model, qpos), _constrained(model)
+    first_dof, first_turning, first_tendon, total = np.cumsum(counts).tolist()
+    known, pushes = zeros(total), []
     for index, (body, pose) in enumerate(zip(model.bodies, frames.bodies, strict=True)):
-        limited = [joint.dof for joint in body.joints if joint.limit is not None]
         if body.only_slides:  # MuJoCo's short cut, which leaves out armature
-            known[[index, *[count + dof for dof in limited]]] = 1 / maximum(body.mass, 1e-15)
+            known[[index, *[first_dof + dof for dof in body.dofs if dof in dofs]]] = 1 / maximum(body.mass, 1e-15)
             continue
-        pushes += [(count + dof, 1.0, np.eye(model.nv)[dof]) for dof in limited]
-        for axis in np.eye(3) if index in touching and body.weld != WORLD else ():
-            jacobian = frames.axes @ force_at(pose.point(body.center), array(axis))
-            pushes.append((index, 1 / 3, model.couple_signs(WORLD, index) * jacobian))
+        for joint in body.joints:
+            for dof in (dof for dof in joint.dofs if dof in dofs):
+                alike = joint.dofs[(dof - joint.dof) // 3 * 3 :][:3]  # the three of a ball share their mean
+                pushes += [(first_dof + dof, 1 / len(alike), np.eye(model.nv)[each]) for each in alike]
+        for axis in array(np.eye(3)) if body.weld != WORLD else ():
+            forces = {index: force_at(pose.point(body.center), axis)} if index in bodies else {}
+            forces |= {first_turning + index: join(axis, zeros(3))} if index in turning else {}
+            pushes += [(place, 1 / 3, model.signs(WORLD, index) * (frames.axes @ x)) for place, x in forces.items()]
+    coordinates = tendon_coordinates(model, frames, qpos)
+    pushes += [(first_tendon + tendon, 1.0, coordinates[tendon].jacobian) for tendon in sorted(tendons)]
     _, mass = solve(joint_space(model, frames, link_loads(model, frames, zeros(model.nv)))[0], zeros(model.nv))
     totals = Array(list(known))
     for target, share, push in Table(pushes):

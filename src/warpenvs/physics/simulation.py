@@ -11,14 +11,19 @@ from warpenvs.compiler.buffers import Buffers, checked, checked_mask
 from warpenvs.compiler.device import resolve_device
 from warpenvs.compiler.kernel import remembered
 from warpenvs.compiler.launch import MAX_ENVS, checked_count
-from warpenvs.physics.constraints import precision
+from warpenvs.physics.contacts import precision
 from warpenvs.physics.forward import State
 from warpenvs.physics.importer import fingerprint, import_model
+from warpenvs.physics.importer.senses import keyframes
 from warpenvs.physics.integrators import step
+from warpenvs.physics.kinematics import with_mocap
 from warpenvs.physics.model import Model
+from warpenvs.physics.readouts import Readouts, state_sizes, with_applied
+
+_STEP, _SET, _RESET, _MOCAP = range(4)  # the kernel's commands
 
 
-class Simulation:
+class Simulation(Readouts):
     """`num_envs` copies of a MuJoCo model, stepped by one kernel. Each starts at `qpos0`, at rest.
 
     Methods take NumPy, torch or Warp arrays. On CUDA they run on Warp's current stream and read nothing back.
@@ -34,10 +39,14 @@ class Simulation:
         self._num_envs = checked_count(num_envs, "num_envs", 1, MAX_ENVS)
         self._buffers = Buffers(resolve_device(device))
         self._model = model = import_model(mj_model)
-        kernel = remembered((Simulation, fingerprint(mj_model)), lambda: build_kernel(model))
+        self._fingerprint = fingerprint(mj_model)
+        kernel = remembered((Simulation, self._fingerprint), lambda: build_kernel(model))
         self._batch = Batch(kernel, num_envs, self._buffers, threads)
         self._overflow = self._buffers.zeros((self._num_envs,), np.bool_)
-        self._call = Call(self._batch, contact_overflow=self._overflow)
+        self._key_names, starts = keyframes(mj_model, model)
+        self._tables = model.assets.arguments(kernel, self._buffers)
+        fixed = {"contact_overflow": self._overflow, "starts": self._buffers.from_host(starts)}
+        self._call, self._applied, self._readers = Call(self._batch, **fixed, **self._tables), {}, {}
         self.reset()
 
     @property
@@ -51,34 +60,78 @@ class Simulation:
     @property
     def qpos(self) -> wp.array:
         """A live (num_envs, nq) view, which every later call updates."""
-        return self._batch.state["qpos"][:, : self._num_envs].transpose()
+        return self._view("qpos")
 
     @property
     def qvel(self) -> wp.array:
         """A live (num_envs, nv) view, which every later call updates."""
-        return self._batch.state["qvel"][:, : self._num_envs].transpose()
+        return self._view("qvel")
+
+    @property
+    def act(self) -> wp.array:
+        """A live (num_envs, na) view of the actuators' activations."""
+        return self._view("act") if self._model.na else self._buffers.zeros((self._num_envs, 0), np.float32)
+
+    def _view(self, name: str) -> wp.array:
+        return self._batch.state[name][:, : self._num_envs].transpose()
 
     @property
     def contact_overflow(self) -> wp.array:
         """A live (num_envs,) view of bools: which envs had contacts past the capacity in the last `step`."""
         return self._overflow
 
-    def step(self, ctrl: Any = None, substeps: int = 1) -> None:
-        """Advance by `substeps` timesteps under the (num_envs, nu) controls, or under zeros."""
-        substeps = checked_count(substeps, "substeps", 1, 2**31 - 1)
-        self._call(substeps=substeps, ctrl=None if ctrl is None else self._rows(ctrl, "ctrl", self._model.nu))
+    def step(self, ctrl: Any = None, substeps: int = 1, *, qfrc_applied: Any = None, xfrc_applied: Any = None) -> None:
+        """Advance by `substeps` timesteps under the (num_envs, nu) controls, or under zeros.
 
-    def set_state(self, qpos: Any, qvel: Any, mask: Any = None) -> None:
-        """Set the envs in the (num_envs,) bool mask, or all. Both arrays have a row for every env."""
-        qpos, qvel = self._rows(qpos, "qpos", self._model.nq), self._rows(qvel, "qvel", self._model.nv)
-        self._call(given=1, qpos=qpos, qvel=qvel, mask=self._mask(mask))
+        The forces act for this call: (num_envs, nv) on the dofs, and (num_envs, nbody, 6) as MuJoCo has them.
+        """
+        substeps, model = checked_count(substeps, "substeps", 1, 2**31 - 1), self._model
+        shapes = {"ctrl": (model.nu,), "qfrc_applied": (model.nv,), "xfrc_applied": (len(model.bodies), 6)}
+        given = {
+            name: self._rows(x, name, *shapes[name])
+            for name, x in zip(shapes, (ctrl, qfrc_applied, xfrc_applied), strict=True)
+        }
+        forced = qfrc_applied is not None or xfrc_applied is not None
+        if forced and not self._applied:  # kept for the readouts, and only by those who apply forces
+            self._applied = {
+                "applied": self._buffers.zeros((self._num_envs, model.nv + 6 * len(model.bodies)), np.float32)
+            }
+        self._call(command=_STEP, substeps=substeps, forced=forced, **given, **self._applied)
 
-    def reset(self, mask: Any = None) -> None:
-        """Put the envs in the (num_envs,) bool mask, or all, at `qpos0` and at rest."""
-        self._call(mask=self._mask(mask))
+    def set_state(self, qpos: Any, qvel: Any, mask: Any = None, *, act: Any = None) -> None:
+        """Set the envs in the (num_envs,) bool mask, or all. Each array has a row for every env; no `act` is zeros."""
+        qpos, qvel = (
+            checked(x, name, (self._num_envs, size))
+            for x, name, size in ((qpos, "qpos", self._model.nq), (qvel, "qvel", self._model.nv))
+        )
+        given = {"qpos": self._buffers.readable(qpos), "qvel": self._buffers.readable(qvel)}
+        self._call(
+            command=_SET, act=self._rows(act, "act", self._model.na), mask=self._mask(mask), **given, **self._applied
+        )
 
-    def _rows(self, values: Any, name: str, width: int) -> Any:
-        return self._buffers.readable(checked(values, name, (self._num_envs, width)))
+    def set_mocap(self, pos: Any = None, quat: Any = None, mask: Any = None) -> None:
+        """Place the mocap bodies, by (num_envs, nmocap, 3) positions, (num_envs, nmocap, 4) quaternions, or both."""
+        count = len(self._model.mocaps)
+        if not count:
+            raise ValueError("this model has no mocap body")
+        given = {"pos": self._rows(pos, "pos", count, 3), "quat": self._rows(quat, "quat", count, 4)}
+        self._call(command=_MOCAP, has_pos=pos is not None, has_quat=quat is not None, mask=self._mask(mask), **given)
+
+    def reset(self, mask: Any = None, *, keyframe: str | int | None = None) -> None:
+        """Put the envs in the (num_envs,) bool mask, or all, at `qpos0` and at rest, or at a keyframe."""
+        names = self._key_names
+        if keyframe is not None and keyframe not in (names if isinstance(keyframe, str) else range(len(names))):
+            raise ValueError(f"this model has no keyframe {keyframe!r}. It has: {names}.")
+        start = 0 if keyframe is None else 1 + (names.index(keyframe) if isinstance(keyframe, str) else int(keyframe))
+        self._call(command=_RESET, start=start, mask=self._mask(mask), **self._applied)
+
+    def _rows(self, values: Any, name: str, *shape: int) -> Any:
+        if values is None:
+            return None
+        values = self._buffers.readable(checked(values, name, (self._num_envs, *shape)))
+        if len(shape) == 1:
+            return values
+        return (values.contiguous() if isinstance(values, wp.array) else values).reshape((self._num_envs, -1))
 
     def _mask(self, mask: Any) -> Any:
         return None if mask is None else self._buffers.readable(checked_mask(mask, "mask", self._num_envs))
@@ -86,22 +139,36 @@ class Simulation:
 
 def build_kernel(model: Model) -> Kernel:
     def program(interface: Interface) -> None:
-        sizes = {"qpos": model.nq, "qvel": model.nv, "warm_start": model.nv}
-        qpos, qvel, warm_start = (interface.state(name, FLOAT32, size) for name, size in sizes.items())
-        substeps = interface.parameter("substeps", INT)
-        with when(substeps > 0):
+        sizes, command = state_sizes(model), interface.parameter("command", INT)
+        state = {name: interface.state(name, FLOAT32, size) for name, size in sizes.items()}
+        with when(command == _STEP):
+            forces = [
+                interface.read("qfrc_applied", FLOAT32, model.nv),
+                interface.read("xfrc_applied", FLOAT32, 6 * len(model.bodies)),
+            ]
+            placed = with_mocap(model, state["mocap"].get())
+            placed = with_applied(placed, np.hstack(forces), interface.parameter("forced", INT) != 0)
+            before = State(**{name: state[name].get() for name in ("qpos", "qvel", "warm_start", "act")})
             ctrl = interface.read("ctrl", FLOAT32, model.nu)
-            result = step(model, State(qpos.get(), qvel.get(), warm_start.get()), ctrl, substeps)
-            qpos.set(result.state.qpos)
-            qvel.set(result.state.qvel)
-            warm_start.set(result.state.warm_start)
+            result = step(placed, before, ctrl, interface.parameter("substeps", INT))
+            for name, values in (vars(result.state) | {"ctrl": ctrl}).items():
+                state[name].set(values)
+            interface.write("applied", np.hstack(forces))
             interface.write("contact_overflow", result.contact_overflow)
-        with when(substeps == 0):
-            with when(interface.selected("mask")):
-                given = interface.parameter("given", INT) != 0
-                qpos.set(np.where(given, interface.read("qpos", FLOAT32, model.nq), model.qpos0))
-                qvel.set(interface.read("qvel", FLOAT32, model.nv))
-                warm_start.set(zeros(model.nv))
-                interface.write("contact_overflow", False)
+        selected = interface.selected("mask")
+        with when(selected & ((command == _SET) | (command == _RESET))):
+            start = interface.lookup("starts", FLOAT32, sum(sizes.values()))(interface.parameter("start", INT))
+            for name, values in zip(sizes, np.split(start, np.cumsum([*sizes.values()])[:-1]), strict=True):
+                if name in ("qpos", "qvel", "act"):
+                    values = np.where(command == _SET, interface.read(name, FLOAT32, sizes[name]), values)
+                state[name].set(np.where(command == _SET, state[name].get(), values) if name == "mocap" else values)
+            interface.write("applied", zeros(model.nv + 6 * len(model.bodies)))
+            interface.write("contact_overflow", False)
+        with when(selected & (command == _MOCAP)):
+            poses = state["mocap"].get().reshape(-1, 7)
+            for name, part in (("pos", poses[:, :3]), ("quat", poses[:, 3:])):
+                given = interface.read(name, FLOAT32, part.size).reshape(part.shape)
+                part[...] = np.where(interface.parameter(f"has_{name}", INT) != 0, given, part)
+            state["mocap"].set(poses.ravel())
 
     return Kernel("the model's physics", program, precision(model))

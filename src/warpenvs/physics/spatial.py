@@ -59,6 +59,27 @@ def rotation_quaternion(rotation_vector: Vector) -> Vector:
     return join([cosine], rotation_vector * (sine / angle))
 
 
+def conjugate(q: Vector) -> Vector:
+    return join([q[0]], -array(q[1:]))
+
+
+def rotation_vector(q: Vector) -> Vector:
+    """The inverse of `rotation_quaternion`, with an angle of at most pi."""
+    sine = sqrt(maximum(q[1:] @ q[1:], 1e-30))
+    return q[1:] * (select(q[0] < 0, -2.0, 2.0) * np.arctan2(sine, abs(q[0])) / sine)
+
+
+def matrix_quaternion(m: Matrix) -> Vector:
+    """Of either sign. Each row below is a multiple of the quaternion, and the longest is the most precise."""
+    twist, both, trace = (m - m.T)[[2, 0, 1], [1, 2, 0]], m + m.T, np.trace(m)
+    best = join([1 + trace], twist)
+    largest = best[0]
+    for axis in range(3):
+        row = join([twist[axis]], both[axis] + (1 - trace) * np.eye(3)[axis])
+        best, largest = np.where(row[1 + axis] > largest, row, best), maximum(row[1 + axis], largest)
+    return unit_quaternion(array(best))
+
+
 def axis_rotation(axis: Vector, angle: Real) -> Matrix:
     """The rotation about a constant unit axis."""
     (sine, cosine), along = sincos(angle), tidy(np.outer(axis, axis))
@@ -81,6 +102,19 @@ class Pose:
 
     def point(self, local: Vector) -> Vector:
         return self.position + self.rotation @ local
+
+    def motion(self, local: Vector) -> Vector:
+        """A spatial motion, from this frame to the one that sees it."""
+        spin = self.rotation @ local[:3]
+        return join(spin, self.rotation @ local[3:] + cross(self.position, spin))
+
+    def force(self, local: Vector) -> Vector:
+        """Likewise a spatial force."""
+        return np.roll(self.motion(np.roll(local, 3)), 3)
+
+
+def velocity_at(motion: Vector, point: Vector) -> Vector:
+    return motion[3:] + cross(motion[:3], point)
 
 
 def motion_cross(velocity: Vector, motion: Vector) -> Vector:

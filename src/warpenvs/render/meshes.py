@@ -11,8 +11,8 @@ from numpy.typing import NDArray
 
 from warpenvs.compiler import FLOAT32, Interface, Vector
 from warpenvs.physics.model import GeomType
-from warpenvs.render.hierarchy import Tree, build_tree, forest
-from warpenvs.render.triangles import Crossing
+from warpenvs.physics.rays.hierarchy import Tree, build_tree, forest
+from warpenvs.physics.rays.triangles import Crossing
 
 TRIANGULATED = (GeomType.HFIELD, GeomType.MESH)
 _CORNER_WIDTH = 5  # a normal, and a point of the texture

@@ -29,12 +29,12 @@ from warpenvs.compiler import (
     zeros,
 )
 from warpenvs.physics.model import GeomType
+from warpenvs.physics.rays.shapes import SHAPES
+from warpenvs.physics.rays.triangles import Triangles
 from warpenvs.physics.spatial import Pose, normalized
 from warpenvs.render.meshes import surface_sampler
 from warpenvs.render.scene import BOUND_ROW, CAMERA_ROW, FIRST_GEOM_ROW, POSE_WIDTH, Light, Look, widths
-from warpenvs.render.shapes import SHAPES
 from warpenvs.render.textures import sampler
-from warpenvs.render.triangles import Triangles
 
 T = TypeVar("T")
 

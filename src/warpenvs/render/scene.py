@@ -14,14 +14,14 @@ from numpy.typing import NDArray
 
 from warpenvs.compiler import FLOAT32, FLOAT64, INT, Interface, Real, Vector, array, cast, zeros
 from warpenvs.physics.derived import Derived
-from warpenvs.physics.importer import constant_pose
+from warpenvs.physics.importer.common import constant_pose
+from warpenvs.physics.importer.support import describe
 from warpenvs.physics.kinematics import narrowed
 from warpenvs.physics.model import Geom, GeomType, Model
 from warpenvs.physics.parameters import with_parameters
+from warpenvs.physics.rays.shapes import SHAPES
 from warpenvs.physics.spatial import Pose, quaternion_matrix, rotation_quaternion
-from warpenvs.physics.support import describe
 from warpenvs.render.meshes import TRIANGULATED, Meshes
-from warpenvs.render.shapes import SHAPES
 from warpenvs.render.textures import Textures
 from warpenvs.render.view import Mode, Mount, Orbit, looking
 
@@ -130,12 +130,12 @@ class Scene:
 
         geoms = [model.geoms[geom] for geom in self._geoms]
         geom_rows = [
-            row(_geom_pose(data, geom), size[geom.body] if source.body_weldid[geom.body] else 1.0) for geom in geoms
+            row(_geom_pose(data, geom), size[geom.body] if model.bodies[geom.body].weld else 1.0) for geom in geoms
         ]
         solids = [
             (array(each[:3]), geom.bounding_radius)
             for each, geom in zip(geom_rows, geoms, strict=True)
-            if source.geom_type[geom.index] not in _GROUND
+            if geom.type not in _GROUND
         ]
         rows = [row(camera), _bounding_sphere(solids), *geom_rows, row(camera)]
         for light in self._lights:

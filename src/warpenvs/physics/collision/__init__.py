@@ -1,33 +1,32 @@
-"""Finding contacts. A pair of shapes is supported if `COLLIDERS` has a row for it."""
+"""Finding contacts, in the shared frame."""
 
 from collections import defaultdict
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
 
-from warpenvs.compiler import Int, List, Real, Table, Vector, narrow, when
+from warpenvs.compiler import Int, List, Real, Table, Vector, array, narrow, when
 from warpenvs.physics.collision import planes, rounded
+from warpenvs.physics.collision.convex import convex_convex
 from warpenvs.physics.collision.planes import Plane
-from warpenvs.physics.collision.rounded import Shape
+from warpenvs.physics.collision.shapes import Meeting, Shape, Solid
+from warpenvs.physics.collision.terrain import Terrain, field_pose, terrain_capsule, terrain_solid
 from warpenvs.physics.kinematics import Frames
-from warpenvs.physics.model import WORLD, Geom, GeomType, Model, Pair, Surface
-from warpenvs.physics.spatial import cross
+from warpenvs.physics.model import WORLD, Geom, GeomType, Model, Pair
+from warpenvs.physics.spatial import Pose, cross
 
 MAX_CONTACTS = 64  # per env and `Kind`; a fallen humanoid has about 20
+_MOST_UNROLLED = 24  # pairs with planes; written out they run a little faster, and take longer to compile
 
-COLLIDERS: dict[tuple[GeomType, GeomType], Callable[..., Iterator[Any]]] = {
-    (GeomType.PLANE, GeomType.SPHERE): planes.plane_sphere,
-    (GeomType.PLANE, GeomType.CAPSULE): planes.plane_capsule,
-    (GeomType.PLANE, GeomType.ELLIPSOID): planes.plane_ellipsoid,
-    (GeomType.PLANE, GeomType.CYLINDER): planes.plane_cylinder,
-    (GeomType.PLANE, GeomType.BOX): planes.plane_box,
-    (GeomType.SPHERE, GeomType.SPHERE): rounded.capsule_capsule,
-    (GeomType.SPHERE, GeomType.CAPSULE): rounded.capsule_capsule,
-    (GeomType.CAPSULE, GeomType.CAPSULE): rounded.capsule_capsule,
-    (GeomType.SPHERE, GeomType.CYLINDER): rounded.capsule_cylinder,
-    (GeomType.CAPSULE, GeomType.CYLINDER): rounded.capsule_cylinder,
+_ROUND = (GeomType.SPHERE, GeomType.CAPSULE)
+# A sphere or capsule has a collider of its own with these. All other pairs of solids take `convex_convex`.
+_WITH_ROUND: dict[GeomType, Callable[[Shape, Shape, Real], Iterator[Meeting]]] = {
+    GeomType.SPHERE: rounded.capsule_capsule,
+    GeomType.CAPSULE: rounded.capsule_capsule,
+    GeomType.CYLINDER: rounded.capsule_cylinder,
+    GeomType.BOX: rounded.capsule_box,
 }
 
 
@@ -36,94 +35,139 @@ class Kind:
     """What contacts have in common if their rows have one form."""
 
     condim: int
-    trees: tuple[int, int] | None  # of the first and second body; None if the first cannot move
+    with_world: bool  # the first body cannot move
 
 
 @dataclass(frozen=True)
 class Contact:
-    """A contact in the frame of its second body's tree."""
-
-    couple: Int  # its number in `Model.couples`
+    pair: Int  # its place among the pairs of its kind
     point: Vector  # m, midway between the surfaces
     normal: Vector  # into the second body
-    along: Vector  # the first axis of the friction pyramid, before it is made perpendicular to the normal
+    along: Vector  # the first axis of friction, before it is made perpendicular to the normal
     across: Vector  # a unit vector perpendicular to the normal, for when `along` is no use
     depth: Real  # m, positive inside the margin
-    surface: Surface
-
-
-def collide(model: Model, frames: Frames) -> dict[Kind, List[Contact]]:
-    found = {kind: List[Contact](MAX_CONTACTS) for kind in dict.fromkeys(_kind(model, pair) for pair in model.pairs)}
-    alike = defaultdict(list)
-    for pair in model.pairs:
-        types, kind = (pair.first.type, pair.second.type), _kind(model, pair)
-        collider = COLLIDERS[min(types), max(types)]
-        if pair.first.type == GeomType.PLANE:
-            _collide_with_plane(model, frames, pair, collider, found[kind])
-        else:
-            alike[kind, model.bodies[pair.second.body].tree, collider, types[0] > types[1]].append(pair)
-    for (kind, tree, collider, swapped), pairs in alike.items():
-        _collide_shapes(model, frames, pairs, tree, collider, swapped, found[kind])
-    return found
 
 
 def _kind(model: Model, pair: Pair) -> Kind:
-    first, second = model.bodies[pair.first.body].tree, model.bodies[pair.second.body].tree
-    return Kind(pair.condim, None if first == WORLD else (first, second))
+    return Kind(pair.condim, model.bodies[model.geoms[pair.first].body].weld == WORLD)
+
+
+def pairs_of(model: Model, kind: Kind) -> list[Pair]:
+    return [pair for pair in model.pairs if _kind(model, pair) == kind]
+
+
+def collide(model: Model, frames: Frames) -> dict[Kind, List[Contact]]:
+    return _Search(model, frames).found
+
+
+@dataclass(frozen=True)
+class _Test:
+    """One pair, as a row of a loop over those that share a collider."""
+
+    kind: Int
+    pair: Int
+    geoms: tuple[Int, Int]  # in the collider's order
+    margin: Real
+    sign: Real  # -1 if that order is not the pair's
+
+
+class _Search:
+    def __init__(self, model: Model, frames: Frames) -> None:
+        self._model, self._frames = model, frames
+        self._kinds = list(dict.fromkeys(_kind(model, pair) for pair in model.pairs))
+        self.found = {kind: List[Contact](MAX_CONTACTS) for kind in self._kinds}
+        groups: defaultdict[tuple[Any, Any], list[_Test]] = defaultdict(list)
+        for number, kind in enumerate(self._kinds):
+            for place, pair in enumerate(pairs_of(model, kind)):
+                first, second = sorted((pair.first, pair.second), key=lambda geom: model.geoms[geom].type)
+                test = _Test(number, place, (first, second), pair.margin, 1.0 if first == pair.first else -1.0)
+                groups[self._method(model.geoms[first], model.geoms[second])].append(test)
+        self._few_planes = sum(len(x) for (method, _), x in groups.items() if method == self._planes) <= _MOST_UNROLLED
+        for (method, detail), tests in groups.items():
+            method(detail, tests)
+
+    def _method(self, first: Geom, second: Geom) -> tuple[Any, Any]:
+        if first.type == GeomType.PLANE:
+            return self._planes, second.type
+        if first.type == GeomType.HFIELD:
+            return self._terrain, (first.asset, second.type in _ROUND)
+        return self._solids, _WITH_ROUND.get(second.type) if first.type in _ROUND else None
+
+    def _shape(self, index: int) -> Shape:
+        geom = self._model.geoms[index]
+        return Shape.of(geom, self._frames.shared_pose(self._model, geom.body) @ geom.pose, self._model.assets)
+
+    def _loop(self, tests: list[_Test], first: Callable[[int], Any]) -> Iterator[tuple[_Test, Any, Shape]]:
+        """The tests, each with what `first` makes of its first geom, and the shape of its second."""
+        places = [{geom: k for k, geom in enumerate(dict.fromkeys(x.geoms[side] for x in tests))} for side in (0, 1)]
+        firsts, seconds = Table(list(map(first, places[0]))), Table(list(map(self._shape, places[1])))
+        for test in Table([replace(x, geoms=(places[0][x.geoms[0]], places[1][x.geoms[1]])) for x in tests]):
+            yield test, firsts[test.geoms[0]], seconds[test.geoms[1]]
+
+    def _solid(self, shape: Shape, tests: list[_Test], side: int) -> Solid:
+        return Solid(shape, {self._model.geoms[test.geoms[side]].type for test in tests}, self._model.assets)
+
+    def _push(self, test: _Test, tests: list[_Test], contact: Contact) -> None:
+        for number in sorted({each.kind for each in tests}):
+            with when(test.kind == number):
+                self.found[self._kinds[number]].push(contact)
+
+    def _push_meeting(self, test: _Test, tests: list[_Test], meeting: Meeting) -> None:
+        with when(meeting.distance < test.margin):
+            normal, to_world = test.sign * meeting.normal, self._frames.trees[self._frames.shared].rotation
+            along, depth = _first_tangent(to_world[1] @ normal) @ to_world, test.margin - meeting.distance
+            self._push(test, tests, Contact(test.pair, meeting.point, normal, along, cross(normal, along), depth))
+
+    def _planes(self, kind: GeomType, tests: list[_Test]) -> None:
+        written_out = ((test, self._plane(test.geoms[0]), self._shape(test.geoms[1])) for test in tests)
+        for test, plane, shape in written_out if self._few_planes else self._loop(tests, self._plane):
+            for touch in planes.COLLIDERS[kind](plane, shape, test.margin, self._model.assets):
+                with when(touch.counts & (touch.distance < test.margin)):
+                    point = touch.center - plane.normal * (touch.radius + 0.5 * touch.distance)
+                    depth = test.margin - touch.distance
+                    contact = Contact(test.pair, point, plane.normal, touch.along, plane.tangent, depth)
+                    self._push(test, [test] if self._few_planes else tests, contact)
+
+    def _plane(self, index: int) -> Plane:
+        geom, frames = self._model.geoms[index], self._frames
+        pose, frame = frames.bodies[geom.body] @ geom.pose, frames.trees[frames.shared]
+        normal = array(pose.rotation[:, 2])
+        tangent = _first_tangent(normal[1])
+        tangent = tangent - (tangent @ normal) * normal
+        height = narrow(normal @ (frame.position - pose.position))
+        return Plane(normal @ frame.rotation, height, (tangent / np.linalg.norm(tangent)) @ frame.rotation)
+
+    def _solids(self, collider: Any, tests: list[_Test]) -> None:
+        for test, a, b in self._loop(tests, self._shape):
+            with when(
+                (b.center - a.center) @ (b.center - a.center)
+                < (a.bounding_radius + b.bounding_radius + test.margin) ** 2
+            ):
+                if collider is None:
+                    multi_point = self._model.multi_point or (a.type == int(GeomType.BOX)) & (b.type == a.type)
+                    meetings = convex_convex(
+                        self._solid(a, tests, 0), self._solid(b, tests, 1), test.margin, multi_point
+                    )
+                else:
+                    meetings = collider(a, b, test.margin)
+                for meeting in meetings:
+                    self._push_meeting(test, tests, meeting)
+
+    def _terrain(self, detail: tuple[int, bool], tests: list[_Test]) -> None:
+        field, is_round = detail
+        terrain = Terrain(self._model.assets, field)
+        shared: Pose
+        for test, shared, shape in self._loop(tests, lambda geom: field_pose(self._frames, self._model.geoms[geom])):
+            shape = replace(shape, pose=shared @ shape.pose)
+            if is_round:
+                meetings = terrain_capsule(terrain, shape, test.margin)
+            else:
+                meetings = terrain_solid(terrain, self._solid(shape, tests, 1), test.margin)
+            for meeting in meetings:
+                point, normal = np.stack([meeting.point - shared.position, meeting.normal]) @ shared.rotation
+                self._push_meeting(test, tests, Meeting(point, normal, meeting.distance))
 
 
 def _first_tangent(world_y_of_normal: Real) -> Any:
-    """MuJoCo turns a friction pyramid by the world's y axis, or by z for a normal near y."""
+    """MuJoCo turns a contact's axes by the world's y axis, or by z for a normal near y."""
     return np.where(abs(world_y_of_normal) < 0.5, np.eye(3)[1], np.eye(3)[2])
-
-
-def _collide_with_plane(model: Model, frames: Frames, pair: Pair, collider: Any, found: List[Contact]) -> None:
-    geom, couple = pair.second, model.couples[pair.first.body, pair.second.body]
-    plane = _plane(frames, pair.first, model.bodies[geom.body].tree)
-    for touch in collider(plane, frames.bodies[geom.body] @ geom.pose, geom.size, pair.margin):
-        with when(touch.counts & (touch.distance < pair.margin)):
-            point, depth = (
-                touch.center - plane.normal * (touch.radius + 0.5 * touch.distance),
-                pair.margin - touch.distance,
-            )
-            found.push(Contact(couple, point, plane.normal, touch.along, plane.tangent, depth, pair.surface))
-
-
-def _plane(frames: Frames, geom: Geom, tree: int) -> Plane:
-    """A plane, which never moves, in the frame of a tree."""
-    pose, frame = frames.bodies[geom.body] @ geom.pose, frames.trees[tree]
-    normal = pose.rotation[:, 2]
-    tangent = _first_tangent(normal[1])
-    tangent = tangent - (tangent @ normal) * normal
-    height = narrow(normal @ (frame.position - pose.position))
-    return Plane(normal @ frame.rotation, height, (tangent / np.linalg.norm(tangent)) @ frame.rotation)
-
-
-def _collide_shapes(
-    model: Model, frames: Frames, pairs: list[Pair], tree: int, collider: Any, swapped: bool, found: List[Contact]
-) -> None:
-    """One loop over pairs that share a collider. There are too many of them to write each one out."""
-    geoms = list(dict.fromkeys(geom for pair in pairs for geom in (pair.first, pair.second)))
-    shapes, to_world = Table([_shape(model, frames, geom, tree) for geom in geoms]), frames.trees[tree].rotation
-    rows = [
-        (
-            (geoms.index(pair.first), geoms.index(pair.second)),
-            (pair.first.bounding_radius + pair.second.bounding_radius + pair.margin) ** 2,
-            (model.couples[pair.first.body, pair.second.body], pair.margin, pair.surface),
-        )
-        for pair in pairs
-    ]
-    for indices, reach_squared, (couple, margin, surface) in Table(rows):
-        a, b = (shapes[index] for index in (indices[::-1] if swapped else indices))
-        with when((b.center - a.center) @ (b.center - a.center) < reach_squared):
-            for meeting in collider(a, b, margin):
-                with when(meeting.distance < margin):
-                    normal = -meeting.normal if swapped else meeting.normal
-                    along, depth = _first_tangent(to_world[1] @ normal) @ to_world, margin - meeting.distance
-                    found.push(Contact(couple, meeting.point, normal, along, cross(normal, along), depth, surface))
-
-
-def _shape(model: Model, frames: Frames, geom: Geom, tree: int) -> Shape:
-    pose = frames.seen_from(tree, model.bodies[geom.body].tree, frames.bodies[geom.body] @ geom.pose)
-    half_length = 0.0 if geom.type == GeomType.SPHERE else geom.size[1]
-    return Shape(pose.position, pose.rotation[:, 2], geom.size[0], half_length)

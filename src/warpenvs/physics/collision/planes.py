@@ -5,8 +5,11 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from warpenvs.compiler import Bool, Real, Table, Variable, Vector, array, select, when
-from warpenvs.physics.spatial import Pose, normalized
+from warpenvs.compiler import Bool, Real, Table, Variable, Vector, array, repeat, select, when
+from warpenvs.physics.assets import Assets
+from warpenvs.physics.collision.shapes import Shape, hull_face
+from warpenvs.physics.model import GeomType
+from warpenvs.physics.spatial import normalized
 
 
 @dataclass(frozen=True)
@@ -30,41 +33,63 @@ class Touch:
     counts: Bool = True
 
 
-def plane_sphere(plane: Plane, pose: Pose, size: Vector, margin: Real) -> Iterator[Touch]:
-    yield Touch(pose.position, size[0], plane.distance(pose.position) - size[0], plane.tangent)
+def plane_sphere(plane: Plane, shape: Shape, margin: Real, assets: Assets) -> Iterator[Touch]:
+    yield Touch(shape.center, shape.size[0], plane.distance(shape.center) - shape.size[0], plane.tangent)
 
 
-def plane_capsule(plane: Plane, pose: Pose, size: Vector, margin: Real) -> Iterator[Touch]:
-    axis, (radius, half_length, _) = pose.rotation[:, 2], size
-    middle, rise = plane.distance(pose.position) - radius, half_length * (plane.normal @ axis)
+def plane_capsule(plane: Plane, shape: Shape, margin: Real, assets: Assets) -> Iterator[Touch]:
+    axis, (radius, half_length, _) = shape.pose.rotation[:, 2], shape.size
+    middle, rise = plane.distance(shape.center) - radius, half_length * (plane.normal @ axis)
     with when(middle - abs(rise) < margin):
-        yield Touch(pose.position + half_length * axis, radius, middle + rise, axis)
-        yield Touch(pose.position - half_length * axis, radius, middle - rise, axis)
+        yield Touch(shape.center + half_length * axis, radius, middle + rise, axis)
+        yield Touch(shape.center - half_length * axis, radius, middle - rise, axis)
 
 
-def plane_ellipsoid(plane: Plane, pose: Pose, size: Vector, margin: Real) -> Iterator[Touch]:
-    lowest = pose.point(-size * normalized(size * (plane.normal @ pose.rotation), (1.0, 0.0, 0.0)))
+def plane_ellipsoid(plane: Plane, shape: Shape, margin: Real, assets: Assets) -> Iterator[Touch]:
+    lowest = shape.pose.point(
+        -shape.size * normalized(shape.size * (plane.normal @ shape.pose.rotation), (1.0, 0.0, 0.0))
+    )
     yield Touch(lowest, 0.0, plane.distance(lowest), plane.tangent)
 
 
-def plane_cylinder(plane: Plane, pose: Pose, size: Vector, margin: Real) -> Iterator[Touch]:
+def plane_cylinder(plane: Plane, shape: Shape, margin: Real, assets: Assets) -> Iterator[Touch]:
     """The lowest point of each rim, and two more that make a triangle on the lower one."""
-    up, (radius, half_length, _) = plane.normal @ pose.rotation, size
+    up, (radius, half_length, _) = plane.normal @ shape.pose.rotation, shape.size
     x, y = radius * normalized(-up[:2], (1.0, 0.0))
     arms = array([[x, y, 0.0], [y, -x, 0.0], [0.0, 0.0, select(up[2] > 0, -half_length, half_length)]])
-    with when(plane.distance(pose.position) + up @ (arms[0] + arms[2]) < margin):
+    with when(plane.distance(shape.center) + up @ (arms[0] + arms[2]) < margin):
         for weights in Table(np.array([[1, 0, 1], [1, 0, -1], [-0.5, 0.75**0.5, 1], [-0.5, -(0.75**0.5), 1]]).tolist()):
-            point = pose.point(array(weights) @ arms)
+            point = shape.pose.point(array(weights) @ arms)
             yield Touch(point, 0.0, plane.distance(point), plane.tangent)
 
 
-def plane_box(plane: Plane, pose: Pose, size: Vector, margin: Real) -> Iterator[Touch]:
+def plane_box(plane: Plane, shape: Shape, margin: Real, assets: Assets) -> Iterator[Touch]:
     """The corners below the centre, up to four."""
-    up, middle = plane.normal @ pose.rotation, plane.distance(pose.position)
-    with when(middle - abs(up) @ size < margin):
+    up, middle = plane.normal @ shape.pose.rotation, plane.distance(shape.center)
+    with when(middle - abs(up) @ shape.size < margin):
         found = Variable(0)
-        for corner in Table([size * (x, y, z) for z in (-1, 1) for y in (-1, 1) for x in (-1, 1)]):
+        for corner in Table([shape.size * (x, y, z) for z in (-1, 1) for y in (-1, 1) for x in (-1, 1)]):
             rise = up @ corner
             counts = (rise <= 0) & (middle + rise < margin) & (found.get() < 4)
             found.add(counts)
-            yield Touch(pose.point(corner), 0.0, middle + rise, plane.tangent, counts)
+            yield Touch(shape.pose.point(corner), 0.0, middle + rise, plane.tangent, counts)
+
+
+def plane_mesh(plane: Plane, shape: Shape, margin: Real, assets: Assets) -> Iterator[Touch]:
+    """The lowest vertex, and up to three more of its face that are below the centre."""
+    up, middle = plane.normal @ shape.pose.rotation, plane.distance(shape.center)
+    with when(middle + up @ shape.box[0] - abs(up) @ shape.box[1] < margin):
+        _, count, corner = hull_face(assets, shape, -up, 4)
+        for index in repeat(count, most=4):
+            rise = up @ (local := corner(index))
+            yield Touch(shape.pose.point(local), 0.0, middle + rise, plane.tangent, (index == 0) | (rise <= 0))
+
+
+COLLIDERS = {
+    GeomType.SPHERE: plane_sphere,
+    GeomType.CAPSULE: plane_capsule,
+    GeomType.ELLIPSOID: plane_ellipsoid,
+    GeomType.CYLINDER: plane_cylinder,
+    GeomType.BOX: plane_box,
+    GeomType.MESH: plane_mesh,
+}

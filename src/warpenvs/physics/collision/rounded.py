@@ -1,7 +1,7 @@
-"""Where spheres, capsules and cylinders touch each other. A sphere is a capsule of no length."""
+"""Where spheres and capsules touch each other, cylinders and boxes. A sphere is a capsule of no length."""
 
-from collections.abc import Iterator
-from dataclasses import dataclass
+from collections.abc import Callable, Iterator
+from dataclasses import replace
 
 import numpy as np
 
@@ -20,27 +20,11 @@ from warpenvs.compiler import (
     when,
     zeros,
 )
-from warpenvs.physics.spatial import cross, normalized
+from warpenvs.physics.collision.shapes import Meeting, Shape, largest_axis
+from warpenvs.physics.spatial import Pose, cross, normalized
 
 _BISECTIONS = 22  # float32 resolves no finer
 _TILT = 1e-3  # rad
-
-
-@dataclass(frozen=True)
-class Shape:
-    center: Vector
-    axis: Vector
-    radius: Real
-    half_length: Real
-
-
-@dataclass(frozen=True)
-class Meeting:
-    """Where two shapes are nearest, or overlap most."""
-
-    point: Vector  # m, midway between the surfaces
-    normal: Vector  # from the first shape to the second
-    distance: Real  # m, negative if they overlap
 
 
 def capsule_capsule(a: Shape, b: Shape, margin: Real) -> Iterator[Meeting]:
@@ -76,7 +60,7 @@ def capsule_cylinder(a: Shape, b: Shape, margin: Real) -> Iterator[Meeting]:
     """
     found, tilts = Variable((0.0, 0.0)), Table([0.0, _TILT, -_TILT])
     for attempt, keep_going in iterate(len(tilts)):
-        s, distance, outward = _deepest(a, b, margin, tilts[attempt])
+        s, distance, outward = _deepest(a, lambda at: _cylinder_distance(b, at - b.center), margin, tilts[attempt])
         keep_going((distance < margin) & ((attempt == 0) | (a.half_length > 0)))
         first, latest = found.get()
         with when((attempt == 0) | (minimum(abs(s - first), abs(s - latest)) > 0.1 * a.radius)):
@@ -84,12 +68,40 @@ def capsule_cylinder(a: Shape, b: Shape, margin: Real) -> Iterator[Meeting]:
             yield _meeting(a, s, -outward, distance)
 
 
-def _deepest(a: Shape, b: Shape, margin: Real, tilt: Real) -> tuple[Real, Real, Vector]:
+def capsule_box(a: Shape, b: Shape, margin: Real) -> Iterator[Meeting]:
+    """The point of the segment that is deepest in the box, and the far end of the stretch above that face."""
+    middle, axis = np.stack([a.center - b.center, a.axis]) @ b.pose.rotation
+    inside = replace(a, pose=Pose(middle, np.stack([axis] * 3, 1)))
+    s, distance, outward = _deepest(inside, lambda at: _box_distance(b.size, at), margin, 0.0)
+    with when(distance < margin):
+        face, pace = largest_axis(abs(outward)), 1 / np.where(abs(axis) < 1e-12, 1e-12, axis)
+        crossing, stretch = -middle * pace, np.where(face > 0, np.inf, b.size * abs(pace))
+        low, high = (
+            maximum((crossing - stretch).max(), -a.half_length),
+            minimum((crossing + stretch).min(), a.half_length),
+        )
+        other = select(s - low > high - s, low, high)
+        for along in Table([s, select((low < high) & (abs(other - s) > 0.1 * a.radius), other, np.nan)]):
+            gap, outward = _box_distance(b.size, middle + along * axis)
+            yield _meeting(a, along, -(b.pose.rotation @ outward), gap - a.radius)
+
+
+def _box_distance(size: Vector, point: Vector) -> tuple[Real, Vector]:
+    """The signed distance of a point from the surface, and the direction in which it grows."""
+    beyond = abs(point) - size
+    outside = np.maximum(beyond, 0.0)
+    distance = select(outside @ outside > 0, sqrt(outside @ outside), beyond.max())
+    return distance, normalized(outside, largest_axis(beyond)) * np.where(point < 0, -1.0, 1.0)
+
+
+def _deepest(
+    a: Shape, distance_of: Callable[[Vector], tuple[Real, Vector]], margin: Real, tilt: Real
+) -> tuple[Real, Real, Vector]:
     """How far along the segment, at what distance, and facing which way. Depth is concave, so bisection finds it."""
     s, reach = Variable(0.0), Variable(1.0 * a.half_length)
     distance, outward = Variable(0.0), Variable(zeros(3))
     for _, keep_going in iterate(_BISECTIONS):
-        here, direction = _cylinder_distance(b, a.center + s.get() * a.axis - b.center)
+        here, direction = distance_of(a.center + s.get() * a.axis)
         distance.set(here - a.radius)
         outward.set(direction)
         slope, step = direction @ a.axis, 0.5 * reach.get()

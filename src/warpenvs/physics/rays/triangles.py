@@ -7,8 +7,8 @@ from dataclasses import dataclass
 import numpy as np
 
 from warpenvs.compiler import FLOAT32, INT, Int, Interface, Real, Variable, Vector, array, iterate, select, when, zeros
+from warpenvs.physics.rays.hierarchy import DONE, OCTANTS
 from warpenvs.physics.spatial import cross
-from warpenvs.render.hierarchy import DONE, OCTANTS
 
 _UNTIL_DONE = 2**31 - 1
 _OVERLAP = 1e-5  # of a triangle's size, past its edges, so that no ray slips between two

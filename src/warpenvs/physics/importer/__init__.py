@@ -1,0 +1,180 @@
+"""From `mujoco.MjModel` to `Model`. MuJoCo compiles the model file; it never steps anything here."""
+
+import hashlib
+import os
+import warnings
+
+import mujoco
+import numpy as np
+
+from warpenvs.physics.importer import couplings, pairs, senses
+from warpenvs.physics.importer.common import bounds, constant_pose, disabled, softness
+from warpenvs.physics.importer.support import refuse, too_large, unsupported_features
+from warpenvs.physics.model import (
+    WORLD,
+    Body,
+    DryFriction,
+    Fluid,
+    Geom,
+    GeomType,
+    Integrator,
+    InverseWeights,
+    Joint,
+    JointType,
+    Limit,
+    Model,
+    Site,
+)
+from warpenvs.physics.spatial import tidy
+
+_DOFS = {JointType.FREE: 6, JointType.BALL: 3, JointType.SLIDE: 1, JointType.HINGE: 1}
+
+
+def read_model_file(path: str | os.PathLike[str]) -> mujoco.MjModel:
+    """Compile an MJCF or URDF file. MuJoCo's warnings become Python's, and leave no log file behind."""
+    messages: list[str] = []
+    previous = mujoco.get_mju_user_warning()
+    mujoco.set_mju_user_warning(messages.append)
+    try:
+        model = mujoco.MjModel.from_xml_path(os.fspath(path))
+    except ValueError as error:
+        raise ValueError(f"cannot load {os.fspath(path)}: {error}") from None
+    finally:
+        mujoco.set_mju_user_warning(previous)
+    for message in messages:
+        if "settotalmass" not in message:  # Gymnasium's own HalfCheetah has it, and users cannot act on that
+            warnings.warn(f"{os.fspath(path)}: {message}", stacklevel=2)
+    return model
+
+
+def fingerprint(model: mujoco.MjModel) -> str:
+    """Equal for equal models."""
+    saved = np.zeros(mujoco.mj_sizeModel(model), dtype=np.uint8)
+    mujoco.mj_saveModel(model, None, saved)
+    return hashlib.sha256(saved.data).hexdigest()
+
+
+def import_model(source: mujoco.MjModel) -> Model:
+    """A copy of the model's constants. Raises `UnsupportedModel` for features that are not implemented."""
+    if not isinstance(source, mujoco.MjModel):
+        raise TypeError(f"expected a mujoco.MjModel, got {type(source).__name__}; see mujoco.MjModel.from_xml_path")
+    refuse(problems(source))
+    opt, joints = source.opt, [_joint(source, index) for index in range(source.njnt)]
+    touching = tuple(pairs.pair(source, *each) for each in pairs.candidates(source))
+    sensors = tuple(senses.sensor(source, index) for index in range(source.nsensor))
+    has_fluid = (opt.density > 0 or opt.viscosity > 0) and _has_passive_forces(source)
+    equalities = () if disabled(source, "EQUALITY", "CONSTRAINT") else np.flatnonzero(source.eq_active0).tolist()
+    rubbing = () if disabled(source, "FRICTIONLOSS", "CONSTRAINT") else np.flatnonzero(source.dof_frictionloss).tolist()
+    weights = (
+        source.body_invweight0[:, 0],
+        source.dof_invweight0,
+        source.body_invweight0[:, 1],
+        source.tendon_invweight0,
+    )
+    return Model(
+        timestep=opt.timestep,
+        integrator=Integrator(opt.integrator),
+        implicit_damping=not disabled(source, "EULERDAMP"),
+        gravity=opt.gravity * (not disabled(source, "GRAVITY")),
+        magnetic=opt.magnetic.copy(),
+        fluid=Fluid(opt.density, opt.viscosity, opt.wind.copy()) if has_fluid else None,
+        elliptic=opt.cone == int(mujoco.mjtCone.mjCONE_ELLIPTIC),
+        impratio=opt.impratio,
+        multi_point=not disabled(source, "MULTICCD"),
+        qpos0=source.qpos0.copy(),
+        bodies=tuple(_body(source, index, joints) for index in range(source.nbody)),
+        mocaps=tuple(np.flatnonzero(source.body_mocapid >= 0).tolist()),
+        geoms=tuple(_geom(source, index) for index in range(source.ngeom)),
+        sites=tuple(_site(source, index) for index in range(source.nsite)),
+        tendons=tuple(couplings.tendon(source, index) for index in range(source.ntendon)),
+        equalities=tuple(couplings.equality(source, index) for index in equalities),
+        pairs=touching,
+        actuators=tuple(couplings.actuator(source, index) for index in range(source.nu)),
+        sensors=sensors,
+        dof_parents=tuple(source.dof_parentid.tolist()),
+        armature=source.dof_armature.copy(),
+        damping=source.dof_damping * (not disabled(source, "DAMPER")),
+        dof_friction={dof: _dof_friction(source, dof) for dof in rubbing},
+        invweights=InverseWeights(*map(np.array, weights)),
+        assets=senses.assets(source, touching, sensors),
+    )
+
+
+def problems(source: mujoco.MjModel) -> list[str]:
+    """All that keeps a model from being simulated. Its size is checked first, since that is quick."""
+    if oversized := too_large(source):
+        return oversized
+    candidates = pairs.candidates(source)
+    return too_large(source, len(candidates)) or unsupported_features(source, candidates)
+
+
+def _has_passive_forces(source: mujoco.MjModel) -> bool:
+    """Without springs and dampers, MuJoCo also leaves out fluids and gravity compensation."""
+    return not (disabled(source, "SPRING") and disabled(source, "DAMPER"))
+
+
+def _dof_friction(source: mujoco.MjModel, dof: int) -> DryFriction:
+    soft = softness(source, source.dof_solref[dof], source.dof_solimp[dof])
+    return DryFriction(float(source.dof_frictionloss[dof]), soft)
+
+
+def _joint(source: mujoco.MjModel, index: int) -> Joint:
+    kind, address, dof = JointType(source.jnt_type[index]), source.jnt_qposadr[index], source.jnt_dofadr[index]
+    limit, actuated = None, not disabled(source, "ACTUATION")
+    if source.jnt_limited[index] and kind != JointType.FREE and not disabled(source, "LIMIT", "CONSTRAINT"):
+        soft = softness(source, source.jnt_solref[index], source.jnt_solimp[index])
+        limit = Limit(*bounds(True, source.jnt_range[index]), float(source.jnt_margin[index]), soft)
+    return Joint(
+        type=kind,
+        address=int(address),
+        dofs=range(dof, dof + _DOFS[kind]),
+        position=tidy(source.jnt_pos[index]),
+        axis=tidy(source.jnt_axis[index]),
+        reference=float(source.qpos0[address]),
+        stiffness=float(source.jnt_stiffness[index]) * (not disabled(source, "SPRING")),
+        spring_reference=source.qpos_spring[address:][: _DOFS[kind] + (_DOFS[kind] > 1)].copy(),
+        limit=limit,
+        force_range=bounds(source.jnt_actfrclimited[index] and actuated, source.jnt_actfrcrange[index]),
+        actuators_compensate=bool(source.jnt_actgravcomp[index]),
+    )
+
+
+def _body(source: mujoco.MjModel, index: int, joints: list[Joint]) -> Body:
+    first_joint, first_dof, tree = source.body_jntadr[index], source.body_dofadr[index], source.body_treeid[index]
+    inertial = constant_pose(source.body_ipos[index], source.body_iquat[index])
+    return Body(
+        name=source.body(index).name,
+        parent=int(source.body_parentid[index]),
+        weld=WORLD if tree < 0 else int(source.body_weldid[index]),
+        tree=WORLD if tree < 0 else int(source.tree_bodyadr[tree]),
+        root=int(source.body_rootid[index]),
+        pose=constant_pose(source.body_pos[index], source.body_quat[index]),
+        mass=float(source.body_mass[index]),
+        center=inertial.position,
+        gyration=source.body_inertia[index] / (source.body_mass[index] or 1.0),
+        spread=1.0,
+        principal_axes=inertial.rotation,
+        joints=tuple(joints[first_joint : first_joint + source.body_jntnum[index]]),
+        dofs=range(first_dof, first_dof + source.body_dofnum[index]),
+        only_slides=bool(source.body_simple[index] == 2),
+        compensation=float(source.body_gravcomp[index]) * _has_passive_forces(source),
+        orientation=tidy(source.body_quat[index]),
+    )
+
+
+def _geom(source: mujoco.MjModel, index: int) -> Geom:
+    return Geom(
+        type=GeomType(source.geom_type[index]),
+        body=int(source.geom_bodyid[index]),
+        pose=constant_pose(source.geom_pos[index], source.geom_quat[index]),
+        size=source.geom_size[index].copy(),
+        bounding_radius=float(source.geom_rbound[index]),
+        box=source.geom_aabb[index].reshape(2, 3).copy(),
+        friction=float(source.geom_friction[index, 0]),
+        asset=int(source.geom_dataid[index]),
+    )
+
+
+def _site(source: mujoco.MjModel, index: int) -> Site:
+    pose = constant_pose(source.site_pos[index], source.site_quat[index])
+    return Site(int(source.site_bodyid[index]), pose, GeomType(source.site_type[index]), source.site_size[index].copy())

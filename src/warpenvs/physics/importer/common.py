@@ -1,0 +1,41 @@
+"""What the parts of the importer share."""
+
+import math
+from typing import Any
+
+import mujoco
+import numpy as np
+
+from warpenvs.physics.model import Softness
+from warpenvs.physics.spatial import Pose, quaternion_matrix, tidy
+
+UNBOUNDED = (-math.inf, math.inf)
+
+
+def disabled(source: mujoco.MjModel, *flags: str) -> bool:
+    """Whether any of these is."""
+    return any(source.opt.disableflags & int(getattr(mujoco.mjtDisableBit, f"mjDSBL_{flag}")) for flag in flags)
+
+
+def constant_pose(position: Any, quaternion: Any) -> Pose:
+    return Pose(tidy(position), tidy(quaternion_matrix(quaternion).astype(float).view(np.ndarray)))
+
+
+def bounds(limited: Any, limits: Any) -> tuple[float, float]:
+    return (float(limits[0]), float(limits[1])) if limited else UNBOUNDED
+
+
+def softness(source: mujoco.MjModel, solref: Any, solimp: Any) -> Softness:
+    first, last, _, midpoint = np.clip(solimp[:4], mujoco.mjMINIMP, mujoco.mjMAXIMP).tolist()
+    width, power = float(solimp[2]), max(float(solimp[4]), 1.0)
+    if (solref[0] > 0) != (solref[1] > 0):  # MuJoCo takes its default in place of mixed forms
+        solref = (0.02, 1.0)
+    if solref[0] > 0:  # a time constant and a damping ratio
+        time = solref[0] if disabled(source, "REFSAFE") else max(solref[0], 2 * source.opt.timestep)
+        stiffness, damping = 1 / (last * time * solref[1]) ** 2, 2 / (last * time)
+    else:
+        stiffness, damping = -solref[0] / last**2, -solref[1] / last
+    if first == last or width <= mujoco.mjMINVAL:
+        first = last = (first + last) / 2
+        width = 1.0
+    return Softness(float(stiffness), float(damping), first, last, 1 / width, midpoint, power)
