@@ -166,7 +166,7 @@ def test_image_observations_replay_in_a_graph(mode):
         ("Ant-v5", {"width": 0}, ValueError, "width"),
         ("Ant-v5", {"default_camera_config": {"distanse": 1}}, ValueError, "Did you mean 'distance'"),
         ("Ant-v5", {"observation": "rgb", "width": 2**14, "height": 2**14}, ValueError, "pixels"),
-        ("CartPole-v1", {"observation": "rgb"}, ValueError, r"\['state'\]"),
+        ("CartPole-v1", {"observation": "rgb"}, ValueError, r"\['state', 'flat'\]"),
         ("CartPole-v1", {"width": 100}, TypeError, "no camera"),
     ],
 )

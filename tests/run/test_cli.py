@@ -10,6 +10,7 @@ import torch
 from batches import ALL_TASKS
 
 from warpenvs.cli import main
+from warpenvs.envs.registry import entries
 from warpenvs.run import RolloutConfig, contenders
 from warpenvs.run.reset_bench import reset_pair
 from warpenvs.run.runner import Rollout
@@ -30,7 +31,8 @@ def run_json(capsys, line):
 
 
 def test_list(capsys):
-    ids = [f"warpenvs/{task}" for task in ALL_TASKS]
+    ids = [each.id for each in entries().values()]
+    assert ids[: len(ALL_TASKS)] == [f"warpenvs/{task}" for task in ALL_TASKS]
     assert [task["id"] for task in run_json(capsys, "list")] == ids
     assert [line.split()[0] for line in run(capsys, "list")[1].splitlines()[1:]] == ids
 

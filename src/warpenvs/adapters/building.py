@@ -5,7 +5,7 @@ from typing import Any, cast
 import gymnasium
 from gymnasium.vector import AutoresetMode
 
-from warpenvs.envs.registry import NAMESPACE, TASKS, task_name
+from warpenvs.envs.registry import NAMESPACE, TASKS, entries, entry, task_name
 from warpenvs.envs.vector import WarpVectorEnv
 
 
@@ -20,15 +20,15 @@ def same_step_batch(trainer: str, id: str, num_envs: int, output: str, keywords:
         if name in keywords and keywords[name] not in allowed:
             raise ValueError(f"the {trainer} adapter needs {name}={allowed[0]!r}, got {keywords[name]!r}; leave it out")
     keywords = keywords | {name: allowed[0] for name, allowed in needed.items()}
-    return cast(WarpVectorEnv, gymnasium.make_vec(f"{NAMESPACE}/{_task(id)}", num_envs, **keywords))
+    return cast(WarpVectorEnv, gymnasium.make_vec(entry(_task(id)).id, num_envs, **keywords))
 
 
 def _task(id: str) -> str:
     if not isinstance(id, str):
         raise TypeError(f"id must be a task's name, such as 'Hopper-v5', got {id!r}")
     name = id.removeprefix(f"{NAMESPACE}:").removeprefix(f"{NAMESPACE}/")
-    for known in TASKS:
-        if name != known and name.partition("-")[0] == known.partition("-")[0]:
+    for known in () if name in entries() else TASKS:
+        if name.partition("-")[0] == known.partition("-")[0]:
             raise ValueError(f"there is no task {id!r}; warpenvs has only the latest version, so use {known!r}")
     return task_name(name)
 

@@ -9,7 +9,7 @@ from warpenvs.adapters.building import missing_library, same_step_batch
 from warpenvs.compiler.buffers import checked
 from warpenvs.envs.keywords import convert
 from warpenvs.envs.program import MAX_STEPS
-from warpenvs.envs.registry import TASKS
+from warpenvs.envs.registry import entry
 from warpenvs.envs.vector import WarpVectorEnv
 
 try:
@@ -45,7 +45,7 @@ class _WarpVecEnv(VecEnv):
             raise ValueError(f"rsl_rl needs continuous actions, and {cfg['id']} has {space}")
         self.vector_env, self.cfg, self.device = vector_env, cfg, torch.device(vector_env.device)
         self.num_envs, self.num_actions = vector_env.num_envs, space.shape[0]
-        limit = cfg.get("max_episode_steps") or TASKS[vector_env._name].max_episode_steps
+        limit = cfg.get("max_episode_steps") or entry(vector_env._name).max_episode_steps
         self.max_episode_length = MAX_STEPS if limit == -1 else int(limit)
         self.step_dt = getattr(vector_env, "dt", 1 / vector_env.metadata["render_fps"])  # s
         self._bounds = [torch.tensor(x, device=self.device) for x in (space.low, space.high) if cfg["clip_actions"]]

@@ -4,7 +4,7 @@ import argparse
 import json
 
 from warpenvs.cli.output import print_table
-from warpenvs.envs.registry import NAMESPACE, TASKS
+from warpenvs.envs.registry import entries
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -13,8 +13,8 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def run(arguments: argparse.Namespace) -> None:
     tasks = [
-        {"id": f"{NAMESPACE}/{name}", "max_episode_steps": entry.max_episode_steps, "summary": entry.summary}
-        for name, entry in TASKS.items()
+        {"id": entry.id, "max_episode_steps": entry.max_episode_steps, "summary": entry.summary}
+        for entry in entries().values()
     ]
     if arguments.json:
         print(json.dumps(tasks, indent=2))

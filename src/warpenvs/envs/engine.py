@@ -41,8 +41,10 @@ class Engine:
         self.observation_space = task.observation_space(self.program.observation_size)
         self._batch: Batch | None = Batch(self.program.kernel, num_envs, buffers, threads)
         self._draw_table = buffers.zeros((len(draws), DRAW_WIDTH), np.float64) if draws else None
+        wanted = self.program.kernel.arguments
+        self._tables = {name: buffers.from_host(x) for name, x in task.tables().items() if name in wanted}
         options = _option_arguments(dict(task.reset_options))
-        self._call: Call | None = Call(self._batch, draws=self._draw_table, **fixed, **options)
+        self._call: Call | None = Call(self._batch, draws=self._draw_table, **self._tables, **fixed, **options)
         self.ready = False  # to step: it has been reset, and is not closed
 
         def for_all(row: Any) -> Any:
@@ -76,6 +78,11 @@ class Engine:
         self.draws.update(draws)
         if self.draws:
             self.buffers.assign(self._draw_table, np.array([draw.row() for draw in self.draws.values()], dtype=float))
+
+    def set_table(self, name: str, values: Any) -> None:
+        """In place, so that captured steps see the change."""
+        if name in self._tables:
+            self.buffers.assign(self._tables[name], values)
 
     def set_parameter(self, name: str, values: Any, mask: Any) -> None:
         """The values are checked, and the mask is on the device."""
@@ -136,7 +143,7 @@ class Engine:
 
     def prepared_step(self, actions: Any, outputs: Outputs) -> Call:
         """A step between fixed arrays, with neither autoreset nor a time limit, for `Call.again`."""
-        return Call(self.batch, command=STEP, draws=self._draw_table, action=actions, **outputs)
+        return Call(self.batch, command=STEP, draws=self._draw_table, action=actions, **self._tables, **outputs)
 
     def reset(self, seed: Any, mask: Any, options: dict[str, float], outputs: Outputs) -> None:
         """Reset the envs in the mask, which comes from `checked_mask`, or all if it is None."""

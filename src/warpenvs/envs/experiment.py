@@ -1,8 +1,9 @@
 """Parameters, snapshots and copies, for the single and the vector env alike."""
 
+import json
 import os
 from abc import abstractmethod
-from dataclasses import asdict, fields
+from dataclasses import asdict
 from functools import cached_property
 from typing import Any
 
@@ -42,6 +43,8 @@ class Experiment(TaskAttributes):
     def _vary(self, sizes: bool = True) -> None:
         changes, size = self._variation.draw(self._engine.task, self.build_seed)
         self._pictures.change(changes)
+        if changes.hfield_data is not None:
+            self._engine.set_table("heights", changes.hfield_data[:, None])
         if sizes and size is not None:
             self.set_parameter("size", size)
 
@@ -107,9 +110,9 @@ class Experiment(TaskAttributes):
     def _identity(self) -> dict[str, Any]:
         """What another env must share for a snapshot to mean the same there. A model's path may differ."""
         task = self._engine.task
-        keywords = {field.name: getattr(task, field.name) for field in fields(task) if field.name != "xml_file"}
-        keywords = {name: list(value) if isinstance(value, tuple) else value for name, value in keywords.items()}
-        return {"task": self._name, "keywords": keywords, "model": task.signature()}
+        keywords = {name: value for name, value in task.keywords().items() if name != "xml_file"}
+        name = self._name.rpartition(":")[2]
+        return {"task": name, "keywords": json.loads(json.dumps(keywords)), "model": task.signature()}
 
     def restore(self, saved: Snapshot | str | os.PathLike[str], mask: Any = None, source: Any = None) -> Any:
         """Go back to a snapshot, or to one in a file, and return the observation.

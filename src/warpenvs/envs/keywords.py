@@ -15,7 +15,7 @@ from typing import Any
 
 import numpy as np
 
-from warpenvs.envs.registry import TASKS, suggestion, task_name
+from warpenvs.envs.registry import entry, suggestion
 from warpenvs.envs.task import Task
 
 MAX_STATE = 1e10  # beyond it an env has diverged, as in MuJoCo
@@ -23,8 +23,10 @@ MAX_STATE = 1e10  # beyond it an env has diverged, as in MuJoCo
 
 def build_task(name: str, keywords: dict[str, Any], env_keywords: Iterable[str]) -> Task[Any]:
     """The named task with these keywords. `env_keywords` are the others that the caller takes, for error messages."""
-    module, _, class_name = TASKS[task_name(name)].task.partition(":")
-    task_class = getattr(importlib.import_module(f"warpenvs.envs.tasks.{module}"), class_name)
+    task_class: Any = entry(name).task
+    if isinstance(task_class, str):
+        module, _, class_name = task_class.partition(":")
+        task_class = getattr(importlib.import_module(f"warpenvs.envs.tasks.{module}"), class_name)
     hints, fields = typing.get_type_hints(task_class), [field.name for field in dataclasses.fields(task_class)]
     for keyword in keywords:
         if keyword not in fields:
@@ -93,7 +95,7 @@ def reset_options(task: Task[Any], options: Any, env_options: Iterable[str] = ()
             # Gymnasium ignores options that a task does not know, but a misspelt mask would reset every env.
             if "mask" in str(name) or difflib.get_close_matches(str(name), known, cutoff=0.8):
                 raise ValueError(f"there is no reset option {name!r}.{suggestion(str(name), known)}")
-            warnings.warn(f"{type(task).__name__} ignores the reset option {name!r}", stacklevel=3)
+            warnings.warn(f"{task.name} ignores the reset option {name!r}", stacklevel=3)
     task.check_reset_options(**chosen)
     return chosen
 

@@ -11,6 +11,7 @@ import gymnasium
 import mujoco
 import numpy as np
 from gymnasium import spaces
+from numpy.typing import NDArray
 
 from warpenvs.compiler import DType, Real, Vector, zeros
 from warpenvs.compiler.launch import checked_count
@@ -52,10 +53,11 @@ class MujocoSim(Sim):
     @cached_property
     def data(self) -> Derived:
         """Values that follow from the state. After a step they are, as in MuJoCo, those of its last evaluation."""
-        return Derived(self.model, self.qpos, self.qvel, zeros(self.model.nu), None)
+        return Derived(self.model, self.qpos, self.qvel, zeros(self.model.nu), None, self.carried["act"])
 
     def step(self, ctrl: Vector, substeps: int) -> None:
-        result = step(self.model, State(self.qpos, self.qvel, self.warm_start), ctrl, substeps)
+        result = step(self.model, State(self.qpos, self.qvel, self.warm_start, self.carried["act"]), ctrl, substeps)
+        self.carried["act"] = result.state.act
         self.qpos, self.qvel, self.warm_start = result.state.qpos, result.state.qvel, result.state.warm_start
         self.data, self.contact_overflow = result.derived, result.contact_overflow
 
@@ -121,6 +123,16 @@ class MujocoTask(Task[MujocoSim]):
     @cached_property
     def initial(self) -> State:
         return State(self.model.qpos0, np.zeros(self.model.nv), np.zeros(self.model.nv))
+
+    def carried(self) -> dict[str, NDArray[np.float64]]:
+        return {"act": np.zeros(self.model.na)}
+
+    def tables(self) -> dict[str, NDArray[Any]]:
+        return self.model.assets.tables
+
+    def terrain(self, rng: np.random.Generator) -> NDArray[np.float32] | None:
+        """A build's `hfield_data`, if it is not the model's."""
+        return None
 
     @property
     def dt(self) -> float:

@@ -8,16 +8,18 @@ from typing import Any, overload
 
 import gymnasium
 import numpy as np
+import warp as wp
 from gymnasium import spaces
 from numpy.typing import NDArray
 
 from warpenvs.compiler.buffers import checked, to_numpy
 from warpenvs.compiler.launch import checked_count
 from warpenvs.envs.classic_task import ClassicTask
-from warpenvs.envs.engine import Engine
+from warpenvs.envs.engine import Engine, Outputs
 from warpenvs.envs.keywords import convert
 from warpenvs.envs.mujoco_task import MujocoTask
 from warpenvs.envs.per_env_parameters import state_name
+from warpenvs.envs.program import FLAG_ROWS
 from warpenvs.envs.registry import suggestion
 from warpenvs.envs.task import Task
 from warpenvs.envs.window import Window, require_pygame
@@ -27,7 +29,8 @@ from warpenvs.render.view import Orbit
 
 CAMERA_KEYWORDS = ("width", "height", "camera_id", "camera_name", "default_camera_config", "max_geom", "visual_options")
 RENDER_MODES = ["human", "rgb_array", "depth_array", "rgbd_tuple"]
-_SIZE = state_name("size")
+# What poses a model: `Camera.draw`'s names for it, and the kernel's.
+_POSING = {"qpos": "qpos", "size": state_name("size"), "mocap": "mocap"}
 FRAME_SIZE, OBSERVATION_SIZE = 480, 84
 
 
@@ -35,7 +38,7 @@ FRAME_SIZE, OBSERVATION_SIZE = 480, 84
 class PictureOptions:
     """The keywords that concern pictures, checked. They do not touch the task's kernel."""
 
-    observed: tuple[str, ...]  # "state" and the names of channels
+    observed: tuple[str, ...]  # "state", "flat" and the names of channels
     as_dict: bool
     view: int | Orbit = -1
     width: int | None = None
@@ -49,14 +52,14 @@ def render_modes(task: Task[Any]) -> list[str]:
 def picture_options(task: Task[Any], render_mode: Any, observation: Any, camera: dict[str, Any]) -> PictureOptions:
     if render_mode is not None and render_mode not in render_modes(task):
         raise ValueError(f"render_mode must be None or one of {render_modes(task)}, got {render_mode!r}")
-    known = ["state", *(CHANNELS if isinstance(task, MujocoTask) else ())]
+    known = ["state", "flat", *(CHANNELS if isinstance(task, MujocoTask) else ())]
     observed = tuple(observation) if isinstance(observation, (list, tuple)) else (observation,)
     if not observed or any(name not in known for name in observed):
         raise ValueError(f"observation must be one or a list of {known}, got {observation!r}")
     options = PictureOptions(tuple(sorted(set(observed))), not isinstance(observation, str))
     if not isinstance(task, MujocoTask):
         if camera:
-            raise TypeError(f"{type(task).__name__} has no camera, and no keyword {next(iter(camera))!r}.")
+            raise TypeError(f"{task.name} has no camera, and no keyword {next(iter(camera))!r}.")
         return options
     if camera.get("visual_options"):
         warnings.warn("visual_options has no effect: the ray caster draws geoms only", stacklevel=2)
@@ -124,7 +127,11 @@ class Pictures:
         self._window = Window(name, engine.task.render_fps)
         self._channels = [name for name in options.observed if name in CHANNELS]
         self._size = (options.height or OBSERVATION_SIZE, options.width or OBSERVATION_SIZE)
-        self.changes_observation = options.as_dict or bool(self._channels)
+        self._groups = engine.program.observation_groups if "state" in options.observed else {}
+        if clashing := {*self._groups} & {*options.observed} - {"state"}:
+            raise ValueError(f"the task's observation has a group named {clashing.pop()!r}; give it another name")
+        self._as_dict = options.as_dict or bool(self._groups)
+        self.changes_observation = self._as_dict or bool(self._channels)
         self._changes = Changes()
         self._eye: Camera | None = None
         self._lenses: dict[bool, Camera] = {}
@@ -143,7 +150,10 @@ class Pictures:
         return Camera(task.mj_model, task.model, view, shape, engine.buffers, engine.threads, samples, changes)
 
     def observation_space(self, state: spaces.Box) -> spaces.Space[Any]:
-        parts: dict[str, spaces.Space[Any]] = {"state": state}
+        parts: dict[str, spaces.Space[Any]] = {"state": state, "flat": state}
+        for name, (entries, shape) in self._groups.items():
+            low, high = (bound[entries].reshape(shape) for bound in (state.low, state.high))
+            parts[name] = spaces.Box(low, high, dtype=low.dtype.type)
         if self._eye is not None:
             task: Any = self._engine.task
             bounds = {
@@ -154,17 +164,40 @@ class Pictures:
             for name in self._channels:
                 parts[name] = spaces.Box(*bounds[name], self._size + CHANNELS[name][0], CHANNELS[name][1])
         chosen = self._choose(parts)
-        return spaces.Dict(chosen) if self._options.as_dict else chosen
+        return spaces.Dict(chosen) if self._as_dict else chosen
 
-    def observe(self, state: Any, qpos: Any = None, size: Any = None, mask: Any = None) -> Any:
-        """The observation, from the state's. Its images are of the envs as they are, or else as `Camera.draw` takes."""
-        if qpos is None:
-            qpos, size = self._engine.state["qpos"], self._engine.state.get(_SIZE)
-        return self._choose({"state": state, **(self._eye.draw(qpos, self._channels, mask, size) if self._eye else {})})
+    def _posing(self) -> dict[str, Any]:
+        state, widths = self._engine.state, self._engine.program.kernel.states
+        return {key: state[name] for key, name in _POSING.items() if name in state and widths[name].width}
+
+    def final_shapes(self) -> dict[str, tuple[Any, Any]]:
+        """The kernel's outputs that `observe_final` needs."""
+        posing = self._posing() if self._channels else {}
+        return {f"final_{key}": ((x.shape[0], self._engine.num_envs), np.float64) for key, x in posing.items()}
+
+    def observe(self, state: Any) -> Any:
+        """The observation, from the kernel's vector. Its images are of the envs as they are."""
+        return self._observe(state, self._posing() if self._channels else {})
+
+    def observe_final(self, outputs: Outputs) -> Any:
+        """Likewise before an autoreset. It takes those of `final_shapes` out of the outputs."""
+        posing = {key: outputs.pop(f"final_{key}") for key in _POSING if f"final_{key}" in outputs}
+        return self._observe(outputs["final_observation"], posing | {"mask": outputs["flags"][FLAG_ROWS.ended]})
+
+    def _observe(self, state: Any, posing: dict[str, Any]) -> Any:
+        parts = {"state": state, "flat": state}
+        for name, (entries, shape) in self._groups.items():
+            group = state[:, entries]
+            if len(shape) > 1:
+                group = (group.contiguous() if isinstance(group, wp.array) else group).reshape((len(state), *shape))
+            parts[name] = group
+        return self._choose(parts | (self._eye.draw(channels=self._channels, **posing) if self._eye else {}))
 
     def _choose(self, parts: dict[str, Any]) -> Any:
         observed = self._options.observed
-        return {name: parts[name] for name in observed} if self._options.as_dict else parts[observed[0]]
+        if self._groups:
+            observed = tuple(sorted({*observed} - {"state"} | {*self._groups}))
+        return {name: parts[name] for name in observed} if self._as_dict else parts[observed[0]]
 
     def render(self, mode: str | None) -> Sequence[Any]:
         """The frames; in human mode, this shows the first env and gives None for each."""
@@ -172,12 +205,12 @@ class Pictures:
         if mode is None:
             warnings.warn("render() does nothing unless the env was made with a render_mode", stacklevel=3)
             return (None,) * count
-        names = ("qpos", _SIZE) if isinstance(self._engine.task, MujocoTask) else ("qpos", "qvel", "previous")
-        moment = [to_numpy(state[name])[:, : 1 if mode == "human" else count].copy() for name in names if name in state]
-        draw: Callable[..., Any] = (
-            partial(self._ray_cast, mode) if isinstance(self._engine.task, MujocoTask) else self._sketch
-        )
-        frames = Frames(lambda env: draw(*[values[:, env] for values in moment]), count)
+        draw: Callable[..., Any] = partial(self._ray_cast, mode)
+        shown = self._posing()
+        if not isinstance(self._engine.task, MujocoTask):
+            draw, shown = self._sketch, {name: state[name] for name in ("qpos", "qvel", "previous")}
+        moment = {name: to_numpy(x)[:, : 1 if mode == "human" else count].copy() for name, x in shown.items()}
+        frames = Frames(lambda env: draw(**{name: values[:, env] for name, values in moment.items()}), count)
         if mode != "human":
             return frames
         self._window.show(frames[0])
@@ -189,12 +222,12 @@ class Pictures:
             self._lenses[endless_floor] = self._camera(shape, 2, replace(self._changes, endless_floor=endless_floor))
         return self._lenses[endless_floor]
 
-    def _ray_cast(self, mode: str, qpos: NDArray[Any], size: NDArray[Any] | None = None) -> Any:
+    def _ray_cast(self, mode: str, **posing: NDArray[Any]) -> Any:
         channels = {"depth_array": ["depth"], "rgbd_tuple": ["rgb", "depth"]}.get(mode, ["rgb"])
         lens = self._lens(endless_floor="depth" not in channels)
         scene = lens.scene
         upload = self._engine.buffers.upload
-        drawn = lens.draw(upload(qpos[:, None]), channels, size=None if size is None else upload(size[:, None]))
+        drawn = lens.draw(channels=channels, **{name: upload(values[:, None]) for name, values in posing.items()})
         images = {name: to_numpy(image)[0] for name, image in drawn.items()}
         if "depth" in images:  # as OpenGL's depth buffer holds it, since that is what Gymnasium returns
             images["depth"] = np.clip((1 - scene.near / images["depth"]) / (1 - scene.near / scene.far), 0, 1)

@@ -31,6 +31,7 @@ from warpenvs.envs.per_env_parameters import PerEnvParameters
 from warpenvs.envs.task import Sim, Task
 from warpenvs.physics.forward import State
 from warpenvs.rng.generator import Generator
+from warpenvs.rng.seeds import STEPS
 
 STEP, RESET, SET_STATE = 1, 2, 3  # the `command` argument; at 0, a launch only seeds, sets a parameter or observes
 NEXT_STEP, SAME_STEP = 1, 2  # the `autoreset` argument; 0 disables it
@@ -85,6 +86,7 @@ class Program:
     """A task's kernel, and the shapes that tracing it revealed."""
 
     observation_size: int
+    observation_groups: dict[str, tuple[slice, tuple[int, ...]]]  # each one's entries and shape, if it has groups
     info_keys: list[InfoKey]  # those of `Task.info` come first
     info_rows: int
 
@@ -92,9 +94,11 @@ class Program:
         """`parameters` are those that differ by env."""
         self._task, self._parameter_names = task, parameters
         try:
-            self.kernel = Kernel(type(task).__name__, self._trace, task.precision())
+            self.kernel = Kernel(task.name, self._trace, task.precision())
         except IndexError as error:
-            raise ValueError(f"the model does not fit the task ({error}): {task}") from error
+            raise ValueError(
+                f"the model does not fit the task ({error}): {task.name} with {task.keywords()}"
+            ) from error
 
     def _trace(self, interface: Interface) -> None:
         self._io, self._rng = interface, Generator(interface)
@@ -103,6 +107,9 @@ class Program:
         command, autoreset = interface.parameter("command", INT), interface.parameter("autoreset", INT)
         selected, before = interface.selected("mask"), self._episode()
         self._rng.seed_on_request()
+        self._step_rng = Generator(interface, "step_streams", STEPS) if self._task.draws_in_steps else None
+        if self._step_rng:
+            self._step_rng.seed_on_request()
         seeded = self._parameters.seed_on_request()
 
         overdue = (command == STEP) & (autoreset == NEXT_STEP) & before.ended
@@ -112,6 +119,8 @@ class Program:
         interface.write("final_observation", self._observation.get())
         interface.write("final_qpos", self._qpos.get(), transposed=True)
         interface.write("final_size", self._parameters.values("size"), transposed=True)
+        if "mocap" in self._carried:
+            interface.write("final_mocap", self._carried["mocap"].get(), transposed=True)
         interface.write("final_info", np.where(ended, transition.info, 0.0), transposed=True)
 
         resetting = overdue | (ended & (autoreset == SAME_STEP)) | (selected & (command == RESET))
@@ -137,11 +146,17 @@ class Program:
         self._qpos, self._qvel = state("qpos", FLOAT64, len(initial.qpos)), state("qvel", FLOAT64, len(initial.qvel))
         self._warm_start = state("warm_start", FLOAT32, len(initial.warm_start))
         self._counters = state("episode", INT, len(fields(_Episode)))
+        self._carried = {name: state(name, FLOAT64, len(values)) for name, values in task.carried().items()}
 
         # A trial of the task's rules, for their shapes. Nothing uses its results, so it leaves no code.
         sim = self._sim(task)
         sim.previous = task.remember(sim)
-        self.observation_size, self.info_keys, self.info_rows = len(task.observe(sim)), [], 0
+        self.observation_size, self.observation_groups, self.info_keys, self.info_rows = 0, {}, [], 0
+        observation = task.observe(sim)
+        for name, group in sorted(observation.items()) if isinstance(observation, dict) else ():
+            first, self.observation_size = self.observation_size, self.observation_size + group.size
+            self.observation_groups[name] = slice(first, self.observation_size), group.shape
+        self.observation_size = len(_joined(observation))
         at_reset = task.info(sim)
         for name, value in self._score(task, sim, self._action()[0])[1].items():
             first, self.info_rows = self.info_rows, self.info_rows + array(value).size
@@ -151,12 +166,16 @@ class Program:
         self._previous = state("previous", FLOAT64, len(sim.previous))
 
     def _sim(self, task: Task[Any]) -> Sim:
-        return task.sim(State(self._qpos.get(), self._qvel.get(), self._warm_start.get()))
+        sim = task.sim(State(self._qpos.get(), self._qvel.get(), self._warm_start.get()))
+        sim.carried = {name: place.get() for name, place in self._carried.items()}
+        return sim
 
     def _save(self, sim: Sim | State) -> None:
         self._qpos.set(sim.qpos)
         self._qvel.set(sim.qvel)
         self._warm_start.set(sim.warm_start)
+        for name, values in sim.carried.items() if isinstance(sim, Sim) else ():
+            self._carried[name].set(values)
 
     def _episode(self) -> _Episode:
         steps, *flags = self._counters.get()
@@ -195,15 +214,19 @@ class Program:
             task = self._parameters.task()
             sim, (action, valid) = self._sim(task), self._action()
             sim.previous, sim.has_terminated = self._previous.get(), self._episode().has_terminated
+            sim.rng = self._step_rng
             task.step(sim, self._parameters.noisy("action_noise", action))
-            observation, (reward, info) = self._noisy(task.observe(sim)), self._score(task, sim, action)
+            (reward, info), terminated = self._score(task, sim, action), task.terminated(sim)
             values = _flattened(info)
-            sound = _within(MAX_STATE, *sim.qpos, *sim.qvel) & _within(_MAX_OUTPUT, reward, *observation, *values)
+            task.conclude(sim, action)
+            observation = self._noisy(_joined(task.observe(sim)))
+            sound = _within(MAX_STATE, *sim.qpos, *sim.qvel)
+            sound &= _within(_MAX_OUTPUT, reward, *observation, *values, *_flattened(sim.carried))
             with when(valid & sound):
                 self._save(sim)
                 self._observation.set(observation)
                 self._previous.set(task.remember(sim))
-                transition.set(_Transition(values, reward, True, task.terminated(sim), sim.contact_overflow))
+                transition.set(_Transition(values, reward, True, terminated, sim.contact_overflow))
         return transition.get()
 
     def _finish_step(self, stepping: Bool, before: _Episode, transition: _Transition) -> tuple[Bool, Bool]:
@@ -222,6 +245,7 @@ class Program:
     def _reset(self) -> None:
         task, initial = self._parameters.task(), self._task.initial
         sim = task.sim(State(array(initial.qpos), array(initial.qvel), array(initial.warm_start)))
+        sim.carried = {name: array(values) for name, values in task.carried().items()}
         options = {name: self._io.parameter(option_argument(name), FLOAT64) for name in task.reset_options}
         task.reset(sim, self._rng, **options)
         self._save(sim)
@@ -236,7 +260,7 @@ class Program:
         """Make all that follows from the state match it. Returns the info of a reset."""
         task = self._parameters.task()
         sim = self._sim(task)
-        observation, info = task.observe(sim), _flattened(task.info(sim))
+        observation, info = _joined(task.observe(sim)), _flattened(task.info(sim))
         self._previous.set(task.remember(sim))
         with when(was_reset | _within(_MAX_OUTPUT, *observation)):
             self._observation.set(observation)
@@ -249,8 +273,13 @@ def option_argument(name: str) -> str:
     return f"option_{name}"
 
 
-def _flattened(info: dict[str, Real]) -> Vector:
+def _flattened(info: dict[str, Any]) -> Vector:
     return array([x for value in info.values() for x in array(value).flat])
+
+
+def _joined(observation: Vector | dict[str, Vector]) -> Vector:
+    """Groups are in the order of their names, as Gymnasium flattens them."""
+    return _flattened(dict(sorted(observation.items()))) if isinstance(observation, dict) else observation
 
 
 def _within(bound: float, *values: Real) -> Bool:

@@ -41,7 +41,7 @@ def all_parameters(task: Task[Any]) -> dict[str, Parameter]:
 def parameter(task: Task[Any], name: Any) -> Parameter:
     if name not in (known := all_parameters(task)):
         has = f"{suggestion(str(name), known)} It has: {', '.join(known)}."
-        raise ValueError(f"{type(task).__name__} has no parameter {name!r}.{has}")
+        raise ValueError(f"{task.name} has no parameter {name!r}.{has}")
     return known[name]
 
 
@@ -92,7 +92,7 @@ class Variation:
         if not isinstance(task, MujocoTask):
             return Changes(), None
         model = task.mj_model
-        light, color, size = (
+        light, color, size, terrain = (
             np.random.default_rng(np.random.SeedSequence(build_seed, spawn_key=key)) for key in BUILD_KEYS
         )
         axes = light.normal(size=(model.nlight, 3))
@@ -102,7 +102,8 @@ class Variation:
             * axes
             / np.linalg.norm(axes, axis=1, keepdims=True)
         )
-        changes = Changes(turns, color.uniform(-self.color, self.color, (model.ngeom, 3)))
+        shifts = color.uniform(-self.color, self.color, (model.ngeom, 3))
+        changes = Changes(turns, shifts, hfield_data=task.terrain(terrain))
         return changes, None if self.size is None else size.uniform(*self.size, model.nbody)
 
 
@@ -111,7 +112,7 @@ def checked_variation(task: Task[Any], given: Any, draws: Mapping[str, Draw]) ->
         raise TypeError(f'variation must be a dict, such as {{"light": 30}}, got {given!r}')
     values = _table(given or {}, "variation", list(vars(Variation())))
     if values and not isinstance(task, MujocoTask):
-        raise ValueError(f"{type(task).__name__} has no lights, colors or sizes to vary; use randomize")
+        raise ValueError(f"{task.name} has no lights, colors or sizes to vary; use randomize")
     for key in values.keys() & {"light", "color"}:
         values[key] = convert(f"variation's {key}", values[key], float)
         if values[key] < 0:

@@ -1,8 +1,12 @@
 """The tasks that exist. They are named by strings, so that registering them imports nothing."""
 
 import difflib
-from collections.abc import Iterable
-from dataclasses import dataclass
+import importlib
+import os
+import sys
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, replace
+from types import ModuleType
 
 import gymnasium
 
@@ -11,12 +15,14 @@ NAMESPACE = "warpenvs"
 
 @dataclass(frozen=True)
 class Entry:
-    task: str  # module:Class, under `warpenvs.envs.tasks`
+    task: str | type  # a user's class, or module:Class under `warpenvs.envs.tasks`
     summary: str
     max_episode_steps: int
     reward_threshold: float | None = None
+    id: str = ""  # in Gymnasium's registry, once it is there
 
 
+# Those that Gymnasium has too.
 TASKS = {
     "CartPole-v1": Entry("cartpole:CartPole", "Balance a pole on a cart", 500, 475.0),
     "Pendulum-v1": Entry("pendulum:Pendulum", "Swing up a rod", 200),
@@ -39,26 +45,60 @@ TASKS = {
     "Humanoid-v5": Entry("humanoid:Humanoid", "Walk upright", 1000),
     "HumanoidStandup-v5": Entry("humanoid_standup:HumanoidStandup", "Get up from the floor", 1000),
 }
+OWN_TASKS: dict[str, Entry] = {}
+
+_entries: dict[str, Entry] = {}
 
 
 def register_tasks() -> None:
-    for name, entry in TASKS.items():
-        gymnasium.register(
-            f"{NAMESPACE}/{name}",
-            entry_point="warpenvs.envs.single:WarpEnv",
-            vector_entry_point="warpenvs.envs.vector:WarpVectorEnv",
-            max_episode_steps=entry.max_episode_steps,
-            reward_threshold=entry.reward_threshold,
-            kwargs={"task": name},
-        )
+    for name, each in (TASKS | OWN_TASKS).items():
+        add(replace(each, id=f"{NAMESPACE}/{name}"))
+
+
+def add(new: Entry) -> None:
+    name = new.id.removeprefix(f"{NAMESPACE}/")
+    gymnasium.register(
+        new.id,
+        entry_point="warpenvs.envs.single:WarpEnv",
+        vector_entry_point="warpenvs.envs.vector:WarpVectorEnv",
+        max_episode_steps=new.max_episode_steps,
+        reward_threshold=new.reward_threshold,
+        kwargs={"task": name},
+    )
+    _entries[name] = new
+
+
+def entries() -> Mapping[str, Entry]:
+    """By name: the id, less this package's namespace."""
+    return _entries
 
 
 def task_name(text: str) -> str:
-    """A task's name, from itself or from its id."""
-    name = text.removeprefix(f"{NAMESPACE}/")
-    if name not in TASKS:
-        raise ValueError(f"there is no task {text!r}.{suggestion(name, TASKS)} The tasks are: {', '.join(TASKS)}.")
-    return name
+    """A task's name, from itself or from its id. As in Gymnasium, "module:Name" first imports that module."""
+    module, colon, name = text.removeprefix(f"{NAMESPACE}:").rpartition(":")
+    name = name.removeprefix(f"{NAMESPACE}/")
+    if colon:
+        try:
+            import_from_anywhere(module)
+        except ImportError as error:
+            raise ValueError(f"cannot load the task {text}: {error}") from None
+    if name not in _entries:
+        known = f"{suggestion(name, _entries)} The tasks are: {', '.join(_entries)}."
+        raise ValueError(f"there is no task {text!r}.{known}")
+    return module + colon + name
+
+
+def entry(text: str) -> Entry:
+    return _entries[task_name(text).rpartition(":")[2]]
+
+
+def import_from_anywhere(module: str) -> ModuleType:
+    """Also from the working folder, as `python -m` has it, and an installed command does not."""
+    if not all(part.isidentifier() for part in module.split(".")):
+        raise ImportError(f"{module!r} is not a module's name")
+    if os.getcwd() not in sys.path:
+        sys.path.append(os.getcwd())
+    return importlib.import_module(module)
 
 
 def suggestion(wrong: str, known: Iterable[str]) -> str:

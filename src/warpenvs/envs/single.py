@@ -61,7 +61,7 @@ class WarpEnv(Experiment, gymnasium.Env[Any, Any]):
         chosen, streams = reset_options(engine.task, options), engine.state["streams"]
         self._warn_if_model_changed()
         super().reset(seed=int(seed) if isinstance(seed, np.integer) else seed)
-        if seed is not None and engine.draws:
+        if seed is not None and (engine.draws or engine.task.draws_in_steps):
             engine.seed(int(seed) % 2**64)
         # The kernel borrows `np_random`, so that wrappers which draw from it or replace it act as on the reference.
         generator = self.np_random

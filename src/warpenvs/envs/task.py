@@ -24,6 +24,8 @@ class Sim:
     warm_start: Vector  # the solver's; zero when an episode starts
     ctrl: Vector = field(default_factory=lambda: zeros(0))  # what `Task.step` applied, if it wants to keep that
     previous: Vector = field(default_factory=lambda: zeros(0))  # what `Task.remember` gave before this step
+    carried: dict[str, Vector] = field(default_factory=dict)  # see `Task.carried`
+    rng: Generator | None = None  # during a step, if the task has `draws_in_steps`
     has_terminated: Bool = False  # at an earlier step of this episode, which only happens without autoreset
     contact_overflow: Bool = False
 
@@ -53,6 +55,13 @@ class Task(ABC, Generic[SimT]):
     reward_type: ClassVar[type] = np.float64
     info_in_action_dtype: ClassVar[tuple[str, ...]] = ("reward_ctrl",)
     whole_info: ClassVar[tuple[str, ...]] = ()
+    # Steps draw from a stream of their own, so that an episode's length does not change the next one's start.
+    draws_in_steps: ClassVar[bool] = False
+
+    @property
+    def name(self) -> str:
+        """For messages."""
+        return type(self).__name__
 
     @property
     @abstractmethod
@@ -68,9 +77,20 @@ class Task(ABC, Generic[SimT]):
     def render_fps(self) -> int:
         return max(round(1 / self.dt), 1)
 
+    def carried(self) -> dict[str, NDArray[np.float64]]:
+        """More vectors of state, as `reset` finds them in `sim.carried`. `set_state` leaves them as they are."""
+        return {}
+
+    def tables(self) -> dict[str, NDArray[Any]]:
+        """What the kernel may look up at run time, by name. All envs share these."""
+        return {}
+
+    def keywords(self) -> dict[str, Any]:
+        return {field.name: getattr(self, field.name) for field in fields(self)}
+
     def attributes(self) -> dict[str, Any]:
         """What scripts can read from the env."""
-        return {field.name: getattr(self, field.name) for field in fields(self)} | {"dt": self.dt}
+        return self.keywords() | {"dt": self.dt}
 
     @abstractmethod
     def action_space(self) -> spaces.Box | spaces.Discrete: ...
@@ -125,7 +145,8 @@ class Task(ABC, Generic[SimT]):
         """Advance by `dt`. The action is a vector, or an int for a discrete space."""
 
     @abstractmethod
-    def observe(self, sim: SimT) -> Vector: ...
+    def observe(self, sim: SimT) -> Vector | dict[str, Vector]:
+        """A vector, or named groups of any shape."""
 
     @abstractmethod
     def reward(self, sim: SimT, action: Any) -> Real | dict[str, Real]:
@@ -133,6 +154,9 @@ class Task(ABC, Generic[SimT]):
 
     def terminated(self, sim: SimT) -> Bool:
         return False
+
+    def conclude(self, sim: SimT, action: Any) -> None:
+        """The step's last change to the env: after its reward, info and termination, and before its observation."""
 
     def remember(self, sim: SimT) -> Vector:
         """Values that the next step can read as `sim.previous`."""

@@ -17,9 +17,9 @@ from warpenvs.envs.experiment import Experiment
 from warpenvs.envs.keywords import build_task, given_keywords, reset_options
 from warpenvs.envs.numpy_output import NumpyOutput
 from warpenvs.envs.pictures import CAMERA_KEYWORDS, Pictures, picture_options, render_modes
-from warpenvs.envs.program import FLAG_ROWS, MAX_STEPS, NEXT_STEP, SAME_STEP
+from warpenvs.envs.program import MAX_STEPS, NEXT_STEP, SAME_STEP
 from warpenvs.envs.randomization import per_env_draws
-from warpenvs.envs.registry import TASKS, task_name
+from warpenvs.envs.registry import entry, task_name
 from warpenvs.rng.seeds import MAX_SEED
 from warpenvs.rng.streams import SEED_WORD, copy_to_generator
 
@@ -42,6 +42,7 @@ class WarpVectorEnv(Experiment, VectorEnv[Any, Any, Any]):
         threads: CPU threads; by default, the cores that this process may use.
         max_episode_steps: the time limit; None for the task's own, -1 for none.
         observation: "state", or a camera's "rgb", "depth" or "segmentation"; a list of them gives a dict.
+            A state in groups is a dict too, and "flat" joins them.
         randomize: the parameters that differ by env, and how each is drawn, such as `{"mass": (0.8, 1.2)}`.
         variation: what differs by build, such as `{"light": 30, "color": 0.2, "size": (0.9, 1.1)}`.
         **keywords: those of the reference task.
@@ -72,7 +73,7 @@ class WarpVectorEnv(Experiment, VectorEnv[Any, Any, Any]):
         seed = None if seed is None else checked_count(seed, "seed", 0, MAX_SEED)
         rebuild = checked_count(rebuild, "rebuild", 0, 2**31 - 1)
         self._name, self._seed, self._batch_shape = task_name(task), seed or 0, (self.num_envs,)
-        limit = _time_limit(TASKS[self._name].max_episode_steps if max_episode_steps is None else max_episode_steps)
+        limit = _time_limit(entry(task).max_episode_steps if max_episode_steps is None else max_episode_steps)
         camera = {name: keywords.pop(name) for name in CAMERA_KEYWORDS if name in keywords}
         rules, form = (
             build_task(task, keywords, [name for name in self._keywords if name not in keywords]),
@@ -90,10 +91,7 @@ class WarpVectorEnv(Experiment, VectorEnv[Any, Any, Any]):
         dtypes, final = (self._output.observation_dtype, form.real), self.autoreset_mode == AutoresetMode.SAME_STEP
         self._reset_shapes = engine.output_shapes(*dtypes, step=False, final=False)
         self._step_shapes = engine.output_shapes(*dtypes, step=True, final=final)
-        if final and self._pictures.changes_observation:
-            self._step_shapes["final_qpos"] = ((len(rules.initial.qpos), self.num_envs), np.float64)
-            if "size" in draws:
-                self._step_shapes["final_size"] = ((rules.parameters()["size"].nominal.size, self.num_envs), np.float64)
+        self._step_shapes |= self._pictures.final_shapes() if final else {}
         self.device: str = engine.buffers.device.alias
         self.output, self.render_mode = output, render_mode
         self.metadata = {"render_modes": render_modes(rules), "render_fps": rules.render_fps}
@@ -134,11 +132,9 @@ class WarpVectorEnv(Experiment, VectorEnv[Any, Any, Any]):
     def _finish(self, outputs: Outputs) -> Outputs:
         """Add the images, show the frame if a window is wanted, and bring the outputs where the user wants them."""
         if self._pictures.changes_observation:
-            observe = self._pictures.observe
-            outputs["observation"] = observe(outputs["observation"])
-            if "final_qpos" in outputs:
-                moment = outputs.pop("final_qpos"), outputs.pop("final_size", None), outputs["flags"][FLAG_ROWS.ended]
-                outputs["final_observation"] = observe(outputs["final_observation"], *moment)
+            outputs["observation"] = self._pictures.observe(outputs["observation"])
+            if "final_observation" in outputs:
+                outputs["final_observation"] = self._pictures.observe_final(outputs)
         if self.render_mode == "human":
             self.render()
         return self._output.fetch(outputs)

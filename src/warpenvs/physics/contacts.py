@@ -1,6 +1,7 @@
 """Contacts, as rows of MuJoCo's convex problem."""
 
 from dataclasses import dataclass, replace
+from typing import Any
 
 import numpy as np
 

@@ -66,13 +66,16 @@ class Camera:
         )
         buffers.synchronize()
 
-    def draw(self, qpos: Any, channels: Collection[str], mask: Any = None, size: Any = None) -> dict[str, Any]:
+    def draw(
+        self, qpos: Any, channels: Collection[str], mask: Any = None, size: Any = None, mocap: Any = None
+    ) -> dict[str, Any]:
         """New images from a float64 array of shape (nq, at least count). Those outside the mask are zeros.
 
-        `size` is likewise (nbody, at least count), if the bodies are not of their nominal size.
+        `size` is likewise (nbody, at least count), if the bodies are not of their nominal size, and `mocap` has seven
+        rows for each mocap body, if those have moved.
         """
         images = {name: self._buffers.empty(self._shape + CHANNELS[name][0], CHANNELS[name][1]) for name in channels}
-        self._pose(qpos=qpos, mask=mask, size=size)
+        self._pose(qpos=qpos, mask=mask, size=size, **({} if mocap is None else {"mocap": mocap}))
         self._draw(
             samples=self._samples * ("rgb" in channels),
             geometry=any(name != "rgb" for name in channels),

@@ -16,7 +16,7 @@ from warpenvs.compiler import FLOAT32, FLOAT64, INT, Interface, Real, Vector, ar
 from warpenvs.physics.derived import Derived
 from warpenvs.physics.importer.common import constant_pose
 from warpenvs.physics.importer.support import describe
-from warpenvs.physics.kinematics import narrowed
+from warpenvs.physics.kinematics import narrowed, with_mocap
 from warpenvs.physics.model import Geom, GeomType, Model
 from warpenvs.physics.parameters import with_parameters
 from warpenvs.physics.rays.shapes import SHAPES
@@ -121,6 +121,9 @@ class Scene:
         source, turns = self._source, interface.lookup("light_turns", FLOAT32, 3)
         size = interface.read("size", FLOAT32, source.nbody, default=1, transposed=True)
         model = with_parameters(self._model, {"size": size})
+        if model.mocaps:
+            mocap = interface.read("mocap", FLOAT32, 7 * len(model.mocaps), default=math.inf, transposed=True)
+            model = with_mocap(model, np.where(np.isfinite(mocap), mocap, self._model.mocap0))
         data = _derived(model, interface.read("qpos", FLOAT64, model.nq, transposed=True))
         camera = self._camera_mount().place(data)
 

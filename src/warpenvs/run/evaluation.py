@@ -14,6 +14,7 @@ from numpy.typing import NDArray
 from warpenvs.compiler.buffers import is_tensor
 from warpenvs.compiler.launch import MAX_ENVS, checked_count
 from warpenvs.envs.pictures import CAMERA_KEYWORDS
+from warpenvs.envs.registry import TASKS
 from warpenvs.envs.vector import WarpVectorEnv
 from warpenvs.rng.seeds import MAX_SEED
 from warpenvs.run.checkpoint import Checkpoint
@@ -64,7 +65,12 @@ def _envs(config: TrainConfig, count: int, **options: Any) -> WarpVectorEnv:
     """The task as it is specified, without what training varied."""
     nominal = replace(config, num_envs=count, randomize={}, variation={}, max_episode_steps=_time_limit(config))
     return WarpVectorEnv(
-        task=config.task, output="torch", autoreset_mode="Disabled", **nominal.env_keywords(), **options
+        task=config.task,
+        output="torch",
+        autoreset_mode="Disabled",
+        observation="flat",
+        **nominal.env_keywords(),
+        **options,
     )
 
 
@@ -135,7 +141,7 @@ def _on_ours(envs: WarpVectorEnv, policy: Any, seed: int, film: Video | None, wa
 def _on_reference(
     config: TrainConfig, policy: Any, seeds: range, ours: WarpVectorEnv, film: Video | None, watch: Any
 ) -> NDArray[Any]:
-    if config.task not in gymnasium.registry:
+    if config.task not in TASKS:
         raise ValueError(f"Gymnasium has no task {config.task} to serve as the reference")
     keywords = {name: value for name, value in config.keywords.items() if name not in CAMERA_KEYWORDS}
     totals, ended = np.zeros((2, len(seeds))), 0

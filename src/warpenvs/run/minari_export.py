@@ -12,7 +12,7 @@ import gymnasium
 import numpy as np
 from gymnasium.error import DependencyNotInstalled
 
-from warpenvs.envs.registry import NAMESPACE
+from warpenvs.envs.registry import entry
 from warpenvs.run.trajectories import Episode, load_episodes, read_manifest
 
 
@@ -39,7 +39,9 @@ def export_minari(folder: str | os.PathLike[str], dataset_id: str) -> Any:
     """Make a local Minari dataset of a folder's episodes. One that the rollout cut short counts as truncated."""
     minari, config = checked_minari(dataset_id), read_manifest(Path(folder))["config"]
     varied = {name: config[name] for name in ("randomize", "variation") if config[name]}
-    env = gymnasium.make(f"{NAMESPACE}/{config['task']}", config["max_episode_steps"], **config["keywords"], **varied)
+    env = gymnasium.make(
+        entry(config["task"]).id, config["max_episode_steps"], **config["keywords"], **varied, observation="flat"
+    )
 
     def buffer(episode: Episode) -> Any:
         last = np.arange(len(episode.rewards)) == len(episode.rewards) - 1

@@ -1,9 +1,6 @@
 """From a config's `policy` to a function of observations."""
 
-import importlib
-import os
 import re
-import sys
 from collections.abc import Callable
 from pathlib import Path
 from typing import Any
@@ -12,7 +9,7 @@ import numpy as np
 from gymnasium import Space, spaces
 from numpy.typing import NDArray
 
-from warpenvs.envs.registry import suggestion
+from warpenvs.envs.registry import import_from_anywhere, suggestion
 from warpenvs.rng import PerEnvSeededRNG
 from warpenvs.rng.seeds import POLICY
 from warpenvs.run.config import RolloutConfig
@@ -63,10 +60,8 @@ def _random(config: RolloutConfig, space: Any, num_envs: int) -> Policy:
 
 
 def _imported(module: str, path: str) -> Policy:
-    if os.getcwd() not in sys.path:  # as `python -m` has it, and an installed command does not
-        sys.path.append(os.getcwd())
     try:
-        target: Any = importlib.import_module(module)
+        target: Any = import_from_anywhere(module)
         for name in path.split("."):
             target = getattr(target, name)
     except (ImportError, AttributeError) as error:

@@ -70,7 +70,7 @@ class Rollout:
         self._writer = None if config.save is None else TrajectoryWriter(Path(config.save))
         keywords: dict[str, Any] = config.env_keywords()
         keywords |= {"num_envs": count, "render_mode": config.video and "rgb_array"}
-        self._envs = envs = WarpVectorEnv(task=config.task, autoreset_mode="SameStep", **keywords)
+        self._envs = envs = WarpVectorEnv(task=config.task, autoreset_mode="SameStep", observation="flat", **keywords)
         self._policy = lambda build: policy or make_policy(build, envs.single_action_space, count)
         self._policy(config)
         self._video = None

@@ -100,7 +100,11 @@ def start(config: TrainConfig, ranks: Ranks, rebuild: int | None = None) -> Lear
             f"{len(share) * config.rollout_steps} samples are too few for {config.minibatches} minibatches"
         )
     own = replace(config, device=ranks.device, threads=config.threads or cores_per_rank())
-    keywords: dict[str, Any] = own.env_keywords() | {"num_envs": len(share), "rebuild": rebuild or config.rebuild}
+    keywords: dict[str, Any] = own.env_keywords() | {
+        "observation": "flat",
+        "num_envs": len(share),
+        "rebuild": rebuild or config.rebuild,
+    }
     learner = Learner(
         config, WarpVectorEnv(task=config.task, output="torch", autoreset_mode="SameStep", **keywords), ranks
     )
