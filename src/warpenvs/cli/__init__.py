@@ -8,10 +8,17 @@ from typing import Any, NoReturn
 from gymnasium.error import DependencyNotInstalled
 
 import warpenvs
-from warpenvs.cli import bench, evaluate, list_tasks, rollout, train
+from warpenvs.cli import bench, check, evaluate, list_tasks, rollout, train
 
 # A command's module has its summary as docstring, `add_arguments` and `run`. It imports the heavy parts in `run`.
-_COMMANDS: dict[str, Any] = {"list": list_tasks, "rollout": rollout, "train": train, "eval": evaluate, "bench": bench}
+_COMMANDS: dict[str, Any] = {
+    "list": list_tasks,
+    "rollout": rollout,
+    "train": train,
+    "eval": evaluate,
+    "bench": bench,
+    "check": check,
+}
 
 
 class _Parser(argparse.ArgumentParser):

@@ -3,6 +3,8 @@
 import hashlib
 import os
 import warnings
+from collections.abc import Iterator
+from contextlib import contextmanager
 
 import mujoco
 import numpy as np
@@ -30,17 +32,25 @@ from warpenvs.physics.spatial import tidy
 _DOFS = {JointType.FREE: 6, JointType.BALL: 3, JointType.SLIDE: 1, JointType.HINGE: 1}
 
 
-def read_model_file(path: str | os.PathLike[str]) -> mujoco.MjModel:
-    """Compile an MJCF or URDF file. MuJoCo's warnings become Python's, and leave no log file behind."""
+@contextmanager
+def caught_warnings() -> Iterator[list[str]]:
+    """MuJoCo's warnings, which it would otherwise print and write to a log file in the working directory."""
     messages: list[str] = []
     previous = mujoco.get_mju_user_warning()
     mujoco.set_mju_user_warning(messages.append)
     try:
-        model = mujoco.MjModel.from_xml_path(os.fspath(path))
-    except ValueError as error:
-        raise ValueError(f"cannot load {os.fspath(path)}: {error}") from None
+        yield messages
     finally:
         mujoco.set_mju_user_warning(previous)
+
+
+def read_model_file(path: str | os.PathLike[str]) -> mujoco.MjModel:
+    """Compile an MJCF or URDF file. MuJoCo's warnings become Python's, and leave no log file behind."""
+    try:
+        with caught_warnings() as messages:
+            model = mujoco.MjModel.from_xml_path(os.fspath(path))
+    except ValueError as error:
+        raise ValueError(f"cannot load {os.fspath(path)}: {error}") from None
     for message in messages:
         if "settotalmass" not in message:  # Gymnasium's own HalfCheetah has it, and users cannot act on that
             warnings.warn(f"{os.fspath(path)}: {message}", stacklevel=2)

@@ -60,6 +60,11 @@ def sensor(source: mujoco.MjModel, index: int) -> Sensor:
     )
 
 
+def unreadable_sensors(source: mujoco.MjModel) -> list[str]:
+    sensors = (sensor(source, index) for index in range(source.nsensor))
+    return [f"{each.label} {each.refusal}" for each in sensors if each.refusal]
+
+
 def assets(source: mujoco.MjModel, pairs: tuple[Pair, ...], sensors: tuple[Sensor, ...]) -> Assets:
     hulls, tables = hull_tables(source, _meshes(source, [geom for x in pairs for geom in (x.first, x.second)]))
     sizes = (source.hfield_adr.tolist(), source.hfield_nrow.tolist(), source.hfield_ncol.tolist())
