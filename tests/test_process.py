@@ -30,6 +30,7 @@ def test_a_folder_imports_only_from_those_above_it():
         layer = LAYERS.index(path.relative_to(root).parts[0])
         for name in imports_of(path):
             package, _, rest = name.partition(".")
+            rest = "envs" if rest in warpenvs.__all__ else rest
             assert package != "warpenvs" or not rest or LAYERS.index(rest.split(".")[0]) <= layer, (path, name)
             assert package not in ("torch", "gymnasium") or layer >= LAYERS.index("envs"), (path, name)
 

@@ -1,7 +1,26 @@
 """Gymnasium's tasks on compiled Warp physics. Importing this registers their ids, and loads neither Warp nor torch."""
 
+import typing as _typing
+
+from warpenvs.envs.custom import Task, register
 from warpenvs.envs.registry import register_tasks as _register_tasks
 
+__all__ = ["Rng", "Sim", "Task", "register"]
 __version__ = "0.1.0"
+
+if _typing.TYPE_CHECKING:
+    from warpenvs.envs.custom.sim import Sim
+    from warpenvs.rng.generator import Generator as Rng
+else:
+
+    def __getattr__(name: str) -> type:
+        """These two load Warp, so they wait until they are asked for."""
+        if name not in ("Rng", "Sim"):
+            raise AttributeError(f"module 'warpenvs' has no attribute {name!r}")
+        from warpenvs.envs.custom.sim import Sim
+        from warpenvs.rng.generator import Generator
+
+        return Sim if name == "Sim" else Generator
+
 
 _register_tasks()

@@ -1,9 +1,7 @@
 """Checking what users pass by name: a task's constructor keywords, and the options of `reset`."""
 
 import copy
-import dataclasses
 import difflib
-import importlib
 import math
 import numbers
 import os
@@ -15,26 +13,10 @@ from typing import Any
 
 import numpy as np
 
-from warpenvs.envs.registry import entry, suggestion
+from warpenvs.envs.registry import suggestion
 from warpenvs.envs.task import Task
 
 MAX_STATE = 1e10  # beyond it an env has diverged, as in MuJoCo
-
-
-def build_task(name: str, keywords: dict[str, Any], env_keywords: Iterable[str]) -> Task[Any]:
-    """The named task with these keywords. `env_keywords` are the others that the caller takes, for error messages."""
-    task_class: Any = entry(name).task
-    if isinstance(task_class, str):
-        module, _, class_name = task_class.partition(":")
-        task_class = getattr(importlib.import_module(f"warpenvs.envs.tasks.{module}"), class_name)
-    hints, fields = typing.get_type_hints(task_class), [field.name for field in dataclasses.fields(task_class)]
-    for keyword in keywords:
-        if keyword not in fields:
-            known = [*fields, *env_keywords]
-            raise TypeError(
-                f"{name} has no keyword {keyword!r}.{suggestion(keyword, known)} It has: {', '.join(known)}."
-            )
-    return task_class(**{keyword: convert(keyword, value, hints[keyword]) for keyword, value in keywords.items()})
 
 
 def given_keywords(arguments: dict[str, Any]) -> dict[str, Any]:

@@ -45,7 +45,10 @@ TASKS = {
     "Humanoid-v5": Entry("humanoid:Humanoid", "Walk upright", 1000),
     "HumanoidStandup-v5": Entry("humanoid_standup:HumanoidStandup", "Get up from the floor", 1000),
 }
-OWN_TASKS: dict[str, Entry] = {}
+OWN_TASKS = {
+    "Quadruped-v0": Entry("quadruped:Quadruped", "Follow velocity commands over rough ground, under pushes", 1000),
+    "CubeLift-v0": Entry("cube_lift:CubeLift", "Pick up a cube with an arm", 150),
+}
 
 _entries: dict[str, Entry] = {}
 

@@ -8,9 +8,10 @@ from numpy.typing import NDArray
 
 from warpenvs.compiler.buffers import checked, to_numpy
 from warpenvs.compiler.device import resolve_device
+from warpenvs.envs.building import build_task
 from warpenvs.envs.engine import Engine
 from warpenvs.envs.experiment import Experiment
-from warpenvs.envs.keywords import build_task, given_keywords, reset_options
+from warpenvs.envs.keywords import given_keywords, reset_options
 from warpenvs.envs.numpy_output import numpy_buffers
 from warpenvs.envs.pictures import CAMERA_KEYWORDS, RENDER_MODES, Pictures, picture_options, render_modes
 from warpenvs.envs.randomization import per_env_draws

@@ -12,9 +12,10 @@ from gymnasium.vector.utils import batch_space
 from warpenvs.compiler.buffers import checked_mask, to_numpy
 from warpenvs.compiler.launch import MAX_ENVS, checked_count
 from warpenvs.envs.attributes import Data
+from warpenvs.envs.building import build_task
 from warpenvs.envs.engine import Engine, Outputs
 from warpenvs.envs.experiment import Experiment
-from warpenvs.envs.keywords import build_task, given_keywords, reset_options
+from warpenvs.envs.keywords import given_keywords, reset_options
 from warpenvs.envs.numpy_output import NumpyOutput
 from warpenvs.envs.pictures import CAMERA_KEYWORDS, Pictures, picture_options, render_modes
 from warpenvs.envs.program import MAX_STEPS, NEXT_STEP, SAME_STEP

@@ -88,7 +88,8 @@ class Generator:
             pairs[index].set((radius * sine, radius * cosine))
         return array([x for index in range(len(pairs)) for x in pairs[index].get()][:count])
 
-    def integers(self, low: Any, high: Any, size: Size = None) -> Any:
+    def integers(self, low: Any, high: Any = None, size: Size = None) -> Any:
+        low, high = (0, low) if high is None else (low, high)
         return self._draw("integer", _shape(size, low, high), low, high, result=INT)
 
     def poisson(self, lam: Any = 1.0, size: Size = None) -> Any:

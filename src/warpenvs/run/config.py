@@ -12,7 +12,8 @@ from pathlib import Path
 from typing import Any, Self, TypeVar
 
 from warpenvs.compiler.launch import MAX_ENVS, MAX_THREADS, checked_count
-from warpenvs.envs.keywords import build_task, convert
+from warpenvs.envs.building import build_task
+from warpenvs.envs.keywords import convert
 from warpenvs.envs.pictures import CAMERA_KEYWORDS, picture_options
 from warpenvs.envs.program import MAX_STEPS
 from warpenvs.envs.randomization import per_env_draws

@@ -13,7 +13,7 @@ import mujoco
 import warp as wp
 
 from warpenvs.compiler.device import quiet, resolve_device
-from warpenvs.envs.keywords import build_task
+from warpenvs.envs.building import build_task
 from warpenvs.envs.mujoco_task import MujocoTask
 from warpenvs.envs.registry import NAMESPACE
 from warpenvs.run.policies import random_actions

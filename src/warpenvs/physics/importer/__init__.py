@@ -3,7 +3,7 @@
 import hashlib
 import os
 import warnings
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 
 import mujoco
@@ -44,11 +44,17 @@ def caught_warnings() -> Iterator[list[str]]:
         mujoco.set_mju_user_warning(previous)
 
 
-def read_model_file(path: str | os.PathLike[str]) -> mujoco.MjModel:
+def read_model_file(
+    path: str | os.PathLike[str], edit: Callable[[mujoco.MjSpec], None] | None = None
+) -> mujoco.MjModel:
     """Compile an MJCF or URDF file. MuJoCo's warnings become Python's, and leave no log file behind."""
     try:
         with caught_warnings() as messages:
-            model = mujoco.MjModel.from_xml_path(os.fspath(path))
+            if edit is None:
+                model = mujoco.MjModel.from_xml_path(os.fspath(path))
+            else:
+                edit(spec := mujoco.MjSpec.from_file(os.fspath(path)))
+                model = spec.compile()
     except ValueError as error:
         raise ValueError(f"cannot load {os.fspath(path)}: {error}") from None
     for message in messages:
