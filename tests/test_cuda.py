@@ -34,6 +34,7 @@ def rarer_constructs(x):
 
 RANDOMIZE = {"mass": (0.8, 1.2), "action_noise": (0.1, 0.2), "observation_noise": 0.01}
 KERNELS = {task: lambda task=task: make(task, 1).unwrapped._engine.program.kernel for task in ALL_TASKS}
+KERNELS["a custom task"] = lambda: make("Quadruped-v0", 1).unwrapped._engine.program.kernel
 KERNELS["Simulation"] = lambda: Simulation(gymnasium_model("ant"), 1, "cpu")._batch.kernel
 KERNELS["ray caster"] = pixel_kernel
 KERNELS["camera"] = lambda: make("Ant-v5", 1, observation="rgb").unwrapped._pictures._eye.pose_kernel

@@ -21,7 +21,6 @@ from warpenvs.envs import custom
 from warpenvs.envs.custom.keywords import chosen, instance
 from warpenvs.envs.custom.sim import FORCES, Sim, index_of, unchanged
 from warpenvs.envs.mujoco_task import MujocoSim, MujocoTask
-from warpenvs.envs.registry import suggestion
 from warpenvs.physics.forward import State
 from warpenvs.physics.importer import read_model_file
 from warpenvs.rng.generator import Generator
@@ -131,12 +130,11 @@ class CustomTask(MujocoTask):
         return spaces.Box(-np.inf, np.inf, (size,), np.float32)
 
     def with_parameters(self, values: Mapping[str, Vector], constants: Vector) -> Self:
-        return super().with_parameters(values, constants)._replacing(_per_env=values)
+        return super().with_parameters(values, constants)._replacing(_parameters=self._parameters | dict(values))
 
-    def _parameter(self, name: str) -> Vector:
-        if name not in (known := self.parameters()):
-            raise ValueError(f"there is no parameter {name!r}.{suggestion(name, known)} There are: {', '.join(known)}.")
-        return vars(self).get("_per_env", {}).get(name, known[name].nominal)
+    @cached_property
+    def _parameters(self) -> dict[str, Vector]:
+        return {name: each.nominal for name, each in self.parameters().items()}
 
     def sim(self, state: State) -> _Env:
         return _Env(state.qpos, state.qvel, state.warm_start, model=self.model)
@@ -150,25 +148,33 @@ class CustomTask(MujocoTask):
                 variables[name] = array(values).reshape(first.shape)[()]
             arrays = {"qpos": env.qpos, "qvel": env.qvel, "mocap_pos": mocap[:, :3], "mocap_quat": mocap[:, 3:]}
             arrays |= {name: map_record(narrow, env.carried[name]) for name in ("act", "ctrl")}
-            env.view = Sim(self.mj_model, self.model, arrays, variables, cast(steps, INT), self.dt, self._parameter)
+            env.view = Sim(self.mj_model, self.model, arrays, variables, cast(steps, INT), self.dt, self._parameters)
         return env.view
 
     @contextmanager
+    def _running(self, env: MujocoSim, method: str) -> Iterator[Sim]:
+        before = dict(vars(self.rules))
+        yield self._view(env)
+        for name, value in vars(self.rules).items():
+            cached = isinstance(getattr(self.rules_class, name, None), cached_property)
+            if not cached and (name not in before or before[name] is not value):
+                advice = "Set constants in setup(), and declare what changes in variables()."
+                raise ValueError(f"{self.name}.{method} sets self.{name}, but runs only once. {advice}")
+
+    @contextmanager
     def _reading(self, env: MujocoSim, method: str) -> Iterator[Sim]:
-        sim = self._view(env)
-        before = sim._contents()
-        yield sim
+        with self._running(env, method) as sim:
+            before = sim._contents()
+            yield sim
         if not unchanged(before, sim._contents()):
             raise ValueError(f"{self.name}.{method} changes sim. Only reset, apply_action and update may.")
 
     @contextmanager
     def _changing(self, env: MujocoSim, method: str) -> Iterator[Sim]:
-        own = dict(vars(self.rules))
-        yield (sim := self._view(env))
+        with self._running(env, method) as sim:
+            yield sim
         if not all(same(x, 0) for x in sim._contents(*FORCES)):
             raise ValueError(f"{self.name}.{method} applies a force, which would be lost. Do that in apply_action.")
-        for name in (name for name, value in vars(self.rules).items() if own.get(name) is not value):
-            raise ValueError(f"{self.name}.{method} sets self.{name}, but runs only once. Declare it in variables().")
         memory = [sim.steps]
         for name, first in self._variables.items():
             memory += [self._checked_variable(name, x, first) for x in array(getattr(sim.vars, name)).flat]

@@ -1,6 +1,6 @@
 """One env as a user's task sees it, under the names of `mujoco.MjData`."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 from dataclasses import replace
 from typing import TYPE_CHECKING, Any, ClassVar
 
@@ -97,12 +97,12 @@ class Sim(Values):
         variables: Mapping[str, Any],
         steps: Int,
         dt: float,
-        parameter: Callable[[str], Vector],
+        parameters: Mapping[str, Vector],
     ) -> None:
         forces = zip(FORCES, (zeros(model.nv), zeros(len(model.bodies), 6)), strict=True)
         super().__init__({name: array(values) for name, values in arrays.items()} | dict(forces))
         self._source, self._model, self._variables = source, model, Values(variables)
-        self._steps, self._dt, self._parameter = steps, dt, parameter
+        self._steps, self._dt, self._parameters = steps, dt, parameters
         self._solved: Derived | None = None
         self._fresh: tuple[list[Any], Sensors] | None = None
 
@@ -159,7 +159,9 @@ class Sim(Values):
 
     def parameter(self, name: str) -> Vector:
         """This env's values of a parameter that `randomize` can name."""
-        return array(self._parameter(name))
+        if name not in (known := self._parameters):
+            raise ValueError(f"there is no parameter {name!r}.{suggestion(name, known)} There are: {', '.join(known)}.")
+        return array(known[name])
 
     def _contents(self, *names: str) -> list[Any]:
         """Of those arrays, or of all and of the variables: to tell whether they have changed."""

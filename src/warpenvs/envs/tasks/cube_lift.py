@@ -39,7 +39,8 @@ class CubeLift(Task):
 
     def reset(self, sim: Sim, rng: Rng) -> None:
         place, turn = self.cube_place + rng.uniform(-self.spread, self.spread, 2), rng.uniform(-0.4, 0.4)
-        sim.joint("cube").qpos = np.hstack([place, self.cube_size / 2, np.cos(turn / 2), 0, 0, np.sin(turn / 2)])
+        height = self.cube_size / 2 - 1e-4  # a soft contact carries it from just inside the floor
+        sim.joint("cube").qpos = np.hstack([place, height, np.cos(turn / 2), 0, 0, np.sin(turn / 2)])
 
     def apply_action(self, sim: Sim, action: Any, rng: Rng) -> None:
         low, high = self.model.actuator_ctrlrange.T
