@@ -1,6 +1,8 @@
 """Training runs: their folders, resuming, ranks and the commands."""
 
 import json
+import os
+import re
 import shutil
 import signal
 import subprocess
@@ -11,6 +13,7 @@ from pathlib import Path
 
 import gymnasium as gym
 import imageio_ffmpeg
+import mujoco
 import numpy as np
 import pytest
 import torch
@@ -99,6 +102,14 @@ def test_a_killed_run_resumes_and_a_live_one_is_left_alone(tmp_path, capsys):
     assert main([*line, "--resume", "--total-steps", str(done + 64), "--json"]) == 0
     result = json.loads(capsys.readouterr().out)
     assert (result["resumed_at"], result["steps"]) == (done, done + 64) and not list(tmp_path.glob("*.partial"))
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="asks GNU OpenMP")
+def test_the_command_keeps_idle_threads_from_spinning(tmp_path):
+    environment = {name: value for name, value in os.environ.items() if "OMP_" not in name}
+    line = [sys.executable, "-m", "warpenvs", "train", "--resume", "--out", tmp_path]  # ends once torch is loaded
+    done = subprocess.run(line, env=environment | {"OMP_DISPLAY_ENV": "VERBOSE"}, capture_output=True, text=True)
+    assert set(re.findall(r"GOMP_SPINCOUNT = '(\d+)'", done.stderr)) == {"0"}
 
 
 def test_a_run_is_replaced_only_when_asked(tmp_path, finished):
@@ -193,6 +204,31 @@ def test_eval_scores_what_the_loaded_policy_earns_on_gymnasium(tmp_path, finishe
     assert imageio_ffmpeg.count_frames_and_secs(str(video))[0] == 10
 
 
+@pytest.fixture(scope="module")
+def cheetah(tmp_path_factory):
+    train(replace(CONFIG, task="HalfCheetah-v5", total_steps=64), folder := tmp_path_factory.mktemp("cheetah"))
+    return folder
+
+
+def test_the_reference_is_silent_and_leaves_no_log(tmp_path, cheetah, capfd, monkeypatch, recwarn):
+    monkeypatch.chdir(tmp_path)
+    silenced = mujoco.get_mju_user_warning()
+    mujoco.set_mju_user_warning(None)  # as in a user's process
+    try:
+        assert main(["eval", str(cheetah), "--reference", "--episodes", "2", "--json"]) == 0
+    finally:
+        mujoco.set_mju_user_warning(silenced)
+    out, error = capfd.readouterr()
+    assert json.loads(out)["env"] == "gymnasium" and not error and not list(tmp_path.iterdir())
+    assert not [each for each in recwarn if "settotalmass" in str(each.message)]
+
+
+def test_the_reference_says_what_to_install(cheetah, capsys, monkeypatch):
+    monkeypatch.setitem(sys.modules, "gymnasium.envs.mujoco.mujoco_rendering", None)
+    assert main(["eval", str(cheetah), "--reference"]) == 2
+    assert "gymnasium[mujoco]" in capsys.readouterr().err
+
+
 def test_a_checkpoint_of_version_1_is_scored_and_resumed(tmp_path):
     shutil.copy(Path(__file__).with_name("checkpoint_v1.npz"), tmp_path / "checkpoint.npz")
     assert evaluate(tmp_path, episodes=3, reference=True).mean_return == 500
@@ -211,6 +247,9 @@ def test_a_checkpoint_of_version_1_is_scored_and_resumed(tmp_path):
         ("train CartPole-v1 --out OUT --set activation=swish", "tanh, relu, elu"),
         ("train CartPole-v1 --out OUT --total-steps 0", "total_steps"),
         ("train CartPole-v1 --out OUT --resume --overwrite", "not both"),
+        ("train CartPole-v1 --out=", "is empty"),
+        ("train --out RUN --resume --set epochs=x", "warpenvs: epochs must be an int"),
+        ("eval RUN --threads 0", "warpenvs: threads must be"),
         ("eval OUT", "holds no training run"),
         ("eval RUN --episodes 0", "episodes"),
         ("eval RUN --video a.txt", "must end in"),

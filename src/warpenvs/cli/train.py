@@ -28,6 +28,9 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 def run(arguments: argparse.Namespace) -> None:
     if arguments.source is None and not arguments.resume:
         raise ValueError("give a config file or a task to train on, or --resume")
+    # Torch's threads otherwise spin while they wait for each other, which on busy cores takes many times the work.
+    if "torch" not in sys.modules:
+        os.environ.setdefault("OMP_WAIT_POLICY", "PASSIVE")
     from warpenvs.run.checkpoint import Checkpoint
     from warpenvs.run.curves import curve
     from warpenvs.run.run_folder import CURVE

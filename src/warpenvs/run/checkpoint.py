@@ -68,8 +68,13 @@ class Checkpoint:
 
     def config(self, **overrides: Any) -> TrainConfig:
         """The run's config, less its machine."""
-        with _blaming(self.path):
-            return config_from(self.settings | {"device": "auto", "threads": None} | overrides, TrainConfig)
+        settings = self.settings | {"device": "auto", "threads": None}
+        try:
+            return config_from(settings | overrides, TrainConfig)
+        except (ValueError, TypeError) as error:
+            with _blaming(self.path):  # only if the mistake is the file's own
+                config_from(settings, TrainConfig)
+            raise ValueError(error) from None
 
     @property
     def history(self) -> list[list[float]]:

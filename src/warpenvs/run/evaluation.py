@@ -1,14 +1,17 @@
 """Scoring a trained policy, on warpenvs or on Gymnasium's own env."""
 
 import os
-from collections.abc import Callable
-from contextlib import ExitStack, closing
+import warnings
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack, closing, contextmanager
 from dataclasses import dataclass, replace
 from typing import Any
 
 import gymnasium
+import mujoco
 import numpy as np
 import torch
+from gymnasium.error import DependencyNotInstalled
 from numpy.typing import NDArray
 
 from warpenvs.compiler.buffers import is_tensor
@@ -141,16 +144,11 @@ def _on_ours(envs: WarpVectorEnv, policy: Any, seed: int, film: Video | None, wa
 def _on_reference(
     config: TrainConfig, policy: Any, seeds: range, ours: WarpVectorEnv, film: Video | None, watch: Any
 ) -> NDArray[Any]:
-    if config.task not in TASKS:
-        raise ValueError(f"Gymnasium has no task {config.task} to serve as the reference")
-    keywords = {name: value for name, value in config.keywords.items() if name not in CAMERA_KEYWORDS}
     totals, ended = np.zeros((2, len(seeds))), 0
     ours.reset(seed=0)
     with ExitStack() as stack:
-        envs = [
-            stack.enter_context(gymnasium.make(config.task, _time_limit(config), **keywords))
-            for _ in seeds[:_REFERENCE_BATCH]
-        ]
+        stack.enter_context(_mujoco_warnings())
+        envs = [stack.enter_context(_reference(config)) for _ in seeds[:_REFERENCE_BATCH]]
         for first in range(0, len(seeds), len(envs)):
             going = {k: env.reset(seed=seed)[0] for k, (env, seed) in enumerate(zip(envs, seeds[first:], strict=False))}
             while going:
@@ -164,6 +162,31 @@ def _on_reference(
                         ended += 1
                 watch(ended)
     return totals
+
+
+def _reference(config: TrainConfig) -> gymnasium.Env[Any, Any]:
+    if config.task not in TASKS:
+        raise ValueError(f"Gymnasium has no task {config.task} to serve as the reference")
+    keywords = {name: value for name, value in config.keywords.items() if name not in CAMERA_KEYWORDS}
+    try:
+        return gymnasium.make(config.task, _time_limit(config), **keywords)
+    except ImportError as error:  # its MuJoCo envs import their renderer, used or not
+        raise DependencyNotInstalled(f'{error}; the reference needs pip install "gymnasium[mujoco]"') from None
+
+
+@contextmanager
+def _mujoco_warnings() -> Iterator[None]:
+    """They become Python's, once each, and leave no log file behind."""
+    messages: list[str] = []
+    previous = mujoco.get_mju_user_warning()
+    mujoco.set_mju_user_warning(messages.append)
+    try:
+        yield
+    finally:
+        mujoco.set_mju_user_warning(previous)
+    for message in dict.fromkeys(messages):
+        if "settotalmass" not in message:  # Gymnasium's own HalfCheetah has it, and users cannot act on that
+            warnings.warn(f"MuJoCo: {message}", stacklevel=1)
 
 
 def _frames(reference: Any, ours: WarpVectorEnv) -> Any:

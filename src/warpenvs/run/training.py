@@ -47,6 +47,8 @@ def train(
     watch: Callable[[list[list[float]]], None] = lambda history: None,
 ) -> Trained | None:
     """Train a policy into the folder `out`. Only the first rank calls `watch`, and has a result."""
+    if not os.fspath(out):  # as from a shell variable that is not set
+        raise ValueError('the name of the run\'s folder is empty; give "." for the working folder')
     out = Path(out).expanduser()
     with joined(config.device) as ranks, ExitStack() as stack:
         stack.enter_context(torch_threads(config.threads or cores_per_rank()))
