@@ -1,12 +1,16 @@
 """The CleanRL adapter, against Gymnasium's envs under the wrappers that CleanRL's scripts put on them."""
 
+from pathlib import Path
+
 import gymnasium as gym
 import imageio_ffmpeg
 import numpy as np
 import pytest
 from batches import actions_for, assert_same, make
 
+import warpenvs
 from warpenvs.adapters import NormalizeObservation, NormalizeReward, cleanrl
+from warpenvs.envs.registry import entries
 
 
 def make_vec_env(task, num_envs, **options):
@@ -117,3 +121,21 @@ def test_clipping_does_not_broadcast_actions_of_a_wrong_shape():
     envs.reset()
     with pytest.raises(ValueError, match=r"shape \(2, 6\)"):
         envs.step(np.zeros((2, 1)))
+
+
+class Grouped(warpenvs.Task):
+    xml_file = str(Path(gym.__file__).parent / "envs/mujoco/assets/inverted_pendulum.xml")
+
+    def observe(self, sim):
+        return {"position": sim.qpos, "velocity": sim.qvel}
+
+    def reward(self, sim, action):
+        return 1.0
+
+
+def test_a_state_in_groups_comes_as_one_vector():
+    warpenvs.register("Grouped-v0", Grouped)
+    try:
+        assert make_vec_env("Grouped-v0", 2, normalize=True).reset(seed=0)[0].shape == (2, 4)
+    finally:
+        del gym.registry["Grouped-v0"], entries()["Grouped-v0"]

@@ -43,6 +43,7 @@ def make_vec_env(
     clip_actions, normalize = convert("clip_actions", clip_actions, bool), convert("normalize", normalize, bool)
     if convert("capture_video", capture_video, bool) and kwargs.setdefault("render_mode", "rgb_array") != "rgb_array":
         raise ValueError(f"capture_video needs render_mode='rgb_array', got {kwargs['render_mode']!r}; leave it out")
+    kwargs.setdefault("observation", "flat")  # the scripts' networks take one vector
     envs: VectorEnv[Any, Any, Any] = same_step_batch("CleanRL", id, num_envs, "numpy", kwargs)
     if clip_actions and not isinstance(envs.single_action_space, spaces.Box):
         raise ValueError(f"clip_actions needs continuous actions, and {id} has {envs.single_action_space}")
