@@ -186,3 +186,35 @@ def test_a_list_keeps_what_was_pushed_and_a_loop_keeps_to_its_bound(lanes):
     x = ints(0, 9)
     bounded = x[:, 0].clip(0, 4)
     np.testing.assert_array_equal(run(program, x, lanes=lanes)["total"], 3 * x[:, 0] + 6 + 50 * bounded * (bounded + 1))
+
+
+def test_memory_larger_than_a_threads_stack(lanes):
+    rows = 5_000_000 // lanes
+
+    def program(x):
+        memory, total = Array.blank(0, rows), Variable(0)
+        for index in repeat(rows):
+            memory.at(index).set(x[0] + index)
+        for index in repeat(3):
+            total.add(memory[x[1] * (rows // 10) + index].get())
+        return {"total": total.get()}
+
+    x = ints(0, 10, 2, count=9)
+    np.testing.assert_array_equal(run(program, x, lanes=lanes)["total"], 3 * (x[:, 0] + x[:, 1] * (rows // 10)) + 3)
+
+
+def test_a_list_that_follows_another_holds_all_its_records(lanes):
+    def program(x):
+        kept, total = List(limit=2), Variable(0)
+        for index in repeat(100):
+            with when((index + x[0]) % 10 == 0):
+                kept.push(index)
+        doubled = List.following(kept)
+        for index in kept:
+            doubled.push(2 * index)
+        for value in doubled:
+            total.add(value)
+        return {"total": total.get()}
+
+    x = ints(0, 10)
+    np.testing.assert_array_equal(run(program, x, lanes=lanes)["total"], 4 * (-x[:, 0] % 10) + 20)

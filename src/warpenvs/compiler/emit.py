@@ -42,14 +42,24 @@ EXPRESSIONS = {
     "resume": "{0}",
 }
 
+# A thread's stack may be as small as a few megabytes. Past the first size, columns past the second go to the heap.
+_MOST_STACK_BYTES, _LARGE_COLUMN_BYTES = 2 << 20, 2 << 10
+_ALLOCATE_LARGE = """#if defined(__CUDA_ARCH__)
+Large large;
+#else
+struct Heap { void* block = malloc(sizeof(Large) + 128); ~Heap() { free(block); } } heap;
+Large& large = *(Large*)(((u64)heap.block + 127) & ~127ULL);
+#endif"""
+
 
 def emit(trace: Trace, lanes: int | None) -> str:
     """The body of a kernel. `lanes` is the CPU's SIMD width; None leaves it to the machine that compiles."""
     emitter = _Emitter(simplify(trace))
     natives = dict.fromkeys(node.data.source for node in walk(trace.root) if node.op == "call")
     prelude = files(__package__).joinpath("prelude.h").read_text(encoding="utf-8")
-    body = emitter.block(trace.root)
-    return "\n".join([f"#define REQUESTED_LANES {lanes or 0}", prelude, *natives, "EACH_GROUP {", *body, "}", ""])
+    body = ["EACH_GROUP {", *emitter.block(trace.root), "}", ""]
+    large = ["struct Large {", *emitter.large, "};", _ALLOCATE_LARGE] if emitter.large else []
+    return "\n".join([f"#define REQUESTED_LANES {lanes or 0}", prelude, *natives, *large, *body])
 
 
 def literal(value: Any, dtype: DType) -> str:
@@ -68,9 +78,19 @@ def _type(dtype: DType, uniform: bool) -> str:
     return TYPES[dtype] if uniform else f"v{TYPES[dtype]}"
 
 
+def _stack_bytes(column: Column) -> int:
+    """With AVX's eight lanes, the most that a machine chooses."""
+    if column.constants is not None or column.address is not None:
+        return 0
+    rows = column.rows if column.lane_limit is None else min(column.rows, 8 * column.lane_limit)
+    return rows * (8 if column.dtype in (FLOAT64, WORD) else 4) * (1 if column.uniform else 8)
+
+
 class _Emitter:
     def __init__(self, columns: set[Column]) -> None:
         self._needed = columns
+        self._fits_stack = sum(map(_stack_bytes, columns)) <= _MOST_STACK_BYTES
+        self.large: list[str] = []  # the declarations that are not on the stack
         self._names: dict[Column, str] = {}
         self._statements: dict[str, Callable[[Node], Iterator[str]]] = {
             "declare": lambda node: self._declare([node.data]),
@@ -138,9 +158,13 @@ class _Emitter:
             name = self._names[column] = f"m{len(self._names)}"
             rows = str(max(column.rows, 1))
             if column.lane_limit is not None and column.lane_limit < column.rows:
-                rows = f"{column.lane_limit} * LANES < {rows} ? {column.lane_limit} * LANES : {rows}"
+                # Two to spare, or a record's columns would lie a power of two apart, and compete for one cache set.
+                rows = f"{column.lane_limit} * LANES < {rows} ? {column.lane_limit} * LANES + 2 : {rows}"
             declaration = f"{_type(column.dtype, column.uniform)} {name}[{rows}]"
-            if column.constants is None:
+            if not self._fits_stack and _stack_bytes(column) >= _LARGE_COLUMN_BYTES:
+                self._names[column] = f"large.{name}"
+                self.large.append(f"{declaration};")
+            elif column.constants is None:
                 yield f"{declaration};"
             else:
                 values = ", ".join(literal(x, column.dtype) for x in column.constants)

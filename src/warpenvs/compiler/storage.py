@@ -223,7 +223,7 @@ class List(_Rows[T]):
 
     def __init__(self, limit: int | None = None) -> None:
         super().__init__()
-        self._limit = limit
+        self._limit = self._lane_bound = limit
         self._declarations = Node("declare_later", data=[])
         self._pushed: list[T] = []
         self._was_read = False
@@ -234,8 +234,15 @@ class List(_Rows[T]):
         self._columns: Any = None
         self._owners = self._column(DType.BOOL)
 
+    @classmethod
+    def following(cls, source: "List[Any]") -> "List[T]":
+        """For at most one push in each trip of one loop over `source`, so that it needs no more memory than that."""
+        made = cls()
+        made._lane_bound = made._owners.lane_limit = source._lane_bound
+        return made
+
     def _column(self, dtype: DType) -> Column:
-        column = Column(dtype, self._rows, lane_limit=self._limit)
+        column = Column(dtype, self._rows, lane_limit=self._lane_bound)
         self._declarations.data.append(column)
         return column
 
@@ -262,7 +269,7 @@ class List(_Rows[T]):
         while block is not self._scope.block and block.parent is not None:
             trips, block = trips * block.trips, block.parent
         self._most += trips
-        if self._most > 2**20 and self._limit is None:
+        if self._most > 2**20 and self._lane_bound is None:
             raise TraceError("this `List` has no bound. Give it a `limit`, or give the loops around `push` a `most`.")
         if self._columns is None:
             self._columns = map_record(lambda _: self._column(DType.BOOL), record)

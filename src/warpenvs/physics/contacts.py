@@ -64,7 +64,7 @@ def contact_rows(
     pairs, places = pairs_of(model, kind), {link: place for place, link in enumerate(model.links)}
     bodies = [(model.geoms[pair.first].body, model.geoms[pair.second].body) for pair in pairs]
     links: Table[Any] = Table([tuple(places.get(model.bodies[body].weld, 0) for body in two) for two in bodies])
-    surfaces, rows = _Surfaces(model, kind), List[ContactRows]()
+    surfaces, rows = _Surfaces(model, kind), List[ContactRows].following(found)
     shared_frames = Table(
         [frames.seen_from(model.bodies[link].tree, frames.shared, Pose.identity()) for link in places]
     )
