@@ -30,6 +30,23 @@ def gymnasium_model(name):
     return Ant(xml_file=f"{name}.xml").mj_model
 
 
+def workshop():
+    """A small model that takes most of the physics' kinds of loop and table."""
+    return load(
+        """<body name="hand" mocap="true" pos="0 0 .5"/>
+        <body name="arm" pos="0 0 .3"><joint name="hip" type="ball" range="0 30" frictionloss=".1"/><site name="a"/>
+          <geom type="capsule" size=".03 .1"/></body>
+        <body pos=".2 0 .3"><joint name="lift" type="slide"/><geom type="mesh" mesh="m"/><site name="b"/></body>""",
+        """<option cone="elliptic" integrator="implicitfast"/>
+        <asset><mesh name="m" vertex="0 0 0 .1 0 0 0 .1 0 0 0 .1"/><hfield name="h" nrow="3" ncol="3" size="1 1 1 1"/>
+        </asset><equality><weld body1="hand" body2="arm"/></equality>
+        <tendon><spatial name="t" range="0 1"><site site="a"/><site site="b"/></spatial></tendon>
+        <actuator><position tendon="t" kv="1" timeconst=".1" forcerange="-1 1"/></actuator>
+        <sensor><rangefinder site="a"/><framequat objtype="site" objname="a"/></sensor>""",
+        floor='<geom type="hfield" hfield="h"/>',
+    )
+
+
 def converged(model):
     model = copy.copy(model)
     model.opt.solver, model.opt.iterations, model.opt.tolerance = mujoco.mjtSolver.mjSOL_NEWTON, 200, 1e-15

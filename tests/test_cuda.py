@@ -9,12 +9,15 @@ import torch
 import warp as wp
 from batches import ALL_TASKS, MODES, actions_for, assert_same, make
 from kernels import Compiled
-from mujoco_oracle import gymnasium_model, scaled_errors, visited_states
+from mujoco_oracle import gymnasium_model, scaled_errors, visited_states, workshop
 
 from warpenvs.compiler import INT, Array, List, Table, cast, distinct, when
 from warpenvs.compiler.device import quiet
 from warpenvs.envs.copying import copy_kernel
 from warpenvs.physics import Simulation
+from warpenvs.physics.importer import import_model
+from warpenvs.physics.readouts import _sensors, reading_kernel
+from warpenvs.physics.simulation import build_kernel
 from warpenvs.render.camera import pixel_kernel
 from warpenvs.rng import PerEnvSeededRNG
 from warpenvs.rng import kernels as rng_kernels
@@ -36,6 +39,8 @@ RANDOMIZE = {"mass": (0.8, 1.2), "action_noise": (0.1, 0.2), "observation_noise"
 KERNELS = {task: lambda task=task: make(task, 1).unwrapped._engine.program.kernel for task in ALL_TASKS}
 KERNELS["a custom task"] = lambda: make("Quadruped-v0", 1).unwrapped._engine.program.kernel
 KERNELS["Simulation"] = lambda: Simulation(gymnasium_model("ant"), 1, "cpu")._batch.kernel
+KERNELS["robot features"] = lambda: build_kernel(import_model(workshop()))
+KERNELS["sensors"] = lambda: reading_kernel(import_model(workshop()), _sensors)[0]
 KERNELS["ray caster"] = pixel_kernel
 KERNELS["camera"] = lambda: make("Ant-v5", 1, observation="rgb").unwrapped._pictures._eye.pose_kernel
 KERNELS["randomised"] = lambda: make("HalfCheetah-v5", 1, randomize=RANDOMIZE).unwrapped._engine.program.kernel

@@ -1,11 +1,18 @@
 """One tiny model per feature: it matches MuJoCo, or it is refused by name."""
 
+import copy
+
+import mujoco
 import numpy as np
 import pytest
+from kernels import run
 from mujoco_oracle import assert_steps_like_mujoco, load
 
-from warpenvs.physics import Simulation, UnsupportedModel
+from warpenvs.compiler import FLOAT64
+from warpenvs.physics import Simulation, UnsupportedModel, linalg, solver
 from warpenvs.physics.importer import import_model
+from warpenvs.physics.laws import Unilateral
+from warpenvs.physics.parameters import inverse_weights, with_parameters
 
 
 def thrown(geom='size=".1"', x=0):
@@ -35,19 +42,24 @@ TWO_ARMS = """<site name="hook" pos="0 0 .6"/>
   <site name="other" pos="-.2 0 0"/></body>"""
 
 SUPPORTED = {
-    "sphere": [thrown()],
-    "capsule": [thrown('type="capsule" size=".05 .1"')],
-    "ellipsoid": [thrown('type="ellipsoid" size=".05 .1 .15"')],
-    "cylinder": [thrown('type="cylinder" size=".1 .05"')],
-    "box": [thrown('type="box" size=".1 .15 .05"')],
+    "each primitive on a plane": [
+        "".join(
+            thrown(f'type="{kind}" size=".08 .11 .05"', x=x)
+            for x, kind in enumerate(["sphere", "capsule", "ellipsoid", "cylinder", "box"])
+        )
+    ],
     "each condim, in several trees": [
         "".join(thrown(f'size=".1" priority="1" condim="{dim}" friction=".7 .02 .01"', x=dim) for dim in (1, 3, 4, 6))
     ],
-    "impratio": [thrown(), '<option impratio="5"/>'],
-    "margin and gap": [thrown('size=".1" margin=".03" gap=".02"')],
-    "mixed softness": [thrown('size=".1" solref=".05 .6" solimp=".5 .9 .02 .3 3"') + thrown('size=".1"', x=1)],
-    "direct stiffness": [thrown('size=".1" solref="-3000 -40"')],
-    "time constant under two steps": [thrown('size=".1" priority="1" solref=".001 1" solimp="0 1 0"')],
+    "impratio, gravity, margin and gap, under another solver": [
+        thrown('size=".1" margin=".03" gap=".02"'),
+        '<option impratio="5" gravity="1 -2 -5" solver="PGS" iterations="1"><flag warmstart="disable"/></option>',
+    ],
+    "mixed softness, direct stiffness, and a time constant under two steps": [
+        thrown('size=".1" solref=".05 .6" solimp=".5 .9 .02 .3 3"')
+        + thrown('size=".1" solref="-3000 -40"', x=1)
+        + thrown('size=".1" priority="1" solref=".001 1" solimp="0 1 0"', x=2)
+    ],
     "tilted and upright planes": [
         '<body pos="0 0 .02" euler="10 5 0"><geom type="plane" size="0 0 1"/></body>'
         '<geom type="plane" size="0 0 1" pos="0 .1 0" zaxis="0 -1 0"/>' + thrown()
@@ -60,16 +72,18 @@ SUPPORTED = {
     "free joint with armature and damping": [
         '<body pos="0 0 .1"><joint type="free" armature=".3" damping="2"/><geom size=".1" pos=".05 0 0"/></body>'
     ],
-    "limits": [arm('range="-5 8" solreflimit=".03 .8" solimplimit=".2 .9 .1 .5 1"')],
-    "both limits at once": [arm('range="-2 2" margin=".2"')],
-    "spring and damper": [arm('stiffness="3" springref="20" ref="5" damping=".4" armature=".1"')],
-    "gravity": [thrown(), '<option gravity="1 -2 -5"/>'],
+    "limits, motors and servos": [
+        arm('range="-5 8" solreflimit=".03 .8" solimplimit=".2 .9 .1 .5 1"'),
+        '<actuator><motor joint="elbow" gear="3" ctrlrange="-.5 1"/><motor joint="elbow" forcerange="-.2 .4"/>'
+        '<position joint="elbow" kp="5" kv=".2" gear="2"/><velocity joint="elbow" kv=".3"/></actuator>',
+    ],
+    "both limits at once, a spring and a damper": [
+        arm('range="3 7" margin=".2" stiffness="3" springref="20" ref="5" damping=".4" armature=".1"')
+    ],
     "excluded pair": [
         arm() + '<body name="ball" pos=".1 0 .1"><freejoint/><geom size=".1"/></body>',
         '<contact><exclude body1="arm" body2="ball"/></contact>',
     ],
-    "motors": driven('<motor joint="elbow" gear="3" ctrlrange="-.5 1"/><motor joint="elbow" forcerange="-.2 .4"/>'),
-    "servos": driven('<position joint="elbow" kp="5" kv=".2" gear="2"/><velocity joint="elbow" kv=".3"/>'),
     "spheres, in several trees": [pile('size=".1"', 'size=".12"')],
     "sphere and capsule, without friction": [pile('size=".1" condim="1"', 'type="capsule" size=".1 .2" condim="1"')],
     "capsules": [pile('type="capsule" size=".05 .3" euler="90 0 0"', 'type="capsule" size=".06 .3" euler="0 90 0"')],
@@ -168,8 +182,9 @@ SUPPORTED = {
         + thrown()
         + thrown('type="capsule" size=".05 .2" euler="0 70 0"', x=1)
     ],
-    "a mesh on a plane": [
-        thrown('type="mesh" mesh="m"'),
+    "meshes on a plane, one of which cannot turn": [
+        thrown('type="mesh" mesh="m"')
+        + '<body pos="1 0 .1"><joint type="slide"/><geom type="mesh" mesh="m" conaffinity="0"/></body>',
         '<asset><mesh name="m" vertex="0 0 0 .2 0 0 0 .2 0 .2 .2 0 .1 .05 .2 0 .1 -.1"/></asset>',
     ],
     "many planes and geoms": [
@@ -185,13 +200,47 @@ SUPPORTED = {
         thrown(),
         '<option o_margin=".02" o_solref=".04 .8" o_friction=".4 .4 0 0 0"><flag override="enable"/></option>',
     ],
-    "another solver": [thrown(), '<option solver="PGS" iterations="1"><flag warmstart="disable"/></option>'],
 }
 
 
 @pytest.mark.parametrize("parts", SUPPORTED.values(), ids=SUPPORTED)
 def test_feature_matches_mujoco(parts):
     assert np.count_nonzero(assert_steps_like_mujoco(load(*parts), episode=25, substeps=10)) > 10
+
+
+@pytest.mark.parametrize("feature", ["sphere and cylinder", "connects"])
+def test_the_looped_solver_of_large_models_matches_mujoco(feature, monkeypatch):
+    """With contacts between bodies, and without."""
+    monkeypatch.setattr(linalg, "_MOST_UNROLLED", -1)
+    monkeypatch.setattr(linalg, "Factor", None)
+    monkeypatch.setitem(solver.FULL_STEPS, Unilateral, 0)  # so that the line search runs too
+    assert np.count_nonzero(assert_steps_like_mujoco(load(*SUPPORTED[feature]), episode=25, substeps=10)) > 10
+
+
+def test_randomised_inverse_weights_are_those_of_mj_setconst():
+    bodies = TWO_ARMS.replace('name="a"', 'name="a" frictionloss=".1"')
+    bodies += '<body pos="1 0 1"><joint type="ball" range="0 20"/><geom size=".1" pos=".1 0 0" conaffinity="0"/></body>'
+    source = load(
+        bodies,
+        '<tendon><spatial name="t" range="0 1"><site site="hook"/><site site="end"/></spatial>'
+        '<fixed name="u"><joint joint="c" coef=".1"/></fixed></tendon><equality><joint joint1="b" joint2="c"/>'
+        '<tendon tendon1="u"/><weld site1="end" site2="other"/><connect site1="hook" site2="other"/></equality>',
+    )
+    model, rng, wanted = import_model(source), np.random.default_rng(0), []
+    masses, armatures = source.body_mass * rng.uniform(0.3, 3, (5, source.nbody)), rng.uniform(0, 0.1, (5, source.njnt))
+
+    def program(mass, armature):
+        return {"weights": inverse_weights(with_parameters(model, {"mass": mass, "armature": armature}))}
+
+    for mass, armature in zip(masses, armatures, strict=True):
+        changed = copy.copy(source)
+        changed.body_inertia[1:] *= (mass[1:] / source.body_mass[1:])[:, None]
+        changed.body_mass, changed.dof_armature = mass, armature[source.dof_jntid]
+        mujoco.mj_setConst(changed, mujoco.MjData(changed))
+        moving, turning = changed.body_invweight0.T
+        dofs, welded = changed.dof_invweight0 * [1, 1, 1, 1, 0, 0], turning * [0, 0, 1, 1, 0]  # those that are used
+        wanted.append(np.r_[moving, dofs, welded, changed.tendon_invweight0])
+    np.testing.assert_allclose(run(program, masses, armatures, real=FLOAT64)["weights"], wanted, rtol=1e-9)
 
 
 @pytest.mark.parametrize(
@@ -219,7 +268,31 @@ def option(text):
     return arm(), f"<option {text}/>"
 
 
+def tendon(attributes):
+    return arm(), f'<tendon><fixed name="t" {attributes}><joint joint="elbow" coef="1"/></fixed></tendon>'
+
+
+def flag(name):
+    return arm(), f'<option><flag {name}="enable"/></option>'
+
+
+def on_a_ball(actuator):
+    return '<body><joint name="f" type="ball"/><geom size="1"/></body>', f"<actuator>{actuator}</actuator>"
+
+
 REFUSED = {
+    "513 bodies (the limit is 512)": [arm() + "<body/>" * 511],
+    "flexes": ['<flexcomp name="rope" type="grid" dim="1" count="3 1 1"><edge equality="true"/></flexcomp>'],
+    "plugins": [
+        arm(),
+        '<extension><plugin plugin="mujoco.sensor.touch_grid"/></extension><sensor>'
+        '<plugin plugin="mujoco.sensor.touch_grid" objtype="site" objname="tip"><config key="size" value="2 2"/>'
+        '<config key="fov" value="9 9"/><config key="gamma" value="0"/></plugin></sensor>',
+    ],
+    'geom "blade" is an SDF': [
+        thrown('name="blade" type="sdf" mesh="m"'),
+        '<asset><mesh name="m" vertex="0 0 0 1 0 0 0 1 0 0 0 1"/></asset>',
+    ],
     "without joints": [""],
     "129 dofs (the limit is 128)": ['<body><joint/><geom size=".1" contype="0"/></body>' * 129],
     "40,000 pairs of geoms": ['<geom size="1"/>' * 199 + "<body><joint/>" + '<geom size="1"/>' * 200 + "</body>"],
@@ -229,28 +302,41 @@ REFUSED = {
     'geom "rod" has geom_adhesion': [arm(geom='adhesion="1"')],
     'geom "rod" has geom_surfacevel': [arm(geom='surfacevel="1 0 0 0 0 0"')],
     'pair "p" has pair_adhesion': [arm(), '<contact><pair name="p" geom1="floor" geom2="rod" adhesion="1"/></contact>'],
-    "tendon_armature": [arm(), '<tendon><fixed armature="1"><joint joint="elbow" coef="1"/></fixed></tendon>'],
+    'tendon "t" has tendon_armature': tendon('armature="1"'),
+    'tendon "t" has tendon_dampingpoly': tendon('damping="1 2"'),
+    'tendon "t" has tendon_stiffnesspoly': tendon('stiffness="1 2"'),
+    'tendon "t" has tendon_springyield': tendon('stiffness="1" springyield="1"'),
     'tendon "t" wraps around a geom': [
         '<site name="hook" pos="-1 0 1"/><geom name="post" size=".1" pos="0 0 1"/>' + arm(),
         '<tendon><spatial name="t"><site site="hook"/><geom geom="post"/><site site="tip"/></spatial></tendon>',
     ],
     'geom "rod" has geom_fluid': [arm(geom='fluidshape="ellipsoid"')],
     "integrator implicit ": option('integrator="implicit"'),
+    "integrator discrete": option('integrator="discrete"'),
     "implicitfast in a fluid": option('integrator="implicitfast" density="1"'),
     "option noslip_iterations": option('noslip_iterations="2"'),
     "option fricmix": option('fricmix="min"'),
-    'flag sleep="enable"': [arm(), '<option><flag sleep="enable"/></option>'],
+    "option solmix": option('solmix="series"'),
+    **{f'flag {name}="enable"': flag(name) for name in ("sleep", "diagexact", "speculative")},
     'actuator "a" has a refsite': driven('<motor name="a" site="tip" refsite="tip"/>'),
     "mjTRN_BODY": driven('<adhesion body="arm" ctrlrange="0 1"/>'),
     "mjDYN_MUSCLE": driven('<general joint="elbow" dyntype="muscle"/>'),
+    "mjTRN_SLIDERCRANK": [
+        '<site name="post"/>' + arm(),
+        '<actuator><general cranksite="tip" slidersite="post" cranklength="1"/></actuator>',
+    ],
+    "mjDYN_USER": driven('<general joint="elbow" dyntype="user"/>'),
+    'actuator "a" has more than one activation': driven('<general name="a" joint="elbow" dyntype="user" actdim="2"/>'),
+    "mjGAIN_DCMOTOR": driven('<dcmotor joint="elbow" motorconst="1" resistance="1"/>'),
+    "mjGAIN_PID": driven('<pid joint="elbow" kp="1"/>'),
+    "mjGAIN_SO3": on_a_ball('<orientation joint="f"/>'),
+    "mjGAIN_USER": driven('<general joint="elbow" gaintype="user"/>'),
     "mjBIAS_USER": driven('<general joint="elbow" biastype="user"/>'),
     'actuator "a" has actuator_armature': driven('<motor name="a" joint="elbow" armature="1"/>'),
     'actuator "a" has actuator_damping': driven('<motor name="a" joint="elbow" damping="1"/>'),
     "actuator_delay": driven('<motor joint="elbow" delay=".01" nsample="5"/>'),
-    "position servo on a ball joint": [
-        '<body><joint name="f" type="ball"/><geom size="1"/></body>',
-        '<actuator><position joint="f"/></actuator>',
-    ],
+    "position servo on a ball joint": on_a_ball('<position joint="f"/>'),
+    "in its parent's frame": on_a_ball('<motor jointinparent="f"/>'),
 }
 
 
@@ -259,6 +345,13 @@ def test_feature_is_refused_by_name(words, parts):
     with pytest.raises(UnsupportedModel) as refusal:
         Simulation(load(*parts), 1, "cpu")
     assert words in str(refusal.value)
+
+
+def test_a_free_joint_with_uneven_damping_is_refused():
+    model = load(thrown())
+    model.dof_damping[0] = 1
+    with pytest.raises(UnsupportedModel, match="joint 0 has armature or damping that differs"):
+        import_model(model)
 
 
 def test_a_field_that_is_not_known_is_refused(monkeypatch):

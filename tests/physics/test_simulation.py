@@ -131,6 +131,21 @@ def test_a_heavy_body_does_not_loosen_the_solve_for_a_light_one():
     assert np.percentile(errors, 99) < 1e-4
 
 
+@pytest.mark.parametrize("cone", ["pyramidal", "elliptic"])
+def test_impratio_100_and_a_mass_ratio_of_1000_stay_finite_and_near_mujoco(cone):
+    balls = "".join(
+        f'<body pos="0 0 {z}"><freejoint/><geom size=".1" mass="{mass}"/></body>'
+        for z, mass in ((0.1, 0.01), (0.3, 10))
+    )
+    model = load(balls, f'<option cone="{cone}" impratio="100"/>')
+    states = visited_states(model, 500, episode=25, noise=0.01)
+    sim = stepped(model, *states, 1)
+    errors = scaled_errors(sim.qvel.numpy(), mujoco_step(model, states, 1)["qvel"])
+    assert np.median(errors) < 1e-4 and np.percentile(errors, 90) < 1e-3
+    sim.step(substeps=1000)
+    assert np.isfinite(sim.qvel.numpy()).all() and abs(sim.qpos.numpy()).max() < 100
+
+
 def test_a_capsule_comes_to_rest_flat_on_a_cylinder():
     capsule = '<body pos="0 0 .14" euler="0 88 0"><freejoint/><geom type="capsule" size=".03 .1"/></body>'
     model = load('<geom type="cylinder" size=".3 .1"/>' + capsule, floor="")

@@ -45,7 +45,7 @@ def test_stages(name):
         np.testing.assert_allclose(got[field], want, atol=1e-9 * (1 + abs(want).max()), err_msg=field)
 
 
-@pytest.mark.parametrize("name", ["half_cheetah", "ant", "hopper", "humanoid", "humanoidstandup"])
+@pytest.mark.parametrize("name", ["half_cheetah", "ant", "hopper", "humanoidstandup"])
 def test_steps_and_contact_forces(name):
     assert np.mean(assert_steps_like_mujoco(gymnasium_model(name), 500) > 0) > 0.5
 

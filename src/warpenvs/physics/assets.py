@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from warpenvs.compiler import FLOAT32, INT, Int, Vector
+from warpenvs.compiler import FLOAT32, INT, Int, Vector, array, cast
 from warpenvs.compiler.graph import current
 
 
@@ -38,8 +38,11 @@ class Assets:
 
     def table(self, name: str) -> Callable[[Int], Vector]:
         """Launches of the kernel being traced must then give it, under that name."""
-        values = self.tables[name]
-        return current().interface.lookup(name, INT if values.dtype == np.int32 else FLOAT32, values.shape[1])
+        values, trace = self.tables[name], current()
+        if values.dtype == np.int32:
+            return trace.interface.lookup(name, INT, values.shape[1])
+        rows = trace.interface.lookup(name, FLOAT32, values.shape[1])
+        return lambda row: array([cast(x, trace.real) for x in rows(row)])
 
     def arguments(self, kernel: Any, buffers: Any) -> dict[str, Any]:
         """Copies, on the device, of the tables that a kernel reads."""

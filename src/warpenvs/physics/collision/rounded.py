@@ -46,7 +46,7 @@ def capsule_capsule(a: Shape, b: Shape, margin: Real) -> Iterator[Meeting]:
             # Between the insides of two segments, the gap is along their common perpendicular. Saying so keeps
             # rounding errors from becoming the normal when the segments all but cross.
             perpendicular = normalized(across, (1.0, 0.0, 0.0))
-            inside = (abs(s) < a.half_length) & (abs(t) < b.half_length) & ~parallel
+            inside = (abs(s) < a.half_length) & (abs(t) < b.half_length) & np.logical_not(parallel)
             gap = np.where(inside, (between @ perpendicular) * perpendicular, gap)
             length = sqrt(gap @ gap)
             normal = normalized(select(length < 1e-6 * (a.radius + b.radius), 0.0, 1.0) * gap, perpendicular)

@@ -145,8 +145,8 @@ _SQUARE = [(1.0, 1.0), (-1.0, 1.0), (-1.0, -1.0), (1.0, -1.0)]
 def largest_axis(values: Vector) -> Vector:
     """1 at the largest of three, and 0 at the others."""
     first = (values[0] >= values[1]) & (values[0] >= values[2])
-    second = ~first & (values[1] >= values[2])
-    return np.where(array([first, second, ~(first | second)]), 1.0, 0.0)
+    second = np.logical_not(first) & (values[1] >= values[2])
+    return np.where(array([first, second, np.logical_not(first | second)]), 1.0, 0.0)
 
 
 def _rectangle(normal: Vector, middle: Vector, first: Vector, second: Vector) -> Polygon:
