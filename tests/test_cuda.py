@@ -44,6 +44,7 @@ KERNELS["sensors"] = lambda: reading_kernel(import_model(workshop()), _sensors)[
 KERNELS["ray caster"] = pixel_kernel
 KERNELS["camera"] = lambda: make("Ant-v5", 1, observation="rgb").unwrapped._pictures._eye.pose_kernel
 KERNELS["randomised"] = lambda: make("HalfCheetah-v5", 1, randomize=RANDOMIZE).unwrapped._engine.program.kernel
+KERNELS["scenes"] = lambda: make("MoviB-v0", 1).unwrapped._engine.program.kernel
 KERNELS["snapshots"] = copy_kernel
 KERNELS["PerEnvSeededRNG"] = lambda: SimpleNamespace(warp_kernel=rng_kernels.sample)
 KERNELS["constructs"] = lambda: Compiled(rarer_constructs, np.zeros((1, 2), np.float32)).kernel

@@ -120,26 +120,3 @@ class FrameFile:
             raise DamagedFile(f"{self.path} was truncated after the dataset was opened")
         values: NDArray[Any] = np.ndarray((count, rows, columns), self.dtype, data)
         return np.asarray(values[:: frames.step] if together else values, np.float32)
-
-
-def read_obj(path: str) -> tuple[NDArray[np.float64], NDArray[np.int64]]:
-    """A Wavefront file's vertices, and its faces cut into triangles."""
-    vertices: list[tuple[float, float, float]] = []
-    faces: list[tuple[int, int, int]] = []
-    with open(path, encoding="utf-8-sig", errors="replace") as file:
-        for number, line in enumerate(file, 1):
-            kind, *words = line.partition("#")[0].split() or [""]
-            try:
-                if kind == "v":
-                    vertices.append((float(words[0]), float(words[1]), float(words[2])))
-                elif kind == "f":
-                    indices = [int(word.partition("/")[0]) for word in words]
-                    ring = [index + len(vertices) if index < 0 else index - 1 for index in indices]
-                    faces.extend((ring[0], ring[k - 1], ring[k]) for k in range(2, max(len(ring), 3)))
-            except (ValueError, IndexError):
-                raise ValueError(f"{path}, line {number}: cannot read {line.strip()!r}") from None
-    if not vertices or not np.isfinite(vertices).all():
-        raise ValueError(f"{path} must have vertices, all finite")
-    if not all(0 <= index < len(vertices) for face in faces for index in face):
-        raise ValueError(f"{path} has a face that is out of range of its {len(vertices)} vertices")
-    return np.array(vertices), np.array(faces, np.int64).reshape(-1, 3)

@@ -7,14 +7,11 @@ Lengths are in metres, z is up, and quaternions are (w, x, y, z), from body to w
 SPLIT_FILE = "dataset_split.json"
 SCALE_FILE = "object_scales.json"
 CAMERA_FILE = "cameras.json"
-ASSET_FOLDER = "assets"
+ASSET_FOLDER = "assets"  # a folder for each shape, as `physics.scenes.shapes` reads it
+MANIFEST = "recording.json"  # of `warpenvs record`: the version of its format, and its settings
 
 SPLIT_KEYS = {"train": "train_datasets", "val": "val_datasets", "test": "test_datasets"}
 SCENE_SETS = ("benchmark", "complete")  # the first is the default
-
-# In an asset's folder, at unit size.
-VISUAL_MESH = "visual_geometry.obj"
-COLLISION_MESH = "collision_geometry.obj"
 
 # In a scene's folder.
 PACKED_FRAMES = "frames.npy"  # float32 (frames, all objects' vertices, 3)

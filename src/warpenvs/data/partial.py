@@ -12,12 +12,14 @@ from warpenvs.data.cache import CACHE
 from warpenvs.data.cameras import Cameras, Pinhole
 from warpenvs.data.depth import Tables, compile_camera, mesh_tables, photograph
 from warpenvs.data.farthest import Points, thinned
-from warpenvs.data.files import inside, read_json, read_obj
+from warpenvs.data.files import inside, read_json
 from warpenvs.data.objects import Objects, padded, stored_bodies
 from warpenvs.data.options import Options
 from warpenvs.data.poses import to_bodies, to_world
 from warpenvs.data.scene import Scene
 from warpenvs.data.vertices import by_object, spans
+from warpenvs.physics.scenes.shapes import COLLISION_MESH, VISUAL_MESH
+from warpenvs.physics.scenes.wavefront import read_obj
 
 _TRAINING_VIEWS = 8  # tried for one that shows two objects
 
@@ -130,18 +132,19 @@ def _assets(scene: Scene, folder: str) -> list[str] | None:
         raise ValueError(f"{path} must list `objects`, each with an asset_id")
     assets = [inside(folder, each["asset_id"], path) for each in objects]
     for asset in assets:
-        if not os.path.exists(mesh := os.path.join(asset, layout.VISUAL_MESH)):
+        if not os.path.exists(mesh := os.path.join(asset, VISUAL_MESH)):
             raise FileNotFoundError(f"{path} needs {mesh}; set partial_view.asset_dir to the folder of the assets")
     return assets
 
 
 def _visual(reader: PartialViews, asset: str) -> Tables | None:
     """`reader` is only part of the cache's key, here and below."""
-    return mesh_tables(*read_obj(os.path.join(asset, layout.VISUAL_MESH)))
+    mesh, _ = read_obj(os.path.join(asset, VISUAL_MESH))
+    return mesh_tables(mesh.vertices, mesh.faces)
 
 
 def _collision(reader: PartialViews, asset: str, most: int) -> Points:
-    return thinned([read_obj(os.path.join(asset, layout.COLLISION_MESH))[0]], most)[0]
+    return thinned([read_obj(os.path.join(asset, COLLISION_MESH))[0].vertices], most)[0]
 
 
 def _own_meshes(scene: Scene) -> list[Tables | None]:

@@ -207,8 +207,10 @@ class Pictures:
             return (None,) * count
         draw: Callable[..., Any] = partial(self._ray_cast, mode)
         shown = self._posing()
-        if not isinstance(self._engine.task, MujocoTask):
+        if isinstance(self._engine.task, ClassicTask):
             draw, shown = self._sketch, {name: state[name] for name in ("qpos", "qvel", "previous")}
+        elif not isinstance(self._engine.task, MujocoTask):
+            draw, shown = self._painter, {name: state[name] for name in ("qpos", *self._engine.task.carried())}
         moment = {name: to_numpy(x)[:, : 1 if mode == "human" else count].copy() for name, x in shown.items()}
         frames = Frames(lambda env: draw(**{name: values[:, env] for name, values in moment.items()}), count)
         if mode != "human":
@@ -232,6 +234,10 @@ class Pictures:
         if "depth" in images:  # as OpenGL's depth buffer holds it, since that is what Gymnasium returns
             images["depth"] = np.clip((1 - scene.near / images["depth"]) / (1 - scene.near / scene.far), 0, 1)
         return tuple(images.values()) if len(images) > 1 else images[channels[0]]
+
+    @cached_property
+    def _painter(self) -> Callable[..., Any]:
+        return self._engine.task.painter(self._engine.buffers, self._engine.threads)
 
     @cached_property
     def _artist(self) -> Any:

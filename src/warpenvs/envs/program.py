@@ -94,7 +94,7 @@ class Program:
         """`parameters` are those that differ by env."""
         self._task, self._parameter_names = task, parameters
         try:
-            self.kernel = Kernel(task.name, self._trace, task.precision())
+            self.kernel = Kernel(task.name, self._trace, task.precision(), task.lanes)
         except IndexError as error:
             raise ValueError(
                 f"the model does not fit the task ({error}): {task.name} with {task.keywords()}"

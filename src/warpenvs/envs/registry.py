@@ -47,7 +47,10 @@ TASKS = {
 }
 OWN_TASKS = {
     "Quadruped-v0": Entry("quadruped:Quadruped", "Follow velocity commands over rough ground, under pushes", 1000),
-    "CubeLift-v0": Entry("cube_lift:CubeLift", "Pick up a cube with an arm", 150),
+    "CubeLift-v0": Entry("cube_lift:CubeLift", "Pick up a cube with an arm", 100),
+    "MoviA-v0": Entry("scenes:MoviA", "Push thrown cubes, cylinders and spheres", 480),
+    "MoviB-v0": Entry("scenes:MoviB", "Push thrown bodies of nine shapes, some concave", 480),
+    "MoviSphere-v0": Entry("scenes:MoviSphere", "Push thrown spheres", 480),
 }
 
 _entries: dict[str, Entry] = {}

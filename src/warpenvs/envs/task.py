@@ -2,7 +2,7 @@
 
 import copy
 from abc import ABC, abstractmethod
-from collections.abc import Collection, Hashable, Mapping
+from collections.abc import Callable, Collection, Hashable, Mapping
 from dataclasses import dataclass, field, fields
 from typing import Any, ClassVar, Generic, Self, TypeVar
 
@@ -57,6 +57,7 @@ class Task(ABC, Generic[SimT]):
     whole_info: ClassVar[tuple[str, ...]] = ()
     # Steps draw from a stream of their own, so that an episode's length does not change the next one's start.
     draws_in_steps: ClassVar[bool] = False
+    lanes: ClassVar[int | None] = None  # the CPU's SIMD width; None for the widest
 
     @property
     def name(self) -> str:
@@ -84,6 +85,10 @@ class Task(ABC, Generic[SimT]):
     def tables(self) -> dict[str, NDArray[Any]]:
         """What the kernel may look up at run time, by name. All envs share these."""
         return {}
+
+    def painter(self, buffers: Any, threads: int | None) -> Callable[..., NDArray[np.uint8]]:
+        """For a task that draws its own frames: a function of one env's `qpos` and carried vectors, by name."""
+        raise NotImplementedError(f"{self.name} cannot be drawn")
 
     def keywords(self) -> dict[str, Any]:
         return {field.name: getattr(self, field.name) for field in fields(self)}
