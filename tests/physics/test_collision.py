@@ -3,7 +3,7 @@
 import mujoco
 import numpy as np
 import pytest
-from mujoco_oracle import load
+from mujoco_oracle import load, mujoco_step, scaled_errors
 
 from warpenvs.physics import Simulation
 
@@ -121,6 +121,23 @@ def test_every_shape_comes_to_rest_on_a_height_field(on_terrain):
         depths += [-min([x.dist for x in data.contact if geom in x.geom], default=0) for geom in range(1, model.ngeom)]
     assert min(depths) > 0.0015 and np.median(depths) < 0.003 and max(depths) < 0.006
     assert np.quantile(abs(sim.qvel.numpy()), 0.9) < 0.05 and not sim.contact_overflow.numpy().any()
+
+
+def test_a_ball_across_the_seams_of_a_height_field_is_pushed_as_in_mujoco(on_terrain):
+    model, rng, count = on_terrain[0], np.random.default_rng(4), 300
+    data, qpos = mujoco.MjData(model), np.tile(model.qpos0, (count, 1))
+    mujoco.mj_kinematics(model, data)
+    for row in qpos:
+        above = np.r_[rng.uniform(1, 3), rng.uniform(-3.9, -3.1), 1.0]
+        height = 1 - mujoco.mj_rayHfield(model, data, 0, above, np.array([0, 0, -1.0]))
+        row[:3] = *above[:2], height + 0.07 - rng.uniform(0, 0.01)
+    states = qpos, rng.normal(size=(count, model.nv)) * 0.1, np.zeros((count, 0))
+    sim, want = Simulation(model, count, "cpu"), mujoco_step(model, states, 1, ("qvel", "ncon"))
+    sim.set_state(*states[:2])
+    sim.step()
+    errors = scaled_errors(sim.qvel.numpy()[:, :6], want["qvel"][:, :6])
+    assert np.count_nonzero(want["ncon"] > 1) > 100 and np.median(errors[want["ncon"] > 1]) < 1e-3
+    assert np.percentile(errors, 90) < 2e-2
 
 
 def test_bounds_are_tight(on_terrain):

@@ -25,7 +25,6 @@ from warpenvs.compiler import (
 )
 from warpenvs.compiler.buffers import Buffers
 from warpenvs.compiler.kernel import remembered
-from warpenvs.physics.collision import MAX_CONTACTS
 from warpenvs.physics.collision.shapes import Shape, Solid
 from warpenvs.physics.contacts import precision
 from warpenvs.physics.derived import Derived
@@ -37,7 +36,7 @@ from warpenvs.physics.reactions import solved_contacts
 from warpenvs.physics.sensors import Sensors
 from warpenvs.physics.spatial import Pose, cross
 
-_CAPACITY = 2 * MAX_CONTACTS
+_CAPACITY = 128  # the contacts that are shown
 Reading = Callable[[Model, State, Vector], dict[str, Any]]
 
 

@@ -17,7 +17,9 @@ from warpenvs.physics.kinematics import Frames
 from warpenvs.physics.model import WORLD, Geom, GeomType, Model, Pair
 from warpenvs.physics.spatial import Pose, cross
 
-MAX_CONTACTS = 64  # per env and `Kind`; a fallen humanoid has about 20
+# Per env and `Kind`.
+MAX_CONTACTS = 64  # with the world; a fallen humanoid has about 20
+MAX_CONTACTS_BETWEEN_BODIES = 128  # the pads of a closed Panda gripper have about 100
 _MOST_UNROLLED = 24  # pairs with planes; written out they run a little faster, and take longer to compile
 
 _ROUND = (GeomType.SPHERE, GeomType.CAPSULE)
@@ -75,7 +77,10 @@ class _Search:
     def __init__(self, model: Model, frames: Frames) -> None:
         self._model, self._frames = model, frames
         self._kinds = list(dict.fromkeys(_kind(model, pair) for pair in model.pairs))
-        self.found = {kind: List[Contact](MAX_CONTACTS) for kind in self._kinds}
+        self.found = {
+            kind: List[Contact](MAX_CONTACTS if kind.with_world else MAX_CONTACTS_BETWEEN_BODIES)
+            for kind in self._kinds
+        }
         groups: defaultdict[tuple[Any, Any], list[_Test]] = defaultdict(list)
         for number, kind in enumerate(self._kinds):
             for place, pair in enumerate(pairs_of(model, kind)):

@@ -36,6 +36,7 @@ from warpenvs.physics.spatial import Pose, cross, join, normalized
 
 _MAX_BALLS = 32  # that stand in for a capsule
 _SAME_SLOPE = 0.999  # the cosine between two normals, above which a ball touches only the nearer place
+_COPLANAR = 1e-4  # rad; float32 heights tilt the triangles of a ramp by less
 _NOTHING = Meeting(zeros(3), zeros(3), math.inf)
 
 
@@ -134,20 +135,21 @@ def terrain_capsule(terrain: Terrain, capsule: Shape, margin: Real) -> Iterator[
     with when(lowest < terrain.top + margin):
         for index in repeat(gaps + 1, most=_MAX_BALLS):
             along = (2 * index / maximum(gaps, 1) - 1) * capsule.half_length
-            nearest, other = _ball(terrain, capsule.center + along * capsule.axis, capsule.radius, margin)
+            nearest, *others = _ball(terrain, capsule.center + along * capsule.axis, capsule.radius, margin)
             is_end = (index == 0) | (index == gaps)
             with when(is_end):
                 ends.set(minimum(ends.get(), nearest.distance))
-                yield from Table([nearest, other])
+                yield from Table([nearest, *others])
             with when(~is_end & (nearest.distance < middle.get().distance)):
                 middle.set(nearest)
         with when(middle.get().distance < ends.get() - 0.01 * capsule.radius):
             yield middle.get()
 
 
-def _ball(terrain: Terrain, center: Vector, radius: Real, margin: Real) -> tuple[Meeting, Meeting]:
-    """The nearest place, and in a hollow, the nearest face of another slope."""
+def _ball(terrain: Terrain, center: Vector, radius: Real, margin: Real) -> list[Meeting]:
+    """The nearest place; in a hollow, the nearest face of another slope; and the two nearest seams."""
     best, other, best_is_face = Variable(_NOTHING), Variable(_NOTHING), Variable[Bool](False)
+    seams = [Variable((_NOTHING, zeros(3))) for _ in range(2)]  # each with its triangle's normal
     for triangle in terrain.triangles(center, zeros(3) + (radius + margin)):
         height = triangle.height_of(center)
         with when(height < radius + margin):
@@ -166,12 +168,24 @@ def _ball(terrain: Terrain, center: Vector, radius: Real, margin: Real) -> tuple
                 other.set(old)
             with when(differs & ~wins & on_face & (new.distance < other.get().distance)):
                 other.set(new)
+            with when(~on_face & (new.distance < seams[1].get()[0].distance)):
+                seams[1].set((new, triangle.normal))
+                with when(new.distance < seams[0].get()[0].distance):
+                    seams[1].set(seams[0].get())
+                    seams[0].set((new, triangle.normal))
             with when(wins):
                 best.set(new)
                 best_is_face.set(on_face)
     with when(other.get().normal @ best.get().normal >= _SAME_SLOPE):
         other.set(_NOTHING)
-    return best.get(), other.get()
+    return [best.get(), other.get(), *(_seam(*seam.get(), best.get(), radius, margin) for seam in seams)]
+
+
+def _seam(edge: Meeting, face: Vector, nearest: Meeting, radius: Real, margin: Real) -> Meeting:
+    """As in MuJoCo, a ball that reaches over into a triangle of another slope is pushed along that one's normal too."""
+    cosine, tilt = edge.normal @ face, face - nearest.normal
+    counts = (edge.distance > nearest.distance + 1e-4 * radius) & (tilt @ tilt > _COPLANAR**2) & (cosine > 0)
+    return Meeting(edge.point, face, select(counts, margin + (edge.distance - margin) * cosine, math.inf))
 
 
 def terrain_solid(terrain: Terrain, solid: Solid, margin: Real) -> Iterator[Meeting]:

@@ -76,7 +76,7 @@ def import_model(source: mujoco.MjModel) -> Model:
         raise TypeError(f"expected a mujoco.MjModel, got {type(source).__name__}; see mujoco.MjModel.from_xml_path")
     refuse(problems(source))
     opt, joints = source.opt, [_joint(source, index) for index in range(source.njnt)]
-    touching = tuple(pairs.pair(source, *each) for each in pairs.candidates(source))
+    touching = tuple(pairs.pair(source, *each) for each in pairs.candidates(source).tolist())
     sensors = tuple(senses.sensor(source, index) for index in range(source.nsensor))
     has_fluid = (opt.density > 0 or opt.viscosity > 0) and _has_passive_forces(source)
     equalities = () if disabled(source, "EQUALITY", "CONSTRAINT") else np.flatnonzero(source.eq_active0).tolist()

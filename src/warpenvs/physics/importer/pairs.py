@@ -4,15 +4,16 @@ from typing import Any
 
 import mujoco
 import numpy as np
+from numpy.typing import NDArray
 
 from warpenvs.physics.importer.common import disabled, softness
 from warpenvs.physics.model import WORLD, GeomType, Pair, Surface
 
 
-def candidates(source: mujoco.MjModel) -> list[tuple[int, int, int]]:
-    """Two geoms, and the explicit pair that names them or else -1, for all that pass MuJoCo's filters."""
+def candidates(source: mujoco.MjModel) -> NDArray[np.int_]:
+    """Rows of two geoms, and the explicit pair that names them or else -1, for all that pass MuJoCo's filters."""
     if disabled(source, "CONTACT", "CONSTRAINT"):
-        return []
+        return np.zeros((0, 3), dtype=int)
     active = np.flatnonzero(source.geom_contype | source.geom_conaffinity)
     g, h = (active[side] for side in np.triu_indices(len(active), 1))
     a, b = source.geom_bodyid[g].astype(int), source.geom_bodyid[h].astype(int)
@@ -29,7 +30,7 @@ def candidates(source: mujoco.MjModel) -> list[tuple[int, int, int]]:
     rows = np.r_[np.c_[g, h, np.full_like(g, -1)][kept], explicit]
     bodies, types = source.geom_bodyid[rows[:, :2]], source.geom_type[rows[:, :2]]
     can_move = (weld[bodies[:, 0]] != weld[bodies[:, 1]]) & (source.body_treeid[bodies].max(1) >= 0)
-    return list(map(tuple, rows[can_move & (types.max(1) > GeomType.HFIELD)].tolist()))
+    return rows[can_move & (types.max(1) > GeomType.HFIELD)]
 
 
 def pair(source: mujoco.MjModel, g: int, h: int, explicit: int) -> Pair:

@@ -9,6 +9,7 @@ from collections.abc import Iterator
 
 import mujoco
 import numpy as np
+from numpy.typing import NDArray
 
 from warpenvs.physics.integrators import INTEGRATORS
 from warpenvs.physics.model import GeomType, Integrator, JointType
@@ -89,7 +90,7 @@ def too_large(model: mujoco.MjModel, pairs: int = 0) -> list[str]:
     return [f"a model with {count:,} {what} (the limit is {most:,})" for (what, most), count in counts if count > most]
 
 
-def unsupported_features(model: mujoco.MjModel, pairs: list[tuple[int, int, int]]) -> list[str]:
+def unsupported_features(model: mujoco.MjModel, pairs: NDArray[np.int_]) -> list[str]:
     elements = [words for count, words in _ELEMENTS.items() if getattr(model, count)]
     parts = [_options(model), _joints(model), _geoms(model, pairs), _kinds(model), _actuators(model), _tendons(model)]
     return list(dict.fromkeys(itertools.chain(elements, *parts, _fields(model))))
@@ -126,8 +127,8 @@ def _joints(model: mujoco.MjModel) -> Iterator[str]:
             yield f"{name} has armature or damping that differs between x, y and z"
 
 
-def _geoms(model: mujoco.MjModel, pairs: list[tuple[int, int, int]]) -> Iterator[str]:
-    for geom in sorted({geom for pair in pairs for geom in pair[:2]}):
+def _geoms(model: mujoco.MjModel, pairs: NDArray[np.int_]) -> Iterator[str]:
+    for geom in np.unique(pairs[:, :2]).tolist():
         if model.geom_type[geom] == GeomType.SDF:
             yield f"{describe(model, 'geom', geom)} is an SDF"
         if model.geom_type[geom] <= GeomType.HFIELD and model.body_treeid[model.geom_bodyid[geom]] >= 0:
