@@ -8,7 +8,7 @@ from typing import Any, NoReturn
 from gymnasium.error import DependencyNotInstalled
 
 import warpenvs
-from warpenvs.cli import bench, check, evaluate, list_tasks, rollout, train
+from warpenvs.cli import bench, check, evaluate, list_tasks, record, rollout, train
 
 # A command's module has its summary as docstring, `add_arguments` and `run`. It imports the heavy parts in `run`.
 _COMMANDS: dict[str, Any] = {
@@ -18,6 +18,7 @@ _COMMANDS: dict[str, Any] = {
     "eval": evaluate,
     "bench": bench,
     "check": check,
+    "record": record,
 }
 
 

@@ -65,9 +65,12 @@ def _cone() -> Shape:
 
 def _loop(sections: Points) -> Shape:
     """A closed tube through (sections, corners, 3) convex polygons, with a part between each and the next."""
-    grid = np.pad(np.arange(sections[..., 0].size).reshape(sections.shape[:2]), (0, 1), "wrap")
+    vertices, corners, faces = sections.reshape(-1, 3), sections.shape[1], []
     parts = np.concatenate([sections, np.roll(sections, -1, axis=0)], axis=1)
-    return Shape.of(_outward(sections.reshape(-1, 3), _triangles(grid)), list(parts))
+    for index, part in enumerate(parts):  # the surface is the parts' own, less their ends
+        own = hull(part).faces
+        faces.append((index * corners + own[np.ptp(own // corners, axis=1) > 0]) % len(vertices))
+    return Shape.of(Mesh(vertices, np.concatenate(faces)), list(parts))
 
 
 def _revolved(section: Points, count: int) -> Shape:

@@ -1,0 +1,149 @@
+"""Recording a dataset: which scenes are left to do, and by whom."""
+
+import errno
+import itertools
+from collections.abc import Callable, Iterator
+from contextlib import closing
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+from warpenvs.compiler.device import resolve_device
+from warpenvs.compiler.launch import MAX_ENVS, checked_count
+from warpenvs.data import layout
+from warpenvs.data.robots import Policy, RobotScenes
+from warpenvs.data.staging import Folder, claimed
+from warpenvs.data.takes import Source, scene_seed
+from warpenvs.data.thrown import ThrownScenes
+from warpenvs.data.writing import catalog, write_asset, write_scene
+from warpenvs.envs.building import build_task
+from warpenvs.envs.mujoco_task import MujocoTask
+from warpenvs.envs.tasks.scenes import MoviA
+from warpenvs.envs.vector import WarpVectorEnv
+
+VERSION = 1
+
+_CPU_BATCH, _CUDA_BATCH = 64, 4096  # scenes of up to `_BATCH_FRAMES` frames; of longer ones, fewer
+_BATCH_FRAMES = 512
+
+
+@dataclass(frozen=True)
+class Plan:
+    task: str
+    out: Path
+    scenes: int
+    seed: int
+    frames: int
+    layout: str
+    keywords: dict[str, Any] = field(default_factory=dict)
+    policy_name: str | None = None
+    policy: Policy | None = None  # None for random actions
+    # What follows changes no scene.
+    num_envs: int | None = None
+    device: str = "auto"
+    threads: int | None = None
+    rank: int = 0
+    ranks: int = 1
+
+    @property
+    def share(self) -> range:
+        return range(self.rank, self.scenes, self.ranks)
+
+
+@dataclass
+class Summary:
+    """Of this process's share, but for `complete`."""
+
+    recorded: int = 0
+    resumed: int = 0  # scenes that were there already
+    diverged: int = 0
+    contact_overflows: int = 0
+    complete: bool = False  # every scene is there, and so are the files that describe them
+
+
+class Recorder:
+    """Checks all that it can before it writes anything."""
+
+    def __init__(self, plan: Plan) -> None:
+        checked_count(plan.scenes, "scenes", 1, 2**31)
+        checked_count(plan.seed, "seed", 0, 2**63)
+        checked_count(plan.frames, "frames", 2, 100_000)  # a frame's folder has five digits
+        self._plan, self._source = plan, _source(plan)
+        usual = _CUDA_BATCH if resolve_device(plan.device).is_cuda else _CPU_BATCH
+        usual = max(1, usual * _BATCH_FRAMES // max(plan.frames, _BATCH_FRAMES))
+        batch = usual if plan.num_envs is None else checked_count(plan.num_envs, "num_envs", 1, MAX_ENVS)
+        self._envs = WarpVectorEnv(
+            task=plan.task,
+            num_envs=max(1, min(batch, len(plan.share))),
+            device=plan.device,
+            threads=plan.threads,
+            seed=plan.seed,
+            autoreset_mode="Disabled",
+            max_episode_steps=-1,
+            observation="flat" if isinstance(self._source, RobotScenes) else "state",
+            **plan.keywords,
+        )
+        self._manifest = {
+            "version": VERSION,
+            "task": plan.task.rpartition(":")[2],
+            **{name: getattr(plan, name) for name in ("seed", "frames", "layout")},
+            "settings": self._source.settings(),
+            "assets": {asset.name: asset.digest for asset in self._source.assets},
+        }
+
+    def run(self, advance: Callable[[], None] = lambda: None) -> Summary:
+        """`advance` is told of each scene of this process's share."""
+        plan, summary = self._plan, Summary()
+        try:
+            with closing(self._envs), claimed(plan.out, self._manifest) as folder:
+                for asset in self._source.assets:
+                    if not folder.has(name := f"{layout.ASSET_FOLDER}/{asset.name}"):
+                        with folder.publishing(name) as draft:
+                            write_asset(draft, asset)
+                pending = self._pending(folder, summary, advance)
+                while scenes := list(itertools.islice(pending, self._envs.num_envs)):
+                    self._record(folder, scenes, summary, advance)
+                # Whichever rank finishes last finds them all, so no rank waits for another.
+                summary.complete = all(folder.has(layout.scene_folder(scene)) for scene in range(plan.scenes))
+                for name, pieces in catalog(plan.out, plan.scenes).items() if summary.complete else ():
+                    with folder.publishing(name) as draft, open(draft, "w", encoding="utf-8") as file:
+                        file.writelines(pieces)
+        except OSError as error:
+            if error.errno not in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG):
+                raise
+            kept = "The finished scenes are whole; make room and run the same command to resume."
+            raise OSError(error.errno, f"cannot write to {plan.out}: {error.strerror}. {kept}") from None
+        return summary
+
+    def _pending(self, folder: Folder, summary: Summary, advance: Callable[[], None]) -> Iterator[int]:
+        for scene in self._plan.share:
+            if folder.has(layout.scene_folder(scene)):
+                summary.resumed += 1
+                advance()
+            else:
+                yield scene
+
+    def _record(self, folder: Folder, scenes: list[int], summary: Summary, advance: Callable[[], None]) -> None:
+        seeds = [scene_seed(self._plan.seed, scene) for scene in scenes]
+        seeds += seeds[-1:] * (self._envs.num_envs - len(seeds))
+        for scene, take in zip(scenes, self._source.simulate(self._envs, seeds, self._plan.frames), strict=False):
+            with folder.publishing(layout.scene_folder(scene)) as draft:
+                write_scene(draft, take, self._source, self._manifest)
+            summary.recorded += 1
+            summary.diverged += take.diverged
+            summary.contact_overflows += take.contact_overflow
+            advance()
+
+
+def _source(plan: Plan) -> Source:
+    try:
+        task = build_task(plan.task, plan.keywords, ())
+    except TypeError as error:
+        raise ValueError(error) from None
+    if isinstance(task, MujocoTask):
+        return RobotScenes(task, plan.policy_name or "random", plan.policy)
+    if not isinstance(task, MoviA):
+        raise ValueError(f"{plan.task} has no bodies to record; `warpenvs rollout --save` stores its observations")
+    if plan.policy_name is not None:
+        raise ValueError(f"{plan.task} is recorded without forces, and takes no policy")
+    return ThrownScenes(task)

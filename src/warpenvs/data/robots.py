@@ -1,0 +1,134 @@
+"""Takes of a task on a model file: each moving body is an object, made of its geoms."""
+
+import hashlib
+import json
+from collections.abc import Callable, Iterator
+from typing import Any
+
+import mujoco
+import numpy as np
+from gymnasium import spaces
+from numpy.typing import NDArray
+
+from warpenvs.compiler.buffers import is_array, to_numpy
+from warpenvs.data.poses import rotations
+from warpenvs.data.takes import Actor, Asset, Mishaps, Take, camera_stream, upper_direction
+from warpenvs.envs.mujoco_task import MujocoTask
+from warpenvs.physics.model import GeomType
+from warpenvs.physics.scenes import builtin
+from warpenvs.physics.scenes.meshes import Mesh, hull, joined
+from warpenvs.rng.seeds import POLICY
+
+Policy = Callable[[Any], Any]  # from a batch of flat observations to actions
+
+
+class RobotScenes:
+    """An episode goes on past its termination, so that every scene has as many frames."""
+
+    def __init__(self, task: MujocoTask, policy_name: str, policy: Policy | None) -> None:
+        """Without a policy, each scene's actions are uniform draws under its own seed."""
+        self._task, self._policy_name, self._policy = task, policy_name, policy
+        self._model = model = task.mj_model
+        moving = [body for body in range(model.nbody) if model.body_dofnum[model.body_weldid[body]]]
+        actors = {body: actor for body in moving if (actor := _actor(model, body))}
+        if not actors:
+            raise ValueError(f"{task.name} has no moving body with a geom to record")
+        self._bodies, self._actors = list(actors), list(actors.values())
+        self.assets, self.frame_rate = [actor.asset for actor in self._actors], 1 / task.dt
+        self.simulated_objects: int | None = len(moving)
+
+    def settings(self) -> dict[str, Any]:
+        keywords = {name: value for name, value in self._task.keywords().items() if name != "xml_file"}
+        rounded = {name: [f"{x:.6g}" for x in values] for name, values in self._task.signature().items()}
+        model = hashlib.sha256(json.dumps(rounded, sort_keys=True).encode()).hexdigest()
+        return keywords | {"policy": self._policy_name, "model": model}
+
+    def simulate(self, envs: Any, seeds: list[int], frames: int) -> Iterator[Take]:
+        space, count = envs.single_action_space, len(seeds)
+        policy, mishaps = self._policy or _random_policy(space, seeds, frames - 1), Mishaps(count)
+        observations, _ = envs.reset(seed=seeds)
+        qpos = np.empty((frames, *envs.qpos.shape))
+        actions = np.empty((frames - 1, count, *space.shape), space.dtype)
+        rewards, terminated = np.empty((frames - 1, count), np.float32), np.empty((frames - 1, count), bool)
+        qpos[0] = envs.qpos
+        for step in range(frames - 1):
+            chosen = policy(observations)
+            try:
+                observations, rewards[step], terminated[step], _, info = envs.step(chosen)
+            except (TypeError, ValueError) as error:
+                raise ValueError(f"the policy {self._policy_name} gave wrong actions: {error}") from None
+            actions[step], qpos[step + 1] = to_numpy(chosen) if is_array(chosen) else chosen, envs.qpos
+            mishaps.note(info)
+        by_step = {"actions.npy": actions, "rewards.npy": rewards, "terminated.npy": terminated}
+        for env, (seed, length) in enumerate(zip(seeds, mishaps.lengths, strict=True)):
+            poses = self._poses(qpos[:length, env])
+            arrays = {name: values[: length - 1, env] for name, values in by_step.items()}
+            target = poses[0, :, :3].mean(axis=0, dtype=float)
+            eye = target + 2.5 * self._model.stat.extent * upper_direction(camera_stream(seed))
+            flags = bool(mishaps.diverged[env]), bool(mishaps.overflowed[env])
+            yield Take(seed, self._actors, poses, eye, target, *flags, arrays | {"qpos.npy": qpos[:length, env]})
+
+    def _poses(self, qpos: NDArray[Any]) -> NDArray[np.float32]:
+        data, poses = mujoco.MjData(self._model), np.empty((len(qpos), self._model.nbody, 7), np.float32)
+        for frame, data.qpos[:] in enumerate(qpos):
+            mujoco.mj_kinematics(self._model, data)
+            poses[frame, :, :3], poses[frame, :, 3:] = data.xipos, data.xquat
+        return poses[:, self._bodies]
+
+
+def _random_policy(space: Any, seeds: list[int], steps: int) -> Policy:
+    streams = (np.random.default_rng(np.random.SeedSequence(seed, spawn_key=(0, POLICY))) for seed in seeds)
+    if isinstance(space, spaces.Discrete):
+        drawn = [rng.integers(space.n, size=steps) for rng in streams]
+    elif not space.is_bounded():
+        raise ValueError("the random policy needs an action space with bounds")
+    else:
+        drawn = [rng.uniform(space.low, space.high, (steps, *space.shape)).astype(space.dtype) for rng in streams]
+    batches = iter(np.stack(drawn, axis=1))
+    return lambda _: next(batches)
+
+
+def _stretched(mesh: Mesh, sides: Any) -> Mesh:
+    return Mesh(mesh.vertices * sides, mesh.faces)
+
+
+def _capsule(size: NDArray[Any]) -> Mesh:
+    rings = [(1.0, 0.0), (0.5**0.5, 0.5**0.5)]
+    cap = np.vstack([*(builtin.lifted(radius * builtin.circle(12), height) for radius, height in rings), [0, 0, 1]])
+    top = size[0] * cap + [0, 0, size[1]]
+    return hull(np.concatenate([top, top * [1, 1, -1]]))
+
+
+_PRIMITIVES: dict[int, Callable[[NDArray[Any]], Mesh]] = {
+    GeomType.SPHERE: lambda size: _stretched(builtin.sphere(), 2 * size[0]),
+    GeomType.CAPSULE: _capsule,
+    GeomType.ELLIPSOID: lambda size: _stretched(builtin.sphere(), 2 * size),
+    GeomType.CYLINDER: lambda size: _stretched(builtin.cylinder(), 2 * size[[0, 0, 1]]),
+    GeomType.BOX: lambda size: _stretched(builtin.cube(), 2 * size),
+}
+
+
+def _geom_mesh(model: mujoco.MjModel, geom: Any) -> Mesh:
+    """In its body's axes, about the body's centre of mass."""
+    if (kind := model.geom_type[geom]) == GeomType.MESH:
+        index = model.geom_dataid[geom]
+        vertices = model.mesh_vert[model.mesh_vertadr[index] :][: model.mesh_vertnum[index]]
+        faces = model.mesh_face[model.mesh_faceadr[index] :][: model.mesh_facenum[index]]
+        mesh = Mesh(vertices.astype(float), faces.astype(np.int64))
+    else:
+        mesh = _PRIMITIVES[kind](model.geom_size[geom])
+    pose = np.concatenate([model.geom_pos[geom] - model.body_ipos[model.geom_bodyid[geom]], model.geom_quat[geom]])
+    return Mesh(pose[:3] + mesh.vertices @ rotations(pose).T, mesh.faces)
+
+
+def _actor(model: mujoco.MjModel, body: int) -> Actor | None:
+    """Of its visible geoms, or of all if none is. Its contacts are soft, and count as having no restitution."""
+    geoms = np.flatnonzero((model.geom_bodyid == body) & np.isin(model.geom_type, [*_PRIMITIVES, GeomType.MESH]))
+    if not len(geoms):
+        return None
+    visible = [geom for geom in geoms if model.geom_group[geom] <= 2 and model.geom_rgba[geom, 3] > 0]
+    solid = [geom for geom in geoms if model.geom_contype[geom] or model.geom_conaffinity[geom]]
+    surface, parts = ([_geom_mesh(model, geom) for geom in chosen or geoms] for chosen in (visible, solid))
+    asset = Asset(f"body_{body}", joined(surface).refined(), parts)
+    friction = float(model.geom_friction[solid or geoms, 0].max())
+    return Actor(asset, model.body(body).name or asset.name, "none", 1.0, float(model.body_mass[body]), friction, 0.0)

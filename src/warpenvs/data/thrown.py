@@ -1,0 +1,54 @@
+"""Takes of the scene envs: bodies that are thrown and left alone."""
+
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from warpenvs.data.takes import Actor, Asset, Mishaps, Take, camera_stream, upper_direction
+from warpenvs.envs.tasks.scenes import MoviA, MoviB
+
+_MOVI_A_EYE = np.array([7.48113, -6.50764, 5.34367])  # m
+
+
+class ThrownScenes:
+    simulated_objects: int | None = None
+
+    def __init__(self, task: MoviA) -> None:
+        self._task, self.frame_rate = task, task.frame_rate
+        named = zip(task.shape_names, task.geometry, strict=True)
+        self.assets = [Asset(name, shape.surface, shape.parts) for name, shape in named]
+
+    def settings(self) -> dict[str, Any]:
+        """A mesh may move between a run and its resumption: its asset's digest stands for it."""
+        keywords = self._task.keywords()
+        materials = [{"name": name, **values} for name, values in self._task.materials.items()]  # their order counts
+        return keywords | {"meshes": list(self._task.meshes), "materials": materials}
+
+    def simulate(self, envs: Any, seeds: list[int], frames: int) -> Iterator[Take]:
+        first, _ = envs.reset(seed=seeds)
+        poses, mishaps = np.empty((frames, *first["pose"].shape), np.float32), Mishaps(len(seeds))
+        poses[0], forces = first["pose"], np.zeros(envs.action_space.shape, np.float32)
+        for frame in range(1, frames):
+            observation, *_, info = envs.step(forces)
+            poses[frame] = observation["pose"]
+            mishaps.note(info)
+        for env, seed in enumerate(seeds):
+            count = int(first["mask"][env].sum())
+            actors = list(map(self._actor, *(first[key][env, :count] for key in ("shape", "size", "physics"))))
+            flags = bool(mishaps.diverged[env]), bool(mishaps.overflowed[env])
+            yield Take(seed, actors, poses[: mishaps.lengths[env], env, :count], self._eye(seed), np.zeros(3), *flags)
+
+    def _actor(self, shape: Any, size: Any, physics: NDArray[np.float32]) -> Actor:
+        asset, materials = self.assets[int(shape)], self._task.materials
+        found = np.array([physics[0] / (self._task.geometry[int(shape)].volume * size**3), *physics[1:]])
+        material = min(materials, key=lambda name: abs(found - list(materials[name].values())).sum())
+        # By way of their shortest text, so that 0.7 is not written as 0.699999988.
+        return Actor(asset, asset.name, material, *(float(str(x)) for x in (size, *physics)))
+
+    def _eye(self, seed: int) -> NDArray[np.float64]:
+        rng = camera_stream(seed)
+        if isinstance(self._task, MoviB):
+            return np.cbrt(rng.uniform(7**3, 9**3)) * upper_direction(rng)
+        return _MOVI_A_EYE + rng.random(3)
