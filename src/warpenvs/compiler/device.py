@@ -2,14 +2,18 @@
 
 import functools
 import os
+import shutil
 import sys
 import tempfile
 import threading
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
+from pathlib import Path
 from typing import Any
 
 import warp as wp
+
+from warpenvs.compiler import cache
 
 _SECONDS_BEFORE_NOTICE = 0.4
 
@@ -58,8 +62,13 @@ def _without_driver_warning() -> Iterator[None]:
 def start_warp() -> None:
     if sys.stderr is not None:
         sys.stderr.flush()
-    with quiet(), _without_driver_warning():
-        wp.init()
+    try:
+        with quiet(), _without_driver_warning():
+            wp.init()
+    except OSError as error:
+        cache.move_to_temporary(error)
+        with quiet(), _without_driver_warning():
+            wp.init()
 
 
 def resolve_device(device: Any) -> wp.Device:
@@ -93,6 +102,19 @@ def load_module(module: Any, device: wp.Device, block: int, label: str) -> None:
         if sys.stderr is not None and sys.stderr.isatty():
             notice.start()
         try:
-            wp.load_module(module, device, block_dim=block)
+            _load_checked(module, device, block)
+        except OSError as error:
+            cache.move_to_temporary(error)
+            module.mark_modified()  # or Warp would repeat the error
+            _load_checked(module, device, block)
         finally:
             notice.cancel()
+
+
+def _load_checked(module: Any, device: wp.Device, block: int) -> None:
+    folder = Path(wp.config.kernel_cache_dir, module.get_module_identifier(block))
+    if cache.is_damaged(folder):
+        with suppress(FileNotFoundError):
+            shutil.rmtree(folder)
+    wp.load_module(module, device, block_dim=block)
+    cache.seal(folder)

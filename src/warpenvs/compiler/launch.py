@@ -14,6 +14,7 @@ from warpenvs.compiler.device import quiet
 from warpenvs.compiler.graph import FLOAT32, FLOAT64, INT, WORD
 from warpenvs.compiler.interface import ARRAY_WORDS
 from warpenvs.compiler.kernel import CUDA_BLOCK, Kernel, Words
+from warpenvs.compiler.memory import require_memory
 from warpenvs.compiler.pool import available_cores, run_together
 
 MAX_ENVS = 2**30  # an env's index is an int32, with room to count past the end
@@ -44,9 +45,16 @@ class Batch:
     `state[name]` has shape (items, at least num_envs); opaque state has shape (num_envs, items).
     """
 
-    def __init__(self, kernel: Kernel, num_envs: int, buffers: Buffers, threads: int | None = None) -> None:
+    def __init__(
+        self, kernel: Kernel, num_envs: int, buffers: Buffers, threads: int | None = None, output_bytes: int = 0
+    ) -> None:
+        """`output_bytes` is what the caller will allocate for each env, to be counted against the device's memory."""
         self.kernel, self.buffers = kernel, buffers
         self.num_envs = checked_count(num_envs, "num_envs", 1, MAX_ENVS)
+        sizes = [
+            np.dtype(_STATE_DTYPES[x.dtype]).itemsize * x.width for x in kernel.states.values() if x.dtype and x.width
+        ]
+        require_memory(self.num_envs, sum(sizes) + output_bytes, buffers.device)
         threads = available_cores() if threads is None else checked_count(threads, "threads", 1, MAX_THREADS)
         groups, work_per_group = -(-self.num_envs // GROUP), 2 * max(kernel.work, 1)
         worthwhile = min(threads, groups, int(groups * work_per_group / _WORK_PER_THREAD))

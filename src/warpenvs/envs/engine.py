@@ -35,11 +35,13 @@ class Engine:
         """`draws` names the parameters that differ by env. `fixed` are `autoreset` and `max_episode_steps`."""
         self.task, self.num_envs, self.buffers, self.threads = task, num_envs, buffers, threads
         self.draws, self.rebuild = dict(sorted(draws.items())), rebuild
-        seeding = self._seeding(fresh_seeds(num_envs) if seed is None else seed)
         self.program = remembered((task.identity(), *self.draws), lambda: Program(task, tuple(self.draws)))
         self.action_space = task.action_space()
         self.observation_space = task.observation_space(self.program.observation_size)
-        self._batch: Batch | None = Batch(self.program.kernel, num_envs, buffers, threads)
+        # Of two steps, since a caller holds the last one's while the next is made.
+        outputs = 2 * 8 * (self.program.observation_size + self.program.info_rows + 1)
+        self._batch: Batch | None = Batch(self.program.kernel, num_envs, buffers, threads, outputs)
+        seeding = self._seeding(fresh_seeds(num_envs) if seed is None else seed)
         self._draw_table = buffers.zeros((len(draws), DRAW_WIDTH), np.float64) if draws else None
         wanted = self.program.kernel.arguments
         self._tables = {name: buffers.from_host(x) for name, x in task.tables().items() if name in wanted}
