@@ -92,16 +92,14 @@ class Bullet:
     def depths(self, frames: list[Any], env: int) -> Iterator[float]:
         """How far our bodies overlap at each frame, by Bullet's distance query."""
         bodies = self.build(frames[0], env)
-        for body in bodies:
-            pybullet.changeDynamics(body, -1, collisionMargin=0.0) if not self._ball(frames[0], env, body) else None
+        for body, shape in zip(bodies, frames[0]["shape"][env], strict=False):
+            if not self.task.geometry[int(shape)].is_ball:  # a ball is all margin
+                pybullet.changeDynamics(body, -1, collisionMargin=0.0)
         for frame in frames:
             for body, pose in zip(bodies, frame["pose"][env].tolist(), strict=False):
                 pybullet.resetBasePositionAndOrientation(body, pose[:3], [*pose[4:], pose[3]])
             points = (pybullet.getClosestPoints(a, b, 0.0) for a, b in itertools.combinations(bodies, 2))
             yield max((-point[8] for each in points for point in each), default=0.0)
-
-    def _ball(self, first: dict[str, Any], env: int, body: int) -> bool:
-        return bool(self.task.geometry[int(first["shape"][env, body - 1])].is_ball)
 
 
 def energy_and_depth(task: Any, frames: list[Any]) -> tuple[float, float]:
@@ -120,12 +118,46 @@ def energy_and_depth(task: Any, frames: list[Any]) -> tuple[float, float]:
     return float((energy[1:] / energy[0]).max()), depth
 
 
+def staged(shape: str, poses: Any, velocities: Any, steps: int, **material: float) -> Any:
+    """The last observation of unit bodies that start with these (envs, bodies, ...) states."""
+    (count, bodies, _), floor = poses.shape, {"floor_friction": 1, "floor_restitution": 1}
+    keywords = {"min_objects": bodies, "max_objects": bodies, "materials": {"one": {"density": 1, **material}}}
+    envs = make("MoviA-v0", count, shapes=shape, size=1, **floor, **keywords)
+    envs.reset(seed=0)
+    envs.set_state(*(np.pad(x, ((0, 0), (0, 10 - bodies), (0, 0))).reshape(count, -1) for x in (poses, velocities)))
+    return [envs.step(np.zeros((count, 30))) for _ in range(steps)][-1][0]
+
+
+def closed_forms() -> None:
+    standing, bounces, slides = np.tile([0, 0, 0.5, 1, 0, 0, 0], (48, 1, 1)), [], []
+    drops, speeds = np.linspace(0.02, 0.05, 48), np.tile([2, 4.5, 8], 16)
+    for shape, restitution in itertools.product(("sphere", "cube", "cylinder"), (0.15, 0.35, 0.7, 1.0)):
+        start = standing + np.outer(drops, np.eye(7)[2])[:, None], -np.outer(speeds, np.eye(6)[2])[:, None]
+        last = staged(shape, *start, 8, friction=0.5, restitution=restitution)
+        leaving = last["velocity"][:, 0, 2] ** 2 + 20 * (last["pose"][:, 0, 2] - 0.5)
+        bounces.append(np.sqrt(leaving / (speeds**2 + 20 * drops)) - restitution)
+    headings = 2 * np.pi * np.arange(48) / 48
+    velocities = np.pad(2 * np.stack([np.cos(headings), np.sin(headings)], axis=1), ((0, 0), (0, 4)))[:, None]
+    for shape, friction in itertools.product(("cube", "cylinder"), (0.12, 0.24, 0.6)):
+        last = staged(shape, standing, velocities, FRAMES, friction=friction, restitution=0)
+        slides.append(np.linalg.norm(last["pose"][:, 0, :2], axis=1) / (2**2 / (20 * friction)) - 1)
+    stack = standing[:1] + np.outer(range(10), np.eye(7)[2])
+    stack[0, :, :2] = np.random.default_rng(0).uniform(-0.05, 0.05, (10, 2))
+    last = staged("cube", stack, np.zeros((1, 10, 6)), 30 * FRAME_RATE, friction=0.7, restitution=0.5)
+    print(
+        f"restitution: worst mean off by {abs(np.mean(bounces, 1)).max():.4f}, worst one by {np.abs(bounces).max():.4f}"
+    )
+    print(f"sliding distance: worst off by {np.abs(slides).max():.2%}")
+    print(f"ten stacked boxes: moved {1e3 * abs(last['pose'] - stack)[..., :3].max():.2f} mm in 30 s")
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("tasks", nargs="*", default=["MoviSphere-v0", "MoviA-v0", "MoviB-v0"])
-    parser.add_argument("--scenes", type=int, default=48, help="in each round")
+    parser.add_argument("--scenes", type=int, default=80, help="in each round")
     parser.add_argument("--rounds", type=int, default=5)
     arguments = parser.parse_args()
+    closed_forms()
     pybullet.connect(pybullet.DIRECT)
     for name in arguments.tasks:
         envs, rows = make(name, arguments.scenes), []
