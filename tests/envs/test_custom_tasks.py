@@ -174,15 +174,15 @@ def test_the_arm_matches_mujoco_in_the_air():
 def test_a_script_lifts_the_cube():
     envs = make("CubeLift-v0", 16, "Disabled")
     observation, _ = envs.reset(seed=0)
-    for step in range(149):
+    for step in range(99):
         goal, targets = np.tile([0.5, 0, 0.2], (16, 1)), observation[:, 14:19]
         cube = goal - observation[:, 26:29]
-        x, y, z = (cube + np.array([0, 0, 0.06]) if step < 40 else cube if step < 90 else goal).T
+        x, y, z = (cube + np.array([0, 0, 0.06]) if step < 25 else cube if step < 55 else goal).T
         out, up = np.hypot(x, y), z + 0.1 - 0.2
         elbow = 2 * np.arccos(np.hypot(out, up) / 0.7)
         shoulder = np.arctan2(out, up) - elbow / 2
         wanted = np.c_[np.arctan2(y, x), shoulder, elbow, np.pi - shoulder - elbow, 0 * x]
-        observation, *_, info = envs.step(np.c_[(wanted - targets) / 0.03, np.full(16, 1 if step < 70 else -1)])
+        observation, *_, info = envs.step(np.c_[(wanted - targets) / 0.04, np.full(16, 1 if step < 45 else -1)])
     assert info["success"].all()
 
 

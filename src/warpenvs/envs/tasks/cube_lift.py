@@ -10,10 +10,10 @@ from warpenvs import Rng, Sim, Task
 
 
 class CubeLift(Task):
-    """The model is an arm on a floor at z = 0. Its actuators are position servos, of which the last is the gripper."""
+    """The model is an arm on a floor at z = 0, with a servo for each joint in turn, and then the gripper's."""
 
     xml_file = "models/arm.xml"
-    frame_skip = 5
+    frame_skip = 10
     keyframe = "home"
     hand: str = "hand"  # a body
     grip: tuple[float, ...] = (0.0, 0.0, 0.1)  # m: the point between the fingers, in the hand's frame
@@ -21,7 +21,7 @@ class CubeLift(Task):
     cube_place: tuple[float, ...] = (0.5, 0.0)  # m: the middle of the square in which it starts
     spread: float = 0.08  # m: half that square's side
     goal_height: float = 0.2  # m, above the middle
-    speed: float = 1.5  # rad/s: how fast a full action moves a servo's target
+    speed: float = 1.0  # rad/s: how fast a full action moves a servo's target
 
     def edit(self, spec: mujoco.MjSpec) -> None:
         half = self.cube_size / 2
@@ -44,7 +44,10 @@ class CubeLift(Task):
 
     def apply_action(self, sim: Sim, action: Any, rng: Rng) -> None:
         low, high = self.model.actuator_ctrlrange.T
-        sim.ctrl[:-1] = np.clip(sim.ctrl + self.speed * self.dt * action, low, high)[:-1]
+        stride, angles = self.speed * self.dt, sim.qpos[: self.model.nu - 1]
+        # A target stays near its joint, or it would wind up while the hand presses on the floor.
+        targets = np.clip(sim.ctrl[:-1] + stride * action[:-1], angles - 2 * stride, angles + 2 * stride)
+        sim.ctrl[:-1] = np.clip(targets, low[:-1], high[:-1])
         sim.ctrl[-1] = low[-1] + (high[-1] - low[-1]) * (action[-1] + 1) / 2
 
     def to_cube(self, sim: Sim) -> Any:
@@ -53,13 +56,13 @@ class CubeLift(Task):
 
     def reward(self, sim: Sim, action: Any) -> dict[str, Any]:
         cube, reach = sim.body("cube").xpos, np.linalg.norm(self.to_cube(sim))
-        held = np.where(reach < self.cube_size, 1.0, 0.0)
-        lifted = held * np.clip((cube[2] - self.cube_size / 2) / self.cube_size, 0, 1)
+        held = np.where(reach < self.cube_size / 2, 1.0, 0.0)
         return {
             "reward_reach": 1 - np.tanh(10 * reach),
-            "reward_lift": 2 * lifted,
-            "reward_goal": 4 * lifted * (1 - np.tanh(8 * np.linalg.norm(cube - self.goal))),
-            "reward_calm": -0.01 * np.sum(action[:-1] ** 2),
+            "reward_upright": -0.5 * (1 + sim.body(self.hand).xmat[2, 2]),
+            "reward_close": -0.25 * held * action[-1],
+            "reward_lift": 4 * held * np.tanh(25 * (cube[2] - self.cube_size / 2)),
+            "reward_goal": 4 * held * (1 - np.tanh(8 * np.linalg.norm(cube - self.goal))),
         }
 
     def info(self, sim: Sim) -> dict[str, Any]:
