@@ -2,8 +2,10 @@
 
 import ast
 import os
+import re
 import subprocess
 import sys
+import tomllib
 from pathlib import Path
 
 import pytest
@@ -33,6 +35,16 @@ def test_a_folder_imports_only_from_those_above_it():
             rest = "envs" if rest in warpenvs.__all__ else rest
             assert package != "warpenvs" or not rest or LAYERS.index(rest.split(".")[0]) <= layer, (path, name)
             assert package not in ("torch", "gymnasium") or layer >= LAYERS.index("envs"), (path, name)
+
+
+def test_warp_and_mujoco_are_used_by_public_names_and_held_to_one_minor_version():
+    for path in Path(warpenvs.__file__).parent.rglob("*.py"):
+        attributes = [ast.unparse(x) for x in ast.walk(ast.parse(path.read_text())) if isinstance(x, ast.Attribute)]
+        for name in (*imports_of(path), *attributes):
+            assert not re.match(r"(wp|warp|mujoco)(\.\w+)*\._[^_]", name), (path, name)
+    project = tomllib.loads((Path(__file__).parent.parent / "pyproject.toml").read_text())["project"]
+    held = [re.fullmatch(r"(.+)>=(\d+)\.(\d+).*,<\2\.(\d+)", each) for each in project["dependencies"]]
+    assert {each[1] for each in held if each and int(each[4]) == int(each[3]) + 1} == {"mujoco-core", "warp-lang"}
 
 
 def test_importing_registers_ids_and_does_nothing_else():

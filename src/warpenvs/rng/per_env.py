@@ -47,7 +47,7 @@ class PerEnvSeededRNG:
         self._buffers, self._kept = Buffers(self.device), list[Any]()
         self._block = _BLOCK if self.device.is_cuda else 1
         self._states = wp.zeros((self.num_envs, STREAM_WORDS), dtype=wp.uint64, device=self.device)
-        load_module(kernels, self.device, self._block, "the random streams")
+        load_module(kernels.sample.module, self.device, self._block, "the random streams")
         self._seed(*seeds_per_env(fresh_seeds(self.num_envs), self.num_envs))
         self.set_seeds_warp(seeds)
 

@@ -1,6 +1,5 @@
 """The libraries that the benchmark compares, each set up to step one task with random actions."""
 
-import contextlib
 import importlib.util
 import itertools
 import warnings
@@ -15,7 +14,8 @@ import warp as wp
 from warpenvs.compiler.device import quiet, resolve_device
 from warpenvs.envs.building import build_task
 from warpenvs.envs.mujoco_task import MujocoTask
-from warpenvs.envs.registry import NAMESPACE
+from warpenvs.envs.registry import TASKS, entry
+from warpenvs.physics.importer import caught_warnings
 from warpenvs.run.policies import random_actions
 
 # Libraries that step envs one by one cost the same per env in any batch, and thousands would only take longer to build.
@@ -53,21 +53,10 @@ def _require(module: str) -> None:
         raise Unavailable("not installed")
 
 
-@contextlib.contextmanager
-def _without_mujoco_warnings() -> Iterator[None]:
-    """Gymnasium's HalfCheetah prints one for each env, and leaves a log file."""
-    previous = mujoco.get_mju_user_warning()
-    mujoco.set_mju_user_warning(lambda _: None)
-    try:
-        yield
-    finally:
-        mujoco.set_mju_user_warning(previous)
-
-
 def ours(setting: Setting) -> Contender:
     on_cpu, count = setting.device == "cpu", setting.num_envs
     options: dict[str, Any] = {"device": setting.device, "threads": setting.threads}
-    envs = gymnasium.make_vec(f"{NAMESPACE}/{setting.task}", count, output="numpy" if on_cpu else "torch", **options)
+    envs = gymnasium.make_vec(entry(setting.task).id, count, output="numpy" if on_cpu else "torch", **options)
     envs.reset(seed=0)
     if on_cpu:
         actions = _actions(envs.single_action_space, count)
@@ -79,11 +68,17 @@ def ours(setting: Setting) -> Contender:
     return Contender(lambda: envs.step(next(tensors)), count, how, lambda: torch.cuda.synchronize(setting.device))
 
 
+def _require_standard(task: str) -> None:
+    if task not in TASKS:
+        raise Unavailable("it has no such task")
+
+
 def reference(setting: Setting) -> Contender:
+    _require_standard(setting.task)
     vectorised = gymnasium.spec(setting.task).vector_entry_point is not None
     count = setting.num_envs if vectorised else min(setting.num_envs, MAX_SERIAL_ENVS)
     try:
-        with _without_mujoco_warnings():
+        with caught_warnings():  # HalfCheetah has one for each env
             envs = gymnasium.make_vec(setting.task, count)
     except (ImportError, gymnasium.error.DependencyNotInstalled):
         raise Unavailable("needs gymnasium[mujoco]") from None
@@ -93,6 +88,7 @@ def reference(setting: Setting) -> Contender:
 
 
 def env_pool(setting: Setting) -> Contender:
+    _require_standard(setting.task)
     _require("envpool")
     import envpool
 

@@ -1,0 +1,39 @@
+"""The logic of the benchmarks that judge, at sizes that say nothing about speed."""
+
+import json
+import runpy
+from pathlib import Path
+
+import numpy as np
+
+BENCHMARKS = Path(__file__).parent.parent / "benchmarks"
+
+
+def test_the_gpu_check_runs_every_part_on_a_cpu_and_claims_no_target(tmp_path, capsys):
+    main, out = runpy.run_path(BENCHMARKS / "gpu_check.py")["main"], tmp_path / "report.json"
+    options = ["--out", str(out), "--device", "cpu", "--tasks", "HalfCheetah-v5", "--num-envs", "64", "--workers", "0"]
+    assert not main([*options, "--seconds", "0.001", "--minutes", "60"])
+    report = json.loads(out.read_text())
+    assert "deselected" in report["tests"] and len(report["resets"]) == 4 and report["memory"][0]["num_envs"] == 64
+    assert [row["library"] for row in report["throughput"]] == ["warpenvs", "mujoco-warp"]
+    assert [each["measured"] for each in report["targets"].values()] == [None, None]
+    assert "unmeasured" in capsys.readouterr().out
+
+    assert main([*options, "--minutes", "0"])
+    assert len(json.loads(out.read_text())["problems"]) == 4
+
+
+def test_the_gpu_checks_targets_take_the_worst_ratio_and_the_best_ant():
+    rows = [("Ant-v5", "warpenvs", 3e6, 1), ("Ant-v5", "warpenvs", 9e6, 1), ("Hopper-v5", "warpenvs", 5e7, 1)]
+    rows += [("Ant-v5", "mujoco-warp", 1e6, 3), ("Ant-v5", "mujoco-warp", 1e6, 9), ("A", "mujoco-warp", None, None)]
+    throughput = [dict(zip(("task", "library", "steps_per_second", "speedup"), row, strict=True)) for row in rows]
+    targets = runpy.run_path(BENCHMARKS / "gpu_check.py")["targets"]({"is_gpu": True, "throughput": throughput})
+    assert [each["measured"] for each in targets.values()] == [3, 9e6]
+
+
+def test_hostile_actions_end_only_the_poisoned_envs():
+    script = runpy.run_path(BENCHMARKS / "stress.py")
+    counts, _ = script["stress"]("Hopper-v5", 200, "cpu")
+    assert 0 < counts["diverged on poison"] <= counts["poisoned"]
+    assert counts["diverged otherwise"] == counts["not finite"] == counts["overflowed"] == 0
+    assert script["not_finite"]((np.ones(2), {"final_obs": np.array([None, np.array([np.nan, 1])], object)})) == 1
