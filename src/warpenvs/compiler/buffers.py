@@ -4,6 +4,7 @@ torch is recognised but never imported here: an array can only be a tensor if it
 """
 
 import ctypes
+import math
 import sys
 from typing import Any, NoReturn
 
@@ -16,6 +17,7 @@ _CODES = {"bool": 0, "uint8": 0, "int32": 1, "int64": 2, "uint64": 2, "float32":
 _NUMPY_CODES = {np.dtype(name): code for name, code in _CODES.items()}
 _READABLE = ("bool", "int32", "int64", "float32", "float64")
 _NUMPY_READABLE = set(map(np.dtype, _READABLE))
+_address_of, _as_bytes = ctypes.addressof, ctypes.c_char.from_buffer
 _KIND_NAMES = {"b": "bools", "iu": "integers", "iub": "integers", "fiu": "real numbers"}
 
 
@@ -82,7 +84,7 @@ def describe(array: Any) -> tuple[int, int, int, int]:
     """The four words that give a kernel an (envs,) or (envs, items) array."""
     if isinstance(array, np.ndarray):
         try:  # several times quicker than NumPy's own ways to the address
-            address = ctypes.addressof(ctypes.c_char.from_buffer(array))  # type: ignore[arg-type]
+            address = _address_of(_as_bytes(array))  # type: ignore[arg-type]
         except (TypeError, ValueError):
             address = array.ctypes.data
         strides = array.strides
@@ -159,7 +161,10 @@ class HostBuffers(Buffers):
         return np.empty(shape, dtype)
 
     def zeros(self, shape: tuple[int, ...], dtype: DTypeLike) -> Any:
-        return np.zeros(shape, dtype)
+        """Starting on a cache line, or every load of a vector of state would straddle two."""
+        size = math.prod(shape) * np.dtype(dtype).itemsize
+        block = np.zeros(size + 64, np.uint8)
+        return block[-block.ctypes.data % 64 :][:size].view(dtype).reshape(shape)
 
     def assign(self, target: Any, values: NDArray[Any]) -> None:
         target[...] = values

@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 
+from warpenvs.compiler.control import MAX_LANES
 from warpenvs.compiler.graph import BOOL, FLOAT32, FLOAT64, INT, WORD, Block, Column, DType, Node, Trace
 from warpenvs.compiler.simplify import simplify, walk
 
@@ -79,11 +80,11 @@ def _type(dtype: DType, uniform: bool) -> str:
 
 
 def _stack_bytes(column: Column) -> int:
-    """With AVX's eight lanes, the most that a machine chooses."""
+    """With the most lanes that a machine chooses."""
     if column.constants is not None or column.address is not None:
         return 0
-    rows = column.rows if column.lane_limit is None else min(column.rows, 8 * column.lane_limit)
-    return rows * (8 if column.dtype in (FLOAT64, WORD) else 4) * (1 if column.uniform else 8)
+    rows = column.rows if column.lane_limit is None else min(column.rows, MAX_LANES * column.lane_limit)
+    return rows * (8 if column.dtype in (FLOAT64, WORD) else 4) * (1 if column.uniform else MAX_LANES)
 
 
 class _Emitter:

@@ -11,7 +11,7 @@ import warp as wp
 
 from warpenvs.compiler.buffers import Buffers, describe
 from warpenvs.compiler.device import quiet
-from warpenvs.compiler.graph import FLOAT32, FLOAT64, INT, WORD
+from warpenvs.compiler.graph import FLOAT32, FLOAT64, INT, WORD, DType
 from warpenvs.compiler.interface import ARRAY_WORDS
 from warpenvs.compiler.kernel import CUDA_BLOCK, Kernel, Words
 from warpenvs.compiler.memory import require_memory
@@ -27,7 +27,10 @@ _WORK_PER_SHARE = 20_000
 
 _STATE_DTYPES = {INT: np.int32, FLOAT32: np.float32, FLOAT64: np.float64, WORD: np.uint64}
 _TABLE_CODES = {dtype: describe(np.zeros(1, host))[3] for dtype, host in _STATE_DTYPES.items()}
-_ARRAY, _FLOAT, _SIGNED, _UNSIGNED = map(struct.Struct, ("Qqqq", "d", "q", "Q"))
+_pack_array = struct.Struct("Qqqq").pack_into
+_PARAMETERS = {
+    dtype: struct.Struct({WORD: "Q", FLOAT32: "d", FLOAT64: "d"}.get(dtype, "q")).pack_into for dtype in DType
+}
 
 
 def checked_count(value: Any, name: str, low: int, high: int) -> int:
@@ -78,13 +81,13 @@ class Call:
         self._batch, self._device = batch, batch.buffers.device
         self._on_cuda = self._device.is_cuda
         self._words = Words()
+        self._bytes = memoryview(self._words).cast("B")
         self._counter = ctypes.c_int64()
         self._kept: list[Any] = [fixed]
         self._pack(fixed)
         struct.pack_into("qqQq", self._words, 0, batch.num_envs, batch.stride, 0, batch.share)
         for name, state in batch.kernel.states.items():
-            _UNSIGNED.pack_into(self._words, 8 * state.word, describe(batch.state[name])[0])
-        self._bytes = memoryview(self._words).cast("B")
+            _PARAMETERS[WORD](self._bytes, 8 * state.word, describe(batch.state[name])[0])
         self._prepared = bytes(self._bytes)
         threads, block = (batch.num_envs, CUDA_BLOCK) if self._device.is_cuda else (1, 1)
         with quiet():
@@ -94,26 +97,21 @@ class Call:
             )
 
     def _pack(self, values: dict[str, Any]) -> None:
-        arguments, words = self._batch.kernel.arguments, self._words
+        arguments, words = self._batch.kernel.arguments, self._bytes
         for name, value in values.items():
             if value is None:
                 continue
             argument = arguments[name]
-            if argument.dtype is None:
-                address, between_envs, between_items, code = describe(value)
-                if argument.transposed:
-                    between_envs, between_items = between_items, between_envs
-                _ARRAY.pack_into(words, 8 * argument.word, address, between_envs, between_items, code)
-                if argument.lookup is not None:
-                    assert argument.width and code == _TABLE_CODES[argument.lookup], f"{name} has the wrong type"
-                    rows = math.prod(value.shape) // argument.width
-                    _SIGNED.pack_into(words, 8 * (argument.word + ARRAY_WORDS), rows)
-            elif argument.dtype == WORD:
-                _UNSIGNED.pack_into(words, 8 * argument.word, value)
-            elif argument.dtype >= FLOAT32:
-                _FLOAT.pack_into(words, 8 * argument.word, value)
-            else:
-                _SIGNED.pack_into(words, 8 * argument.word, value)
+            if argument.dtype is not None:
+                _PARAMETERS[argument.dtype](words, 8 * argument.word, value)
+                continue
+            address, between_envs, between_items, code = describe(value)
+            if argument.transposed:
+                between_envs, between_items = between_items, between_envs
+            _pack_array(words, 8 * argument.word, address, between_envs, between_items, code)
+            if argument.lookup is not None:
+                assert argument.width and code == _TABLE_CODES[argument.lookup], f"{name} has the wrong type"
+                _PARAMETERS[INT](words, 8 * (argument.word + ARRAY_WORDS), math.prod(value.shape) // argument.width)
 
     def __call__(self, **values: Any) -> None:
         """Launch. Arrays must be on the device and of the declared shape: the kernel trusts them."""
@@ -132,8 +130,8 @@ class Call:
             self._launch.launch()
         else:
             self._counter.value = 0
-            _UNSIGNED.pack_into(self._words, 16, ctypes.addressof(self._counter))
+            _PARAMETERS[WORD](self._bytes, 16, ctypes.addressof(self._counter))
             try:
                 run_together(self._launch.launch, self._batch.threads)
             finally:
-                _UNSIGNED.pack_into(self._words, 16, 0)
+                _PARAMETERS[WORD](self._bytes, 16, 0)

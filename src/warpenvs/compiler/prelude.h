@@ -11,6 +11,8 @@ typedef double f64;
 #define LANES 1
 #elif REQUESTED_LANES
 #define LANES REQUESTED_LANES
+#elif defined(__AVX512F__)
+#define LANES 16
 #elif defined(__AVX__)
 #define LANES 8
 #else
@@ -110,8 +112,15 @@ enum { BYTE_ARRAY, INT32_ARRAY, INT64_ARRAY, FLOAT32_ARRAY, FLOAT64_ARRAY };
 #define AS_f32(x) ((f32)(x))
 #define AS_f64(x) ((f64)(x))
 
+#define UNROLLED _Pragma("unroll")
+// Where single items lie side by side, a full group is one load. Lanes outside the mask then get theirs too.
 #define READ_AS(Stored, T, column, width, word, m) \
-    EACH_LANE(m) EACH_ITEM(width) LANE(column[item]) = AS_##T(ITEM(Stored, word)); break;
+    if (LANES > 1 && width == 1 && words[word + 1] == sizeof(Stored) && env + LANES <= num_envs) { \
+        v##T row; \
+        UNROLLED EVERY_LANE LANE(row) = AS_##T(((const Stored*)words[word])[env + lane]); \
+        column[0] = row; \
+    } else EACH_LANE(m) EACH_ITEM(width) LANE(column[item]) = AS_##T(ITEM(Stored, word)); \
+    break;
 #define READ(T, column, width, word, m, absent) \
     EACH_ITEM(width) column[item] = absent; \
     if (words[word]) switch (words[word + 3]) { \
@@ -126,12 +135,19 @@ enum { BYTE_ARRAY, INT32_ARRAY, INT64_ARRAY, FLOAT32_ARRAY, FLOAT64_ARRAY };
 #define WRITE_AS(Stored, column, width, word, m, clean) \
     EACH_LANE(m) EACH_ITEM(width) ITEM(Stored, word) = (Stored)(column[item] clean);
 #else
-// Where envs lie side by side, a full group is one store per item.
+// Where envs lie side by side, a full group is one store per item. Short rows are transposed in registers.
 #define WRITE_AS(Stored, column, width, word, m, clean) \
     if (words[word + 1] == sizeof(Stored) && __builtin_reduce_and(m)) { \
         typedef Stored Packed VECTOR __attribute__((aligned(1))); \
         const i32 lane = 0; \
         EACH_ITEM(width) *(Packed*)&ITEM(Stored, word) = CONVERT(column[item] clean, Packed); \
+    } else if (width > 1 && width <= 6 && words[word + 1] == width * sizeof(Stored) && \
+               words[word + 2] == sizeof(Stored) && __builtin_reduce_and(m)) { \
+        Stored* const rows = (Stored*)words[word] + (i64)env * width; \
+        typedef Stored Packed VECTOR; \
+        Packed items[width]; \
+        UNROLLED for (i32 item = 0; item < width; ++item) items[item] = CONVERT(column[item] clean, Packed); \
+        UNROLLED for (i32 at = 0; at < LANES * width; ++at) rows[at] = items[at % width][at / width]; \
     } else EACH_LANE(m) EACH_ITEM(width) ITEM(Stored, word) = (Stored)(LANE(column[item]) clean);
 #endif
 #define WRITE_b8(column, width, word, m) if (words[word]) { WRITE_AS(char, column, width, word, m, & 1) }

@@ -5,6 +5,7 @@ from typing import Any
 import numpy as np
 from gymnasium import spaces
 from gymnasium.error import ClosedEnvironmentError, ResetNeeded
+from numpy.typing import NDArray
 
 from warpenvs.compiler import Batch, Call
 from warpenvs.compiler.buffers import Buffers, checked, checked_mask
@@ -134,7 +135,7 @@ class Engine:
         if not isinstance(space, spaces.Discrete):
             return checked(actions, name, batch + space.shape)
         actions = checked(actions, name, batch, "iub")
-        if isinstance(actions, np.ndarray) and (actions.min() < 0 or actions.max() >= space.n):
+        if isinstance(actions, np.ndarray) and not _all_below(actions, int(space.n)):
             wrong = actions[(actions < 0) | (actions >= space.n)][0]
             raise ValueError(f"{name} must be from 0 to {space.n - 1}, got {wrong}")
         return actions
@@ -168,3 +169,9 @@ class Engine:
 
 def _option_arguments(options: dict[str, float]) -> dict[str, float]:
     return {option_argument(name): value for name, value in options.items()}
+
+
+def _all_below(values: NDArray[Any], bound: int) -> bool:
+    """And none negative. A negative one would set the sign of their bitwise or, which is one quick pass."""
+    joined = int(np.bitwise_or.reduce(values, axis=None))
+    return joined >= 0 and (joined < bound or int(values.max()) < bound)

@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 from warpenvs.compiler.buffers import Buffers, HostBuffers, is_float32, to_numpy
 from warpenvs.compiler.device import resolve_device
 from warpenvs.envs.engine import Engine, Outputs
-from warpenvs.envs.program import Flags
+from warpenvs.envs.program import FLAG_ROWS, Flags
 
 
 class CopyingBuffers(Buffers):
@@ -34,6 +34,7 @@ class NumpyOutput:
     def __init__(self, engine: Engine) -> None:
         self.observation_dtype = engine.observation_space.dtype
         self._task, keys = engine.task, engine.program.info_keys
+        self._has_keys = bool(keys)
         self._reset_keys, self._step_keys = ([key for key in keys if key.at_reset == at] for at in (True, False))
 
     def fetch(self, outputs: Outputs) -> Outputs:
@@ -46,7 +47,10 @@ class NumpyOutput:
 
     def info(self, outputs: Outputs, actions: Any = None) -> dict[str, Any]:
         """A key that no env reports is absent."""
-        flags = Flags(*outputs["flags"])
+        table = outputs["flags"]
+        if not (self._has_keys or "final_observation" in outputs or np.count_nonzero(table[FLAG_ROWS.diverged :])):
+            return {}
+        flags = Flags(*table)
         narrow = bool(self._step_keys) and actions is not None and is_float32(actions)
         info = self._entries(outputs.get("info", ()), flags.has_info, flags.has_step_info, narrow)
         _add_alarms(info, flags)

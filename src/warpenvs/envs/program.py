@@ -48,7 +48,7 @@ class Flags:
     has_step_info: Any  # the other keys are set
     ended: Any
     has_final_info: Any
-    diverged: Any
+    diverged: Any  # the alarms come last
     contact_overflow: Any
 
 
