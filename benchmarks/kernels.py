@@ -45,9 +45,10 @@ def resources(kernel: Kernel) -> list[int]:
 
 
 def main() -> None:
-    print(f"| Task | {' | '.join(FIGURES)} |\n{'|---' * (1 + len(FIGURES))}|")
+    print(f"| Task | {' | '.join(FIGURES)} | Workspace, bytes |\n{'|---' * (2 + len(FIGURES))}|")
     for task in sys.argv[1:] or entries():
-        figures = resources(Program(build_task(task, {}, ()), ()).kernel)
+        kernel = Program(build_task(task, {}, ()), ()).kernel
+        figures = [*resources(kernel), kernel.workspace]
         print(f"| {task} | {' | '.join(f'{x:,}' for x in figures)} |", flush=True)
 
 

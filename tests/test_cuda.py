@@ -11,9 +11,11 @@ from batches import ALL_TASKS, MODES, actions_for, assert_same, make
 from kernels import Compiled
 from mujoco_oracle import gymnasium_model, scaled_errors, visited_states, workshop
 
-from warpenvs.compiler import INT, Array, List, Table, cast, distinct, when
+from warpenvs.compiler import INT, Array, List, Table, cast, distinct, kernel, launch, when
 from warpenvs.compiler.device import quiet
+from warpenvs.compiler.emit import AS_THREADS
 from warpenvs.envs.copying import copy_kernel
+from warpenvs.envs.tasks.ant import Ant
 from warpenvs.physics import Simulation
 from warpenvs.physics.importer import import_model
 from warpenvs.physics.readouts import _sensors, reading_kernel
@@ -56,6 +58,21 @@ def test_kernel_compiles_for_sm_90(build, tmp_path):
         wp.compile_aot_module(build().warp_kernel.module, arch=90, module_dir=tmp_path, use_ptx=False)
     (cubin,) = tmp_path.glob("*.cubin")
     assert cubin.read_bytes().startswith(b"\x7fELF")
+
+
+def test_the_cuda_form_of_a_kernel_gives_the_same_bits_on_a_cpu(monkeypatch):
+    """With a workspace, and with fewer threads than envs."""
+    usual = make("Ant-v5", 100, max_episode_steps=20)
+    monkeypatch.setattr(kernel, "_recent", {})
+    monkeypatch.setattr(Ant, "lanes", AS_THREADS)
+    monkeypatch.setattr(launch, "_MOST_CUDA_THREADS", 64)
+    threaded = make("Ant-v5", 100, max_episode_steps=20)
+    workspace = threaded.unwrapped._engine.batch.workspace.view(np.int32).reshape(2, -1, 32)
+    workspace[:] = 12345
+    assert_same(threaded.reset(seed=0), usual.reset(seed=0))
+    for actions in actions_for(usual, 30):
+        assert_same(threaded.step(actions), usual.step(actions))
+    assert (workspace != 12345).any(axis=1).all()  # every thread has used memory of its own
 
 
 def on_gpu(task, num_envs=512, mode="SameStep", **options):

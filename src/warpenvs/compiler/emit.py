@@ -1,5 +1,6 @@
 """From a simplified trace to C++, one statement per node, in the terms of prelude.h."""
 
+import itertools
 import math
 from collections.abc import Callable, Iterator
 from importlib.resources import files
@@ -43,24 +44,29 @@ EXPRESSIONS = {
     "resume": "{0}",
 }
 
-# A thread's stack may be as small as a few megabytes. Past the first size, columns past the second go to the heap.
+AS_THREADS = -1  # as `lanes`: CUDA's form of a kernel on a CPU too, which is how tests run that form
+
+# A CPU thread's stack may be as small as a few megabytes. Past the first size, columns past the second go to the heap.
 _MOST_STACK_BYTES, _LARGE_COLUMN_BYTES = 2 << 20, 2 << 10
-_ALLOCATE_LARGE = """#if defined(__CUDA_ARCH__)
-Large large;
-#else
-struct Heap { void* block = malloc(sizeof(Large) + 128); ~Heap() { free(block); } } heap;
-Large& large = *(Large*)(((u64)heap.block + 127) & ~127ULL);
-#endif"""
+_ALLOCATE_LARGE = """struct Heap { void* block = malloc(sizeof(Large) + 128); ~Heap() { free(block); } } heap;
+Large& large = *(Large*)(((u64)heap.block + 127) & ~127ULL);"""
+# CUDA reserves a stack for every thread that the device could hold, however few envs there are. So past this many
+# bytes, the longest columns go to a workspace that is sized by the launch.
+_MOST_CUDA_STACK_BYTES = 1536
 
 
-def emit(trace: Trace, lanes: int | None) -> str:
-    """The body of a kernel. `lanes` is the CPU's SIMD width; None leaves it to the machine that compiles."""
-    emitter = _Emitter(simplify(trace))
+def emit(trace: Trace, lanes: int | None) -> tuple[str, int]:
+    """The body of a kernel, and the bytes of workspace that each CUDA thread needs.
+
+    `lanes` is the CPU's SIMD width; None leaves it to the machine that compiles.
+    """
+    emitter = _Emitter(simplify(trace), trace.root)
     natives = dict.fromkeys(node.data.source for node in walk(trace.root) if node.op == "call")
     prelude = files(__package__).joinpath("prelude.h").read_text(encoding="utf-8")
     body = ["EACH_GROUP {", *emitter.block(trace.root), "}", ""]
-    large = ["struct Large {", *emitter.large, "};", _ALLOCATE_LARGE] if emitter.large else []
-    return "\n".join([f"#define REQUESTED_LANES {lanes or 0}", prelude, *natives, *large, *body])
+    large = ["#if !defined(AS_THREADS)", "struct Large {", *emitter.large, "};", _ALLOCATE_LARGE, "#endif"]
+    defines = [f"#define REQUESTED_LANES {lanes or 0}", f"#define WORKSPACE_BYTES {emitter.workspace}"]
+    return "\n".join([*defines, prelude, *natives, *(large if emitter.large else ()), *body]), emitter.workspace
 
 
 def literal(value: Any, dtype: DType) -> str:
@@ -79,19 +85,28 @@ def _type(dtype: DType, uniform: bool) -> str:
     return TYPES[dtype] if uniform else f"v{TYPES[dtype]}"
 
 
-def _stack_bytes(column: Column) -> int:
-    """With the most lanes that a machine chooses."""
+def _bytes(column: Column, lanes: int) -> int:
     if column.constants is not None or column.address is not None:
         return 0
-    rows = column.rows if column.lane_limit is None else min(column.rows, MAX_LANES * column.lane_limit)
-    return rows * (8 if column.dtype in (FLOAT64, WORD) else 4) * (1 if column.uniform else MAX_LANES)
+    rows = column.rows if column.lane_limit is None else min(column.rows, lanes * column.lane_limit)
+    return rows * (8 if column.dtype in (FLOAT64, WORD) else 4) * (1 if column.uniform else lanes)
+
+
+def _moved_to_workspace(columns: set[Column], root: Block) -> set[Column]:
+    """A column of one row is a variable, which the C++ compiler keeps in a register if it can."""
+    declarations = [node for node in walk(root) if node.op.startswith("declare")]
+    declared = [x for node in declarations for x in ([node.data] if node.op == "declare" else node.data)]
+    arrays = sorted((x for x in declared if x in columns and x.rows > 1), key=lambda column: _bytes(column, 1))
+    totals = itertools.accumulate(_bytes(column, 1) for column in arrays)
+    return {column for column, total in zip(arrays, totals, strict=True) if total > _MOST_CUDA_STACK_BYTES}
 
 
 class _Emitter:
-    def __init__(self, columns: set[Column]) -> None:
-        self._needed = columns
-        self._fits_stack = sum(map(_stack_bytes, columns)) <= _MOST_STACK_BYTES
-        self.large: list[str] = []  # the declarations that are not on the stack
+    def __init__(self, columns: set[Column], root: Block) -> None:
+        self._needed, self._moved = columns, _moved_to_workspace(columns, root)
+        self._fits_stack = sum(_bytes(column, MAX_LANES) for column in columns) <= _MOST_STACK_BYTES
+        self.large: list[str] = []  # the declarations that are not on a CPU's stack
+        self.workspace = 0  # bytes per CUDA thread
         self._names: dict[Column, str] = {}
         self._statements: dict[str, Callable[[Node], Iterator[str]]] = {
             "declare": lambda node: self._declare([node.data]),
@@ -161,15 +176,19 @@ class _Emitter:
             if column.lane_limit is not None and column.lane_limit < column.rows:
                 # Two to spare, or a record's columns would lie a power of two apart, and compete for one cache set.
                 rows = f"{column.lane_limit} * LANES < {rows} ? {column.lane_limit} * LANES + 2 : {rows}"
-            declaration = f"{_type(column.dtype, column.uniform)} {name}[{rows}]"
-            if not self._fits_stack and _stack_bytes(column) >= _LARGE_COLUMN_BYTES:
-                self._names[column] = f"large.{name}"
-                self.large.append(f"{declaration};")
-            elif column.constants is None:
-                yield f"{declaration};"
-            else:
+            kind = _type(column.dtype, column.uniform)
+            declaration = f"{kind} {name}[{rows}]"
+            if column.constants is not None:
                 values = ", ".join(literal(x, column.dtype) for x in column.constants)
                 yield f"static const {declaration} = {{{values}}};"
+            elif column in self._moved:
+                if not self._fits_stack and _bytes(column, MAX_LANES) >= _LARGE_COLUMN_BYTES:
+                    self.large.append(f"{declaration};")
+                    declaration = f"{kind}* const {name} = large.{name}"
+                yield f"MOVED({TYPES[column.dtype]}, {name}, {self.workspace}, {declaration})"
+                self.workspace += _bytes(column, 1)
+            else:
+                yield f"{declaration};"
 
     def _cell(self, column: Column, row: Node) -> str:
         if column.address is not None:

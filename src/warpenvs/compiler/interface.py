@@ -15,7 +15,9 @@ from warpenvs.compiler.scalar import Bool, Int, Real, Value, clip, common_dtype,
 from warpenvs.compiler.storage import Place, Scope, declare, load, store
 
 WORDS = 192
-HEADER_WORDS = 4  # number of envs, stride of the state, address of the threads' work counter, envs in a share
+# The number of envs and the stride of the state. Then, on a CPU, the address of the threads' work counter and the envs
+# in a share; on CUDA, the address of the workspace and the number of threads.
+HEADER_WORDS = 4
 ARRAY_WORDS = 4  # address, stride between envs, stride between an env's items, element type
 
 

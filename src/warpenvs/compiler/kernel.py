@@ -7,7 +7,7 @@ from typing import Any, TypeVar
 import warp as wp
 
 from warpenvs.compiler.device import load_module, quiet, start_warp
-from warpenvs.compiler.emit import emit
+from warpenvs.compiler.emit import AS_THREADS, emit
 from warpenvs.compiler.graph import FLOAT32, DType, Trace
 from warpenvs.compiler.interface import WORDS, Interface
 from warpenvs.compiler.simplify import work
@@ -34,7 +34,8 @@ class Kernel:
             program(interface)
         self.label = label
         self.arguments, self.states = interface.arguments, interface.states
-        self.source = emit(trace, lanes)
+        self.source, self.workspace = emit(trace, lanes)
+        self.as_threads = lanes == AS_THREADS
         self.work = work(trace.root)
         start_warp()
         with quiet():

@@ -25,6 +25,9 @@ GROUP = 16  # envs; every SIMD width divides it, and as float32 they fill a cach
 _WORK_PER_THREAD = 250_000
 _WORK_PER_SHARE = 20_000
 
+# Of a CUDA launch that has a workspace. An H100 runs a quarter of this at once, at 255 registers each.
+_MOST_CUDA_THREADS = 2**17
+
 _STATE_DTYPES = {INT: np.int32, FLOAT32: np.float32, FLOAT64: np.float64, WORD: np.uint64}
 _TABLE_CODES = {dtype: describe(np.zeros(1, host))[3] for dtype, host in _STATE_DTYPES.items()}
 _pack_array = struct.Struct("Qqqq").pack_into
@@ -61,11 +64,18 @@ class Batch:
         threads = available_cores() if threads is None else checked_count(threads, "threads", 1, MAX_THREADS)
         groups, work_per_group = -(-self.num_envs // GROUP), 2 * max(kernel.work, 1)
         worthwhile = min(threads, groups, int(groups * work_per_group / _WORK_PER_THREAD))
-        self.threads = max(worthwhile, 1) if buffers.device.is_cpu else 1
+        self.threads = max(worthwhile, 1)
         self.share = GROUP * max(1, int(_WORK_PER_SHARE / work_per_group))
         # An odd number of cache lines per row, or all the rows of a group would compete for one cache set.
         self.stride = GROUP * (groups | 1)
         kernel.load(buffers.device)
+        self.launch_size, self.workspace = 1, None
+        if buffers.device.is_cuda or kernel.as_threads:
+            self.threads = 1
+            self.share = self.launch_size = min(self.num_envs, _MOST_CUDA_THREADS if kernel.workspace else MAX_ENVS)
+            if kernel.workspace:
+                warps = -(-self.launch_size // 32)
+                self.workspace = buffers.empty((warps, 4 * kernel.workspace), np.float64)
         self.state, self.dtypes = {}, {}
         for name, state in kernel.states.items():
             assert state.dtype is not None and state.width is not None
@@ -85,11 +95,12 @@ class Call:
         self._counter = ctypes.c_int64()
         self._kept: list[Any] = [fixed]
         self._pack(fixed)
-        struct.pack_into("qqQq", self._words, 0, batch.num_envs, batch.stride, 0, batch.share)
+        workspace = 0 if batch.workspace is None else describe(batch.workspace)[0]
+        struct.pack_into("qqQq", self._words, 0, batch.num_envs, batch.stride, workspace, batch.share)
         for name, state in batch.kernel.states.items():
             _PARAMETERS[WORD](self._bytes, 8 * state.word, describe(batch.state[name])[0])
         self._prepared = bytes(self._bytes)
-        threads, block = (batch.num_envs, CUDA_BLOCK) if self._device.is_cuda else (1, 1)
+        threads, block = batch.launch_size, CUDA_BLOCK if self._device.is_cuda else 1
         with quiet():
             # The launch refers to `_words` and does not copy it, so later calls only rewrite those bytes.
             self._launch = wp.launch(

@@ -7,7 +7,8 @@ typedef unsigned long long u64;
 typedef float f32;
 typedef double f64;
 
-#if defined(__CUDA_ARCH__)
+#if defined(__CUDA_ARCH__) || REQUESTED_LANES < 0
+#define AS_THREADS
 #define LANES 1
 #elif REQUESTED_LANES
 #define LANES REQUESTED_LANES
@@ -160,10 +161,7 @@ enum { BYTE_ARRAY, INT32_ARRAY, INT64_ARRAY, FLOAT32_ARRAY, FLOAT64_ARRAY };
 #define WRITE_f32(...) WRITE_EITHER(FLOAT32_ARRAY, f32, f64, __VA_ARGS__)
 #define WRITE_f64 WRITE_f32
 
-#if defined(__CUDA_ARCH__)
-#define EACH_GROUP const i32 env = thread;
-#else
-#if defined(__x86_64__)
+#if defined(__x86_64__) && !defined(__CUDA_ARCH__)
 // Subnormals are slow, and results must not depend on the floating-point mode of whichever thread runs them.
 struct FlushToZero {
     unsigned saved = __builtin_ia32_stmxcsr();
@@ -171,6 +169,22 @@ struct FlushToZero {
     ~FlushToZero() { __builtin_ia32_ldmxcsr(saved); }
 } flush_to_zero;
 #endif
+
+#if defined(AS_THREADS)
+// A launch may have fewer threads than envs.
+#define EACH_GROUP for (i32 env = thread; env < num_envs; env += (i32)words[3])
+// In the workspace, as on the stack, the 32 threads of a warp have each item side by side.
+#define INTERLEAVED(T) struct interleaved_##T { \
+    T value, others[31]; \
+    operator T() const { return value; } \
+    void operator=(T given) { value = given; } \
+    void operator=(const interleaved_##T&) = delete; \
+};
+INTERLEAVED(b8) INTERLEAVED(i32) INTERLEAVED(f32) INTERLEAVED(f64) INTERLEAVED(u64)
+#define MOVED(T, name, offset, declaration) interleaved_##T* __restrict__ const name = (interleaved_##T*)( \
+    words[2] + (thread / 32 * (u64)WORKSPACE_BYTES + offset) * 32 + thread % 32 * sizeof(T));
+#else
+#define MOVED(T, name, offset, declaration) declaration;
 // Threads take shares from one counter until none are left. Without a counter, this thread takes everything.
 i64* const counter = (i64*)words[2];
 const i64 share = counter ? (i64)words[3] : num_envs;
