@@ -72,7 +72,7 @@ MISTAKES = {
     "function": (lambda x: np.sort(x), r"np\.sort is not supported.*instead.*concatenate"),
     "submodule": (lambda x: np.linalg.inv(np.outer(x, x)), r"np\.linalg\.inv is not supported"),
     "ufunc": (lambda x: np.cbrt(x[0]), r"np\.cbrt is not supported.*instead.*sqrt"),
-    "method": (lambda x: x.std(), r"np\.std is not supported"),
+    "method": (lambda x: x.astype(np.uint8), r"np\.astype\(uint8\) is not supported"),
     "argument": (lambda x: np.linalg.norm(x, keepdims=True), "keepdims.*without that argument"),
     "large int": (lambda x: cast(x[0], INT) < 2**32, "as a float"),
     "boolean index": (lambda x: x[x > 0], r"np\.where"),

@@ -87,6 +87,15 @@ def numpy_idioms(x):
         "moved": np.concatenate([np.roll(x, 2), np.flip(x), np.append(x[:1], 3.0), np.stack([x[0], x[5]])]),
         "plain arrays": np.hstack([np.sin(np.array([x[0], x[1]])), np.exp([x[2], x[3]])]),
         "inexact multiples": np.hstack([np.ceil(x[0]) % 0.1, np.ceil(x[0]) // 0.1, x[1] % -0.3]),
+        "lists": np.concatenate([x, [x[0], 1.0], np.append(x, [x[1]]), np.where(x[0] > 0, [x[1], x[2]], 0)]),
+        "nested lists": np.vstack([[x[0], x[1]], [[x[2], 0.0]], np.dot(matrix, [x[0], 1.0, x[1]]), x[:2] - [x[3], 1]]),
+        "joined": np.hstack([np.block([x, x[0]]), np.column_stack([x, x]).ravel(), np.atleast_1d(x[0])], dtype=float),
+        "as floats": np.hstack([(x > 0).astype(float), (x[0] > 0).astype(np.float32), x[1].item(), x[2].clip(0, 1)]),
+        "as ints": np.hstack([(3 * x).astype(int), np.count_nonzero(x > 0), x.argmax(), np.argmin(np.rint(x))]),
+        "spread": np.hstack([x.std(), np.var(matrix, axis=1), np.round(x, 1), x[0].round(), np.degrees(x[0])]),
+        "logarithms": np.hstack([np.log1p(x * x), np.log2(abs(x)), np.log10(abs(x))]),
+        "chosen": np.hstack([np.choose(matrix[0].argmax(), matrix.T), np.choose(1 * (x > 0), [-2, 5]), x.take([1])]),
+        "interpolated": np.hstack([np.interp(x, [-1, 0, 1], [3, 1, 2]), np.interp(x[0], [0, 1], x[1:3])]),
         "mixed": (x[0] > 0) * 2.5 + (1 - x[1]) * np.float32(2) - np.ones(2) * x[2],
     }
 

@@ -11,12 +11,16 @@ import numpy as np
 from numpy.typing import NDArray
 
 from warpenvs.compiler import elementary, scalar
-from warpenvs.compiler.graph import TraceError
-from warpenvs.compiler.scalar import Real, Value, select, traced
+from warpenvs.compiler.graph import BOOL, INT, TraceError
+from warpenvs.compiler.scalar import Int, Real, Value, select, traced
 
 # Arrays of traced values and numbers. Plain float arrays mix with them freely.
 Vector: TypeAlias = NDArray[Any]
 Matrix: TypeAlias = NDArray[Any]
+
+
+def _method(function: Callable[..., Any]) -> Any:
+    return lambda self, *args, **options: function(self, *args, **options)
 
 
 class TracedArray(np.ndarray):
@@ -34,14 +38,9 @@ class TracedArray(np.ndarray):
     def __setitem__(self, index: Any, value: Any) -> None:
         super().__setitem__(_static(index), value)
 
-    def mean(self, *args: Any, **options: Any) -> Any:
-        return np.mean(self, *args, **options)
-
-    def std(self, *args: Any, **options: Any) -> Any:
-        raise _unsupported("std")
-
-    def var(self, *args: Any, **options: Any) -> Any:
-        raise _unsupported("var")
+    # NumPy's own methods would ask the elements for numbers or for their truth.
+    argmax, argmin, mean, round, std, var = map(_method, (np.argmax, np.argmin, np.mean, np.round, np.std, np.var))
+    astype = _method(lambda x, dtype, copy=True: _astype(x, dtype))
 
 
 def array(values: Any) -> Vector:
@@ -71,12 +70,23 @@ def _plain(x: Any) -> Any:
         return x.view(np.ndarray)
     if isinstance(x, Value):
         return np.array(x, dtype=object)
-    return type(x)(map(_plain, x)) if type(x) in (list, tuple) else x
+    if type(x) in (list, tuple) and _holds_traced(x):
+        return np.array(x, dtype=object)
+    return x
+
+
+def _holds_traced(x: Any) -> bool:
+    return any(map(_holds_traced, x)) if type(x) in (list, tuple) else isinstance(x, (Value, TracedArray))
+
+
+def _plain_parts(x: Any) -> Any:
+    """For nested lists that are a layout, and not an array."""
+    return type(x)(map(_plain_parts, x)) if type(x) in (list, tuple) else _plain(x)
 
 
 def _wrapped(x: Any) -> Any:
     if isinstance(x, np.ndarray):
-        return x.item() if x.ndim == 0 else x.astype(object, copy=False).view(TracedArray)
+        return x.item() if x.ndim == 0 else np.asarray(x, dtype=object).view(TracedArray)
     return type(x)(map(_wrapped, x)) if type(x) in (list, tuple) else x
 
 
@@ -96,6 +106,9 @@ _SCALAR_FORMS: dict[np.ufunc, Callable[..., Any]] = {
     np.reciprocal: lambda x: 1 / x,
     np.hypot: lambda x, y: scalar.sqrt(x * x + y * y),
     np.power: elementary.power,
+    np.log1p: lambda x: np.log(1 + x),
+    np.log2: lambda x: np.log(x) / math.log(2),
+    np.log10: lambda x: np.log(x) / math.log(10),
     np.minimum: scalar.minimum,
     np.maximum: scalar.maximum,
     np.sign: lambda x: select(x > 0, 1, select(x < 0, -1, x)),
@@ -108,6 +121,8 @@ _SCALAR_FORMS: dict[np.ufunc, Callable[..., Any]] = {
     np.cos: lambda x: elementary.sincos(x)[1],
     np.deg2rad: lambda x: x * (math.pi / 180),
     np.rad2deg: lambda x: x * (180 / math.pi),
+    np.radians: lambda x: np.deg2rad(x),
+    np.degrees: lambda x: np.rad2deg(x),
     np.isfinite: elementary.isfinite,
     np.isnan: lambda x: x != x,
     np.isinf: lambda x: abs(scalar.floating(x)) == math.inf,
@@ -160,6 +175,60 @@ def _mean(x: Any, axis: int | None = None) -> Real:
     return x.sum(axis) / (x.size if axis is None else x.shape[axis])
 
 
+def _var(x: Any, axis: int | None = None) -> Real:
+    x = array(x).ravel() if axis is None else np.moveaxis(array(x), axis, 0)
+    return _mean((x - _mean(x, 0)) ** 2, 0)
+
+
+def _astype(x: Any, dtype: Any, copy: bool = True) -> Any:
+    """The width of an int or a float is the program's to choose. Numbers that are all known become a plain array."""
+    if np.dtype(dtype).kind == "O":
+        return array(x)[()]
+    if not any(map(traced, array(x).flat)):
+        return np.asarray(_plain(x)).astype(dtype)
+    forms: dict[str, Callable[[Real], Real]] = {
+        "b": lambda each: scalar.cast(each, BOOL),
+        "i": lambda each: scalar.cast(each, INT),
+        "f": lambda each: scalar.floating(each) if traced(each) else float(each),
+    }
+    if np.dtype(dtype).kind not in forms:
+        raise _unsupported(f"astype({np.dtype(dtype)})")
+    return _wrapped(np.frompyfunc(forms[np.dtype(dtype).kind], 1, 1)(_plain(x)))
+
+
+def _round(x: Any, decimals: int = 0) -> Any:
+    return np.rint(x * 10.0**decimals) / 10.0**decimals
+
+
+def _first_best(beats: np.ufunc) -> Callable[[Any], Int]:
+    def call(x: Any) -> Int:
+        (best, *others), place = array(x).flat, 0
+        for index, each in enumerate(others, 1):
+            better = beats(each, best)
+            best, place = select(better, each, best), select(better, index, place)
+        return place
+
+    return call
+
+
+def _choose(index: Any, choices: Any, mode: str = "clip") -> Any:
+    """A kernel cannot raise, so an index out of range takes the nearest choice."""
+    if mode != "clip" or any(scalar.dtype_of(each) not in (BOOL, INT) for each in array(index).flat):
+        raise TraceError('np.choose in traced code takes ints, as from `x.astype(int)`, and no mode but "clip".')
+    chosen = _where(index <= 0, choices[0], choices[0])
+    for place in range(1, len(choices)):
+        chosen = _where(index >= place, choices[place], chosen)
+    return chosen
+
+
+def _interp(x: Any, xp: Any, fp: Any) -> Any:
+    value = _where(x < xp[0], fp[0], fp[0]) + 0.0
+    for left, right, low, high in zip(xp[:-1], xp[1:], fp[:-1], fp[1:], strict=True):
+        between = _where(x >= left, low + (high - low) * ((x - left) / (right - left)), value)
+        value = _where(x >= right, high, between)
+    return value
+
+
 def _norm(x: Any, ord: float | None = None, axis: int | None = None) -> Real:
     x = array(x)
     if ord not in (None, 1, 2, math.inf) or (ord is not None and axis is None and x.ndim > 1):
@@ -196,7 +265,15 @@ def _reduction(ufunc: np.ufunc, how: str = "reduce") -> Callable[..., Any]:
 
 def _rearranging(function: Callable[..., Any]) -> Callable[..., Any]:
     """A function that only moves, adds or multiplies elements, which NumPy can do with any objects."""
-    return lambda *args, **options: _wrapped(function(*_plain(args), **options))
+    return lambda *args, **options: _wrapped(function(*map(_plain, args), **options))
+
+
+def _joining(function: Callable[..., Any]) -> Callable[..., Any]:
+    def call(parts: Any, *args: Any, dtype: Any = object, **options: Any) -> Any:
+        joined = _wrapped(function([*map(_plain, parts)], *args, **options))
+        return joined if dtype in (object, None) else _astype(joined, dtype)
+
+    return call
 
 
 _FUNCTIONS: dict[Any, Callable[..., Any]] = {
@@ -204,6 +281,15 @@ _FUNCTIONS: dict[Any, Callable[..., Any]] = {
     np.clip: _clip,
     np.cross: _cross,
     np.mean: _mean,
+    np.var: _var,
+    np.std: lambda x, axis=None: np.sqrt(_var(x, axis)),
+    np.astype: _astype,
+    np.round: _round,
+    np.argmax: _first_best(np.greater),
+    np.argmin: _first_best(np.less),
+    np.choose: _choose,
+    np.interp: _interp,
+    np.count_nonzero: lambda x, axis=None: np.sum(x != 0, axis),
     np.linalg.norm: _norm,
     np.sum: _reduction(np.add),
     np.prod: _reduction(np.multiply),
@@ -214,10 +300,12 @@ _FUNCTIONS: dict[Any, Callable[..., Any]] = {
     np.cumsum: _reduction(np.add, "accumulate"),
     np.zeros_like: lambda x, dtype=None: zeros(*np.shape(x)),
     np.ones_like: lambda x, dtype=None: zeros(*np.shape(x)) + 1.0,
+    np.block: lambda parts: _wrapped(np.block(_plain_parts(parts))),
+    **{function: _joining(function) for function in (np.column_stack, np.concatenate, np.hstack, np.stack, np.vstack)},
     **{
         function: _rearranging(function)
         for function in (
-            *(np.append, np.block, np.concatenate, np.hstack, np.split, np.stack, np.vstack),
+            *(np.append, np.atleast_1d, np.delete, np.expand_dims, np.inner, np.moveaxis, np.split, np.take),
             *(np.broadcast_to, np.copy, np.diag, np.flip, np.ravel, np.repeat, np.reshape, np.roll, np.tile),
             *(np.diff, np.dot, np.ndim, np.outer, np.shape, np.size, np.squeeze, np.trace, np.transpose),
         )
@@ -227,7 +315,7 @@ _FUNCTIONS: dict[Any, Callable[..., Any]] = {
 
 def apply_function(function: Any, args: tuple[Any, ...], options: dict[str, Any]) -> Any:
     if function in (np.array_repr, np.array_str, np.array2string):
-        return function(*_plain(args), **options)
+        return function(*map(_plain, args), **options)
     if function not in _FUNCTIONS:
         raise _unsupported(f"{function.__module__}.{function.__name__}".removeprefix("numpy."))
     try:

@@ -75,26 +75,28 @@ class Value(Node):
 
     def __float__(self) -> NoReturn:
         raise TraceError(
-            "a traced value cannot become a Python number. Write `np.sin(x)` for `math.sin(x)`, `np.floor(x)` for "
-            "`int(x)`, and `np.hstack([a, b])` or `np.zeros_like(traced)` in place of filling a float array."
+            "a traced value cannot become a Python number. Write `np.sin(x)` for `math.sin(x)`, `x` for `float(x)`, "
+            "`np.floor(x)` or `x.astype(int)` for `int(x)`, and `np.hstack([a, b])` or `np.zeros_like(traced)` in "
+            "place of filling a float array or `np.array([a, b], dtype=...)`."
         )
 
     __int__ = __floor__ = __ceil__ = __round__ = __float__
 
     def __index__(self) -> NoReturn:
         raise TraceError(
-            "a traced value cannot be a Python index or count. Write `Table(rows)[i]` for `rows[i]`, "
-            "and `for i in repeat(n)` for `for i in range(n)`."
+            "a traced value cannot be a Python index or count. Write `np.choose(i, rows)` for `rows[i]`, and loop "
+            "a fixed number of times. Outside a task, there are also `Table(rows)[i]` and `for i in repeat(n)`."
         )
 
     def __getattr__(self, name: str) -> Any:
         # On a plain object array, `np.sin` calls each element's `sin`.
         if isinstance(ufunc := vars(np).get(name), np.ufunc):
             return functools.partial(ufunc, self)
-        raise AttributeError(
-            f"a traced value has no {name!r}. Use it as it is with operators and NumPy's functions: "
-            "write `1.0 * x` for `x.astype(float)`, and `x` for `x.item()`."
-        )
+        if name in ("all", "any", "astype", "clip", "max", "mean", "min", "round", "sum"):
+            return functools.partial(getattr(np, name), self)
+        if name in ("copy", "item"):
+            return lambda: self
+        raise AttributeError(f"a traced value has no {name!r}. Use it as it is with operators and NumPy's functions.")
 
     def __repr__(self) -> str:
         return f"<traced {self.dtype.name.lower()}>"
