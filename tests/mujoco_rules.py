@@ -13,7 +13,7 @@ _FORCE_SENSORS = ("TOUCH", "ACCELEROMETER", "FORCE", "TORQUE")
 class Sim:
     def __init__(self, rules, model):
         vars(self).update(rules=rules, model=model, data=mujoco.MjData(model), steps=0, stepped=False)
-        vars(self)["vars"] = SimpleNamespace(**copy.deepcopy(rules.variables()))
+        vars(self)["vars"] = SimpleNamespace(**{name: np.array(x)[()] for name, x in rules.variables().items()})
 
     def __getattr__(self, name):
         return getattr(self.data if name in _ARRAYS else self.fresh(), name)
@@ -93,11 +93,12 @@ class Reference:
 
     def step(self, action):
         rules, sim, space = self.rules, self.sim, self.rules.action_space()
-        action = np.clip(action, space.low, space.high).astype(float)
+        action = np.clip(action, space.low, space.high).astype(float) if space.shape else action
         rules.apply_action(sim, action, self.steps)
         mujoco.mj_step(self.model, sim.data, rules.frame_skip)
         sim.qfrc_applied = sim.xfrc_applied = 0
         vars(sim).update(steps=sim.steps + 1, stepped=True)
         terms, info, ended = rules.reward(sim, action), copy.deepcopy(rules.info(sim)), rules.terminated(sim)
+        reward, terms = (sum(terms.values()), terms) if isinstance(terms, dict) else (terms, {})
         rules.update(sim, action, self.steps)
-        return copy.deepcopy(rules.observe(sim)), sum(terms.values()), ended, {**info, **terms}
+        return copy.deepcopy(rules.observe(sim)), reward, ended, {**info, **terms}

@@ -10,7 +10,7 @@ __version__ = "0.1.0"
 
 if _typing.TYPE_CHECKING:
     from warpenvs.envs.custom.sim import Sim
-    from warpenvs.rng.generator import Generator as Rng
+    from warpenvs.envs.custom.values import Rng
 else:
 
     def __getattr__(name: str) -> type:
@@ -18,9 +18,9 @@ else:
         if name not in ("Rng", "Sim"):
             raise AttributeError(f"module 'warpenvs' has no attribute {name!r}")
         from warpenvs.envs.custom.sim import Sim
-        from warpenvs.rng.generator import Generator
+        from warpenvs.envs.custom.values import Rng
 
-        return Sim if name == "Sim" else Generator
+        return Sim if name == "Sim" else Rng
 
 
 _register_tasks()

@@ -1,6 +1,7 @@
 """Users' tasks, against the same rules run on MuJoCo and NumPy."""
 
 import copy
+import dataclasses
 import pickle
 import shutil
 import sys
@@ -275,6 +276,32 @@ def test_keywords_edits_parameters_and_discrete_actions():
         np.testing.assert_allclose(observation[env], [data.qvel[0], masses[env]], rtol=1e-5)
 
 
+def test_constants_slices_and_draws_act_as_in_numpy():
+    def reset(self, sim, rng):
+        angle = sim.joint("pin").qpos
+        sim.qpos = 0.25
+        angle += rng.choice([-1.0, 0.5, 1.0])
+        sim.vars.on = ~sim.vars.on
+        sim.vars.drawn = rng.choice(np.eye(3), 4, p=[0.2, 0.5, 0.3]) @ [1, 2, 3] + rng.normal([0, 1, 2, 3], [1])
+
+    def apply_action(self, sim, action, rng):
+        sim.ctrl[:] = np.choose(rng.choice(2), [[-1.0], [2.0]])
+        sim.qvel[:] = np.clip(sim.qvel, -self.limit, self.limit)
+
+    def observe(self, sim):
+        x, y, _ = sim.body("rod").xpos  # known while tracing
+        known = [~(x > 1), ~(sim.body("rod").xmat[1, 1] > 0), ~(np.linalg.norm(sim.body(0).xpos) > y)]
+        return np.concatenate([sim.qpos, sim.vars.drawn, [sim.vars.on, sim.qvel[0]], known], dtype=np.float32)
+
+    def update(self, sim, action, rng):
+        half = 0.5 * sim.joint("pin").qvel
+        sim.qvel[0] = half if isinstance(sim, warpenvs.Sim) else half[0]  # recent NumPy refuses a vector of one
+
+    members = {"reset": reset, "apply_action": apply_action, "observe": observe, "update": update}
+    members |= {"variables": lambda self: {"on": True, "drawn": np.zeros(4)}}
+    follow(gym.make_vec(variant(limit=1.0, **members), 8, device="cpu", limit=np.inf), 3, 1e-5)
+
+
 def test_a_task_in_a_module_runs_from_the_command_line(tmp_path, one_torch_thread, capsys, monkeypatch):
     folder = tmp_path / "robots"
     folder.mkdir()
@@ -302,7 +329,7 @@ def rule(code):
     """A method that runs one statement, and returns `result`."""
 
     def method(self, sim, *others):
-        exec(code, names := {"self": self, "sim": sim, "np": np, "result": sim.qpos[0]})
+        exec(code, names := {"self": self, "sim": sim, "np": np, "result": sim.qpos[0], "rng": [None, *others][-1]})
         return names["result"]
 
     return method
@@ -338,6 +365,25 @@ def rule(code):
         ({"observe": rule("self.frame_skip += 1")}, "sets self.frame_skip"),
         ({"observe": rule("sim.parameter('mas')")}, "Did you mean 'mass'"),
         ({"update": rule("sim.vars.n += 0.5"), "variables": lambda self: {"n": 0}}, "starts as an int"),
+        ({"reset": rule("sim.qpos = np.random.uniform()")}, "draws from np.random"),
+        ({"reset": rule("sim.qpos = self.own.random()"), "own": np.random.default_rng(0)}, "draws from self.own"),
+        ({"reset": rule("rng.gamma(1)")}, "rng has no 'gamma'. It has: random"),
+        ({"reset": rule("sim.qpos[0] = [1, 2]")}, r"one entry .* shape \(2,\)"),
+        ({"observe": rule("self.past.append(sim.qpos)"), "past": []}, "sets self.past"),
+        ({"observe": rule("self.last['count'] += 1"), "last": {"count": np.zeros(1)}}, "sets self.last"),
+        ({"observe": rule("np.eye(2)[sim.steps]")}, "in Variant.observe.*np.choose"),
+        ({"observe": rule("np.sin(np.array([sim.time, 1.0]))")}, "np.hstack"),
+        ({"observe": rule("np.mean([sim.time, 1.0])")}, "np.hstack"),
+        ({"observe": rule("np.zeros(2)[0] = sim.time")}, "np.zeros_like"),
+        ({"observe": rule("sim.qpos.data")}, "has no `data`"),
+        ({"apply_action": rule("pass")}, "returns a value"),
+        ({"info": rule("result = {'episode': 1}")}, "key 'episode'"),
+        ({"terminate": rule("pass")}, "Did you mean 'terminated'"),
+        ({"truncated": rule("pass")}, "never call Variant.truncated"),
+        ({"action_space": gym.spaces.Discrete(2)}, "must be a method"),
+        ({"setup": lambda self: setattr(self, "frame_skip", 4)}, "changes self.frame_skip"),
+        ({"setup": lambda self: setattr(self.model.opt, "timestep", 1)}, "changes self.model.opt.timestep"),
+        ({"variables": lambda self: None}, "must return a dict"),
         ({"variables": lambda self: {"n": "text"}}, "finite numbers"),
         ({"terrain": lambda self, rng: {"hills": 0}}, "no hfield 'hills'"),
         ({"action_space": lambda self: gym.spaces.MultiBinary(2)}, "action space must be"),
@@ -366,6 +412,7 @@ def test_mistakes_in_keywords(keywords, words):
         (("A-v0", Plain, 0), "max_episode_steps"),
         (("A-v0", warpenvs.Task), "needs a method observe"),
         (("A-v0", type("A", (Plain,), {"__init__": lambda self: None})), "__init__"),
+        (("A-v0", dataclasses.dataclass(type("A", (Plain,), {}))), "dataclass"),
     ],
 )
 def test_mistakes_in_registering(arguments, words):

@@ -17,7 +17,7 @@ if TYPE_CHECKING:
     import mujoco
 
     from warpenvs.envs.custom.sim import Sim
-    from warpenvs.rng.generator import Generator as Rng
+    from warpenvs.envs.custom.values import Rng
 
 
 class Task:
@@ -102,6 +102,7 @@ def register(id: str, task: type[Task], max_episode_steps: int = 1000, reward_th
         if getattr(task, method) is getattr(Task, method):
             raise TypeError(f"{task.__name__} needs a method {method}")
     if task.__init__ is not object.__init__:
-        raise TypeError(f"{task.__name__} must not have an __init__: keywords are class attributes, and see setup()")
+        advice = "Class attributes are keywords as they are, and setup() can work out the rest."
+        raise TypeError(f"{task.__name__} must not have an __init__ or be a dataclass. {advice}")
     summary = (task.__doc__ or "").strip().partition("\n")[0]
     add(Entry(task, summary, int(max_episode_steps), reward_threshold, id))

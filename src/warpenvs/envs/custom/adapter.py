@@ -19,13 +19,16 @@ from warpenvs.compiler import BOOL, INT, Bool, Real, Vector, array, cast, map_re
 from warpenvs.compiler.scalar import dtype_of, same
 from warpenvs.envs import custom
 from warpenvs.envs.custom.keywords import chosen, instance
+from warpenvs.envs.custom.mistakes import check_members, set_up, traced_once
 from warpenvs.envs.custom.sim import FORCES, Sim, index_of, unchanged
+from warpenvs.envs.custom.values import Rng, as_numpy
 from warpenvs.envs.mujoco_task import MujocoSim, MujocoTask
 from warpenvs.physics.forward import State
 from warpenvs.physics.importer import read_model_file
 from warpenvs.rng.generator import Generator
 
 _ENV_KEYS = ("diverged", "contact_overflow", "final_obs", "final_info")
+_WRAPPER_KEYS = ("episode", "terminal_observation", "TimeLimit.truncated")  # Gymnasium's and SB3's
 
 
 @dataclass(kw_only=True)
@@ -43,6 +46,7 @@ class CustomTask(MujocoTask):
 
     @classmethod
     def of(cls, rules: type[custom.Task], given: Mapping[str, Any]) -> Self:
+        check_members(rules)
         values = dict(chosen(rules, given))
         if not values["xml_file"]:
             raise ValueError(f"{rules.__name__} needs an xml_file, as a class attribute or as a keyword")
@@ -66,7 +70,7 @@ class CustomTask(MujocoTask):
         edits = self.rules_class.edit is not custom.Task.edit
         rules.model = read_model_file(self.xml_file, rules.edit if edits else None)
         rules.dt = rules.model.opt.timestep * self.frame_skip
-        rules.setup()
+        set_up(rules)
         return rules
 
     @cached_property
@@ -85,7 +89,9 @@ class CustomTask(MujocoTask):
 
     @cached_property
     def _variables(self) -> dict[str, NDArray[Any]]:
-        variables = {name: np.asarray(value) for name, value in self.rules.variables().items()}
+        if not isinstance(declared := self.rules.variables(), Mapping):
+            raise TypeError(f"{self.name}.variables must return a dict, got {type(declared).__name__}")
+        variables = {name: np.asarray(value) for name, value in declared.items()}
         for name, value in variables.items():
             if not (isinstance(name, str) and name.isidentifier() and name[0] != "_"):
                 raise ValueError(f"{self.name}.variables has the key {name!r}, which cannot be an attribute's name")
@@ -152,26 +158,18 @@ class CustomTask(MujocoTask):
         return env.view
 
     @contextmanager
-    def _running(self, env: MujocoSim, method: str) -> Iterator[Sim]:
-        before = dict(vars(self.rules))
-        yield self._view(env)
-        for name, value in vars(self.rules).items():
-            cached = isinstance(getattr(self.rules_class, name, None), cached_property)
-            if not cached and (name not in before or before[name] is not value):
-                advice = "Set constants in setup(), and declare what changes in variables()."
-                raise ValueError(f"{self.name}.{method} sets self.{name}, but runs only once. {advice}")
-
-    @contextmanager
     def _reading(self, env: MujocoSim, method: str) -> Iterator[Sim]:
-        with self._running(env, method) as sim:
-            before = sim._contents()
+        sim = self._view(env)
+        before = sim._contents()
+        with traced_once(self.rules, method):
             yield sim
         if not unchanged(before, sim._contents()):
             raise ValueError(f"{self.name}.{method} changes sim. Only reset, apply_action and update may.")
 
     @contextmanager
     def _changing(self, env: MujocoSim, method: str) -> Iterator[Sim]:
-        with self._running(env, method) as sim:
+        sim = self._view(env)
+        with traced_once(self.rules, method):
             yield sim
         if not all(same(x, 0) for x in sim._contents(*FORCES)):
             raise ValueError(f"{self.name}.{method} applies a force, which would be lost. Do that in apply_action.")
@@ -190,8 +188,9 @@ class CustomTask(MujocoTask):
         return value
 
     def _clipped(self, action: Any) -> Any:
-        space = self.action_space()
-        return np.clip(action, space.low.tolist(), space.high.tolist()) if isinstance(space, spaces.Box) else action
+        if isinstance(space := self.action_space(), spaces.Box):
+            return as_numpy(np.clip(action, space.low.tolist(), space.high.tolist()))
+        return action
 
     def _numbers(self, value: Any, what: str, most_axes: int | None = None) -> Any:
         values = array(value)
@@ -208,19 +207,21 @@ class CustomTask(MujocoTask):
     def _named(self, values: Any, method: str, most_axes: int | None) -> dict[str, Any]:
         if not isinstance(values, Mapping):
             raise TypeError(f"{self.name}.{method} must return a dict, got {type(values).__name__}")
+        taken = _ENV_KEYS if method == "observe" else _ENV_KEYS + _WRAPPER_KEYS
         for key in values:
-            if not isinstance(key, str) or key.startswith("_") or key in _ENV_KEYS:
+            if not isinstance(key, str) or key.startswith("_") or key in taken:
                 raise ValueError(f"{self.name}.{method} has the key {key!r}, which is no string, or one that envs use")
         return {key: self._numbers(value, f"{method} {key!r}", most_axes) for key, value in values.items()}
 
     def reset(self, sim: MujocoSim, rng: Generator, **options: Real) -> None:
         with self._changing(sim, "reset") as view:
-            self.rules.reset(view, rng)
+            self.rules.reset(view, Rng(rng))
 
     def step(self, sim: MujocoSim, action: Vector) -> None:
         assert sim.rng is not None
         with self._changing(sim, "apply_action") as view:
-            self.rules.apply_action(view, self._clipped(action), sim.rng)
+            if self.rules.apply_action(view, self._clipped(action), Rng(sim.rng)) is not None:  # type: ignore[func-returns-value]
+                raise TypeError(f"{self.name}.apply_action returns a value, which nothing uses. Assign it to sim.ctrl.")
             result = view._step(sim.warm_start, self.frame_skip)
         sim.warm_start, sim.contact_overflow = result.state.warm_start, result.contact_overflow
 
@@ -247,7 +248,7 @@ class CustomTask(MujocoTask):
     def conclude(self, sim: MujocoSim, action: Any) -> None:
         assert sim.rng is not None
         with self._changing(sim, "update") as view:
-            self.rules.update(view, self._clipped(action), sim.rng)
+            self.rules.update(view, self._clipped(action), Rng(sim.rng))
 
     def observe(self, sim: MujocoSim) -> Vector | dict[str, Vector]:
         with self._reading(sim, "observe") as view:

@@ -1,6 +1,7 @@
 """The keywords of a user's task: its class attributes that hold plain data."""
 
 import inspect
+import math
 import os
 from collections.abc import Mapping
 from typing import Any
@@ -51,7 +52,8 @@ def chosen(rules: type[Task], given: Mapping[str, Any]) -> tuple[tuple[str, Any]
         kind = _SCALARS.get(hints.get(name, type(usual)))
         if name not in hints and kind is int and isinstance(value, (float, np.floating)):
             kind = float
-        if kind is not None and name in given:
+        unbounded = kind is float and isinstance(value, float) and math.isinf(value)
+        if kind is not None and name in given and not unbounded:
             value = convert(name, value, kind)
         try:
             values.append((name, _plain(value)))
@@ -64,7 +66,9 @@ def instance(rules: type[Task], values: Mapping[str, Any]) -> Task:
     """A value is an array or a list if its default is."""
     task, usual = rules(), defaults(rules)
     for name, value in values.items():
-        if isinstance(value, tuple) and isinstance(usual[name], (np.ndarray, list)):
-            value = np.array(value) if isinstance(usual[name], np.ndarray) else list(value)
+        if isinstance(value, tuple) and isinstance(usual[name], np.ndarray):
+            value = np.array(value, dtype=float if usual[name].dtype.kind == "f" else None)
+        elif isinstance(value, tuple) and isinstance(usual[name], list):
+            value = list(value)
         setattr(task, name, value)
     return task

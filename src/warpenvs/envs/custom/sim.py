@@ -9,6 +9,7 @@ import numpy as np
 
 from warpenvs.compiler import Int, Matrix, Real, Vector, array, zeros
 from warpenvs.compiler.scalar import same
+from warpenvs.envs.custom.values import as_numpy, handed
 from warpenvs.envs.registry import suggestion
 from warpenvs.physics.collision.terrain import Terrain
 from warpenvs.physics.derived import Derived
@@ -39,9 +40,9 @@ def index_of(source: mujoco.MjModel, kind: str, key: Any, count: int | None = No
 def _fitted(name: str, value: Any, like: Any) -> Any:
     """A copy of the value, in the shape of `like`."""
     value, shape = np.asarray(value, dtype=object), np.asarray(like, dtype=object).shape
-    if value.size != 1 and value.shape != shape:
+    if value.size != 1 and value.shape != shape[max(len(shape) - value.ndim, 0) :]:
         raise ValueError(f"{name} has the shape {shape}, and cannot take a value of shape {value.shape}")
-    return array(np.broadcast_to(value if value.shape == shape else value.reshape(()), shape))[()]
+    return array(np.broadcast_to(value.reshape(()) if value.size == 1 else value, shape))[()]
 
 
 class Values:
@@ -60,13 +61,16 @@ class Values:
     def __getattr__(self, name: str) -> Any:
         if name[0] == "_" or name not in self._values:
             raise AttributeError(name) if name[0] == "_" else self._unknown(name)
-        return self._values[name]
+        return as_numpy(self._values[name])
+
+    def _assign(self, name: str, value: Any) -> None:
+        self._values[name] = value
 
     def __setattr__(self, name: str, value: Any) -> None:
         if name[0] == "_":
             super().__setattr__(name, value)
         elif name in self._values:
-            self._values[name] = _fitted(f"{self._label}.{name}", value, self._values[name])
+            self._assign(name, _fitted(f"{self._label}.{name}", value, self._values[name]))
         else:
             raise AttributeError(f"{self._label}.{name} cannot be set") if name in dir(self) else self._unknown(name)
 
@@ -106,6 +110,14 @@ class Sim(Values):
         self._solved: Derived | None = None
         self._fresh: tuple[list[Any], Sensors] | None = None
 
+    def _assign(self, name: str, value: Any) -> None:
+        """In place, as in `MjData`, so that slices taken earlier stay live."""
+        self._values[name][...] = value
+
+    def _copy(self, name: str) -> Vector:
+        """For the physics, which reads lazily, and must not see later changes."""
+        return array(self._values[name])
+
     @property
     def vars(self) -> Any:
         """The task's variables, as attributes."""
@@ -114,15 +126,15 @@ class Sim(Values):
     @property
     def steps(self) -> Int:
         """Since the episode began."""
-        return self._steps
+        return as_numpy(self._steps)
 
     @property
     def time(self) -> Real:
-        return self._steps * self._dt
+        return as_numpy(self._steps * self._dt)
 
     @property
     def actuator_force(self) -> Vector:
-        return array(self._sensors().data.actuation.forces)
+        return handed(self._sensors().data.actuation.forces)
 
     def joint(self, name: str | int) -> "Joint":
         return Joint(self, index_of(self._source, "joint", name))
@@ -144,7 +156,7 @@ class Sim(Values):
         """Its values, as a vector even if there is one."""
         sensor = self._model.sensors[index := index_of(self._source, "sensor", name)]
         refuse([f"{sensor.label} {sensor.refusal}"] if sensor.refusal else [])
-        return (Sensors(self._forces()) if sensor.needs_forces else self._sensors()).read(index)
+        return handed((Sensors(self._forces()) if sensor.needs_forces else self._sensors()).read(index))
 
     def ground_height(self, geom: str | int, point: Any) -> Real:
         """The z of a level plane or height field at a point's x and y."""
@@ -154,14 +166,14 @@ class Sim(Values):
             raise ValueError(f"the geom {geom!r} is not a fixed, level plane or height field")
         if ground.type == GeomType.PLANE:
             return origin[2]
-        place = narrowed(array(point)[:2] - origin[:2]) @ turn[:2, :2]
+        place = array(narrowed(array(point)[:2] - origin[:2]) @ turn[:2, :2])
         return origin[2] + Terrain(self._model.assets, ground.asset).height(place)
 
     def parameter(self, name: str) -> Vector:
         """This env's values of a parameter that `randomize` can name."""
         if name not in (known := self._parameters):
             raise ValueError(f"there is no parameter {name!r}.{suggestion(name, known)} There are: {', '.join(known)}.")
-        return array(known[name])
+        return handed(known[name])
 
     def _contents(self, *names: str) -> list[Any]:
         """Of those arrays, or of all and of the variables: to tell whether they have changed."""
@@ -169,22 +181,23 @@ class Sim(Values):
         return [x for values in held for x in np.asarray(values, dtype=object).flat]
 
     def _placed(self) -> Model:
-        model = with_mocap(self._model, np.hstack([self.mocap_pos, self.mocap_quat]))
+        model = with_mocap(self._model, np.hstack([self._copy("mocap_pos"), self._copy("mocap_quat")]))
         pushed = not all(same(x, 0) for x in self._contents(*FORCES))
-        return replace(model, applied=Applied(self.qfrc_applied, self.xfrc_applied)) if pushed else model
+        return replace(model, applied=Applied(*map(self._copy, FORCES))) if pushed else model
 
     def _sensors(self) -> Sensors:
         contents = self._contents(*self._values)
         if self._fresh is None or not unchanged(self._fresh[0], contents):
-            qpos, qvel, ctrl, act = map(array, (self.qpos, self.qvel, narrowed(self.ctrl), self.act))
-            self._fresh = contents, Sensors(Derived(self._placed(), qpos, qvel, ctrl, None, act))
+            qpos, qvel, ctrl, act = map(self._copy, ("qpos", "qvel", "ctrl", "act"))
+            self._fresh = contents, Sensors(Derived(self._placed(), qpos, qvel, narrowed(ctrl), None, act))
         return self._fresh[1]
 
     def _forces(self) -> Derived:
         return self._solved or self._sensors().data
 
     def _step(self, warm_start: Vector, substeps: int) -> Step:
-        result = step(self._placed(), State(self.qpos, self.qvel, warm_start, self.act), self.ctrl, substeps)
+        qpos, qvel, ctrl, act = map(self._copy, ("qpos", "qvel", "ctrl", "act"))
+        result = step(self._placed(), State(qpos, qvel, warm_start, act), ctrl, substeps)
         self.qpos, self.qvel, self.act = result.state.qpos, result.state.qvel, result.state.act
         self._values |= {name: zeros(*self._values[name].shape) for name in FORCES}
         self._solved, self._steps = result.derived, self._steps + 1
@@ -192,7 +205,7 @@ class Sim(Values):
 
 
 def unchanged(before: list[Any], after: list[Any]) -> bool:
-    return all(old is new for old, new in zip(before, after, strict=True))
+    return all(same(old, new) for old, new in zip(before, after, strict=True))
 
 
 class _Stretch:
@@ -236,25 +249,25 @@ class Part:
 
     @property
     def xpos(self) -> Vector:
-        return array(self._frame().position)
+        return handed(self._frame().position)
 
     @property
     def xmat(self) -> Matrix:
         """(3, 3), so that `v @ xmat` is a vector in the frame's own axes."""
-        return array(self._frame().rotation)
+        return handed(self._frame().rotation)
 
     @property
     def xquat(self) -> Vector:
-        return array(self._frame().quaternion)
+        return handed(self._frame().quaternion)
 
     @property
     def angvel(self) -> Vector:
-        return array(self._frame().velocity[0])
+        return handed(self._frame().velocity[0])
 
     @property
     def linvel(self) -> Vector:
         """Of its origin."""
-        return array(self._frame().velocity[1])
+        return handed(self._frame().velocity[1])
 
 
 class Body(Part):
@@ -269,7 +282,7 @@ class Body(Part):
 
     @property
     def subtree_com(self) -> Vector:
-        return array(self._sim._sensors().data.subtree_com[self._body])
+        return handed(self._sim._sensors().data.subtree_com[self._body])
 
     @property
     def contact_force(self) -> Vector:
@@ -277,7 +290,7 @@ class Body(Part):
         if self._sim._model.bodies[self._body].weld == WORLD:
             raise ValueError("a body that has no joints above it has no contact_force; read that of the other body")
         data = self._sim._forces()
-        return array(data.frames.trees[data.frames.shared].rotation @ data.reactions.contacts[self._body][3:])
+        return handed(data.frames.trees[data.frames.shared].rotation @ data.reactions.contacts[self._body][3:])
 
 
 class _BodyPlaces(dict[str, int]):
