@@ -4,6 +4,7 @@ import ctypes
 import math
 import operator
 import struct
+from time import perf_counter
 from typing import Any
 
 import numpy as np
@@ -21,7 +22,9 @@ MAX_ENVS = 2**30  # an env's index is an int32, with room to count past the end
 MAX_THREADS = 1024
 GROUP = 16  # envs; every SIMD width divides it, and as float32 they fill a cache line
 
-# Waking a thread takes tens of microseconds, which is about this many instructions.
+# Waking threads and waiting for them takes this long, which a thread must have enough work to repay.
+_WAKING_SECONDS, _SECONDS_PER_THREAD = 60e-6, 70e-6
+# The same in instructions, by a rough count. It spares small launches the timing.
 _WORK_PER_THREAD = 250_000
 _WORK_PER_SHARE = 20_000
 
@@ -93,6 +96,7 @@ class Call:
         self._words = Words()
         self._bytes = memoryview(self._words).cast("B")
         self._counter = ctypes.c_int64()
+        self._seconds = math.inf  # that a launch is likely to take on one thread
         self._kept: list[Any] = [fixed]
         self._pack(fixed)
         workspace = 0 if batch.workspace is None else describe(batch.workspace)[0]
@@ -140,9 +144,20 @@ class Call:
         elif self._batch.threads == 1 or self._device.is_capturing:  # a graph records no other thread's launch
             self._launch.launch()
         else:
+            self._launch_shared()
+
+    def _launch_shared(self) -> None:
+        """On as many threads as the last launches' length makes worthwhile. Results do not depend on their number."""
+        threads, start = max(1, int(min(self._seconds / _SECONDS_PER_THREAD, self._batch.threads))), perf_counter()
+        if threads == 1:
+            self._launch.launch()
+        else:
             self._counter.value = 0
             _PARAMETERS[WORD](self._bytes, 16, ctypes.addressof(self._counter))
             try:
-                run_together(self._launch.launch, self._batch.threads)
+                run_together(self._launch.launch, threads)
             finally:
                 _PARAMETERS[WORD](self._bytes, 16, 0)
+        alone = (perf_counter() - start - _WAKING_SECONDS * (threads > 1)) * threads
+        # Quick to rise, so that a short reset between long steps leaves them their threads.
+        self._seconds = alone if self._seconds == math.inf else max(alone, 0.75 * self._seconds)
