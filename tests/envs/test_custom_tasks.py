@@ -324,6 +324,10 @@ def test_a_task_in_a_module_runs_from_the_command_line(tmp_path, one_torch_threa
     assert "mean_return" in capsys.readouterr().out
     assert Checkpoint.read("run").config().task == "robots.rod:lab/Rod-v0"  # so that a new process finds it
 
+    sent = pickle.dumps(gym.make_vec("lab/Rod-v0", 2, device="cpu").unwrapped)
+    del sys.modules["robots.rod"], gym.registry["lab/Rod-v0"], warpenvs.envs.registry.entries()["lab/Rod-v0"]
+    assert pickle.loads(sent).num_envs == 2
+
 
 def rule(code):
     """A method that runs one statement, and returns `result`."""
@@ -341,6 +345,7 @@ def rule(code):
         ({"xml_file": "missing.xml"}, "no xml_file 'missing.xml' in"),
         ({"xml_file": ""}, "needs an xml_file"),
         ({"keyframe": "home"}, "no key 'home'"),
+        ({"edit": lambda self, spec: spec.delete(spec.actuators[0])}, "has no actuators"),
         ({"frame_skip": 0}, "frame_skip"),
         ({"height": 0.3}, "Variant.height has a name that envs use"),
         ({"reward": rule("sim.body('rdo')")}, "no body 'rdo'. Did you mean 'rod'"),

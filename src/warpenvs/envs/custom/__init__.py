@@ -3,15 +3,17 @@
 from __future__ import annotations
 
 import numbers
+import sys
 from collections.abc import Mapping
+from contextlib import suppress
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 from gymnasium import spaces
-from gymnasium.envs.registration import parse_env_id
+from gymnasium.envs.registration import parse_env_id, spec
 from gymnasium.error import Error
 
-from warpenvs.envs.registry import NAMESPACE, OWN_TASKS, TASKS, Entry, add
+from warpenvs.envs.registry import NAMESPACE, OWN_TASKS, TASKS, Entry, add, import_from_anywhere
 
 if TYPE_CHECKING:
     import mujoco
@@ -84,6 +86,24 @@ class Task:
         raise NotImplementedError
 
 
+class _Name(str):
+    """A task's name. Unpickling it imports the module that registered the task, as a spawned worker must."""
+
+    module: str
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return _registered, (str(self), self.module)
+
+
+def _registered(name: str, module: str) -> _Name:
+    if module not in sys.modules:
+        with suppress(ImportError):  # building the env says that there is no such task
+            import_from_anywhere(module)
+    named = _Name(name)
+    named.module = module
+    return named
+
+
 def register(id: str, task: type[Task], max_episode_steps: int = 1000, reward_threshold: float | None = None) -> None:
     """Make a task known under a Gymnasium id, such as "MyRobot-v0", to `make`, `make_vec` and the adapters."""
     if not isinstance(id, str):
@@ -106,3 +126,5 @@ def register(id: str, task: type[Task], max_episode_steps: int = 1000, reward_th
         raise TypeError(f"{task.__name__} must not have an __init__ or be a dataclass. {advice}")
     summary = (task.__doc__ or "").strip().partition("\n")[0]
     add(Entry(task, summary, int(max_episode_steps), reward_threshold, id))
+    keywords, caller = spec(id).kwargs, sys._getframe(1).f_globals.get("__name__", "__main__")
+    keywords["task"] = _registered(keywords["task"], caller if caller in sys.modules else "__main__")

@@ -130,6 +130,9 @@ class CustomTask(MujocoTask):
             return space
         if isinstance(space, spaces.Box) and len(space.shape) == 1 and space.dtype.kind == "f" and space.shape[0]:
             return space
+        if self.rules_class.action_space is custom.Task.action_space:
+            advice = "Add some in edit(), or define action_space() and apply forces in apply_action()."
+            raise ValueError(f"{self.name}'s model has no actuators. {advice}")
         raise ValueError(f"{self.name}'s action space must be a Box of some floats or a Discrete from 0, got {space}")
 
     def observation_space(self, size: int) -> spaces.Box:
