@@ -36,4 +36,5 @@ def test_hostile_actions_end_only_the_poisoned_envs():
     counts, _ = script["stress"]("Hopper-v5", 200, "cpu")
     assert 0 < counts["diverged on poison"] <= counts["poisoned"]
     assert counts["diverged otherwise"] == counts["not finite"] == counts["overflowed"] == 0
+    assert script["stress"]("HumanoidStandup-v5", 25, "cpu")[0]["overflowed"] == 0  # it lies on the floor
     assert script["not_finite"]((np.ones(2), {"final_obs": np.array([None, np.array([np.nan, 1])], object)})) == 1
