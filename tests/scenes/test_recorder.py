@@ -236,6 +236,16 @@ def test_users_meshes_are_recorded_and_a_moved_dataset_is_described_again(record
     assert "assets.tetra=" in record(f"{line} --out third", fails=True)
 
 
+def test_a_later_run_neither_shrinks_the_splits_nor_undoes_an_edit(record):
+    record(f"{SMALL} --out data")
+    before = contents("data")
+    assert not record(f"{SMALL} --scenes 2 --out data")["split_kept"] and contents("data") == before
+    edited = read("data/dataset_split.json") | {"val_datasets": ["movi_2"], "test_datasets": ["movi_1"]}
+    Path("data/dataset_split.json").write_text(json.dumps(edited))
+    assert record(f"{SMALL} --scenes 8 --out data")["split_kept"] and read("data/dataset_split.json") == edited
+    assert "movi_7" in read("data/cameras.json")["scenes"]
+
+
 def test_the_preview_plays_in_real_time(record):
     video = record("movi-a --scenes 2 --frames 12 --out data --video")["video"]
     about, *frames = imageio_ffmpeg.read_frames(video)

@@ -37,6 +37,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(arguments: argparse.Namespace) -> None:
+    from warpenvs.data.layout import SPLIT_FILE
     from warpenvs.data.recorder import Recorder
 
     plan = _plan(arguments)
@@ -63,6 +64,8 @@ def run(arguments: argparse.Namespace) -> None:
         print(
             f"{summary.diverged:,} diverged and are cut short; {summary.contact_overflows:,} overflowed their contacts"
         )
+    if summary.split_kept:
+        print(f"{plan.out / SPLIT_FILE} was edited, and is kept; to list every scene, delete it and run this again")
     if video:
         print(f"preview: {video}")
 

@@ -15,7 +15,7 @@ from warpenvs.data.robots import Policy, RobotScenes
 from warpenvs.data.staging import Folder, claimed
 from warpenvs.data.takes import Source, scene_seed
 from warpenvs.data.thrown import ThrownScenes
-from warpenvs.data.writing import catalog, write_asset, write_scene
+from warpenvs.data.writing import catalog, split_was_edited, write_asset, write_scene
 from warpenvs.envs.building import build_task
 from warpenvs.envs.mujoco_task import MujocoTask
 from warpenvs.envs.tasks.scenes import MoviA
@@ -52,13 +52,14 @@ class Plan:
 
 @dataclass
 class Summary:
-    """Of this process's share, but for `complete`."""
+    """Of this process's share, but for the last two."""
 
     recorded: int = 0
     resumed: int = 0  # scenes that were there already
     diverged: int = 0
     contact_overflows: int = 0
     complete: bool = False  # every scene is there, and so are the files that describe them
+    split_kept: bool = False  # the split file had been edited, and so was not written
 
 
 class Recorder:
@@ -104,8 +105,13 @@ class Recorder:
                 while scenes := list(itertools.islice(pending, self._envs.num_envs)):
                     self._record(folder, scenes, summary, advance)
                 # Whichever rank finishes last finds them all, so no rank waits for another.
-                summary.complete = all(folder.has(layout.scene_folder(scene)) for scene in range(plan.scenes))
-                for name, pieces in catalog(plan.out, plan.scenes).items() if summary.complete else ():
+                # Scenes past those asked for count too, or a smaller request would drop them from the splits.
+                present = next(scene for scene in itertools.count() if not folder.has(layout.scene_folder(scene)))
+                summary.complete = present >= plan.scenes
+                for name, pieces in catalog(plan.out, present).items() if summary.complete else ():
+                    if name == layout.SPLIT_FILE and folder.has(name) and split_was_edited(plan.out):
+                        summary.split_kept = True
+                        continue
                     with folder.publishing(name) as draft, open(draft, "w", encoding="utf-8") as file:
                         file.writelines(pieces)
         except OSError as error:

@@ -124,6 +124,16 @@ def _camera_pose(eye: NDArray[Any], target: NDArray[Any]) -> list[list[float]]:
     return np.vstack([np.column_stack([axes / np.linalg.norm(axes, axis=0), eye]), [0, 0, 0, 1]]).tolist()
 
 
+def split_was_edited(root: Path) -> bool:
+    """Whether the split file is other than ours for as many scenes as it lists."""
+    try:
+        found = read_json(str(root / layout.SPLIT_FILE))
+        scenes = sum(len(found[key]) for key in layout.SPLIT_KEYS.values())
+    except (ValueError, KeyError, TypeError):
+        return True
+    return found != json.loads("".join(catalog(root, scenes)[layout.SPLIT_FILE]))
+
+
 def catalog(root: Path, scenes: int) -> dict[str, Iterator[str]]:
     """The text of each file that describes the whole dataset, in pieces. The split file comes last."""
 
