@@ -1,6 +1,7 @@
 """`warpenvs record`. Its files are read with NumPy and SciPy as the layout specifies, and with the loader."""
 
 import errno
+import hashlib
 import json
 import multiprocessing
 import os
@@ -21,6 +22,9 @@ from scipy.spatial.transform import Rotation
 
 from warpenvs.cli import main
 from warpenvs.data import MultiObjectDynamics, check_scene_set, create_multi_dataloaders, writing
+from warpenvs.data.takes import Asset
+from warpenvs.physics.scenes.builtin import GENERATORS, builtin_shape
+from warpenvs.physics.scenes.meshes import Mesh, hull
 
 SMALL = "movi-b --scenes 7 --frames 30 --seed 5"
 
@@ -39,7 +43,7 @@ def record(capsys, tmp_path, monkeypatch):
 
 
 def read(path):
-    return json.loads(Path(path).read_text())
+    return json.loads(Path(path).read_text(), parse_constant=pytest.fail)
 
 
 def contents(root):
@@ -72,7 +76,8 @@ def test_the_files_are_those_of_the_layout(record, line):
         assert conversion["frame_rate"] == (20 if "Ant" in line else 240) and conversion["complete"]
         assert scales["scales"][scene.name] == [1] * poses.shape[1]
         for i, (vertices, listed) in enumerate(zip(objects_of(scene), conversion["objects"], strict=True)):
-            own = listed["size"] * obj_vertices(root / "assets" / listed["asset_id"] / "visual_geometry.obj")
+            own = listed["size"] * obj_vertices(mesh := root / "assets" / listed["asset_id"] / "visual_geometry.obj")
+            assert listed["mesh_sha256"] == hashlib.sha256(mesh.read_bytes()).hexdigest()
             turns = Rotation.from_quat(poses[:, i, 3:], scalar_first=True).as_matrix()
             assert vertices.dtype == np.float32 and len(own) >= 32
             assert abs(vertices - (poses[:, i, None, :3] + own @ turns.swapaxes(1, 2))).max() < 1e-4
@@ -244,6 +249,20 @@ def test_a_later_run_neither_shrinks_the_splits_nor_undoes_an_edit(record):
     Path("data/dataset_split.json").write_text(json.dumps(edited))
     assert record(f"{SMALL} --scenes 8 --out data")["split_kept"] and read("data/dataset_split.json") == edited
     assert "movi_7" in read("data/cameras.json")["scenes"]
+
+
+@pytest.mark.parametrize("name", GENERATORS)
+def test_another_machines_rounding_does_not_stop_a_resumption(name):
+    shape, rng = builtin_shape(name), np.random.default_rng(0)
+    surface, *parts = (x.vertices + rng.normal(0, 1e-15, x.vertices.shape) for x in (shape.surface, *shape.parts))
+    there = Asset(name, Mesh(surface, shape.surface.faces), list(map(hull, parts)))
+    assert there.digest == Asset(name, shape.surface, shape.parts).digest
+
+
+def test_an_infinite_setting_is_stored_as_json_and_resumes(record):
+    line = "Ant-v5 --scenes 1 --frames 2 --set healthy_z_range=[0,inf] --out data"
+    record(line)
+    assert read("data/recording.json")["settings"]["healthy_z_range"] == [0, "Infinity"] and record(line)["resumed"]
 
 
 def test_the_preview_plays_in_real_time(record):

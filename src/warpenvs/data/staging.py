@@ -56,7 +56,7 @@ def claimed(root: Path, manifest: dict[str, Any]) -> Iterator[Folder]:
             with FileLock(staging / "lock"):
                 _sweep(staging)
                 workspace.mkdir()
-                _agree(folder, json.loads(json.dumps(manifest)))
+                _agree(folder, json.loads(json.dumps(manifest), parse_constant=str))  # JSON has no Infinity
             yield folder
     finally:
         _remove(workspace)

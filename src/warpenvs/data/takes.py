@@ -9,7 +9,7 @@ from typing import Any, Protocol
 import numpy as np
 from numpy.typing import NDArray
 
-from warpenvs.physics.scenes.meshes import Mesh, joined
+from warpenvs.physics.scenes.meshes import Mesh
 from warpenvs.physics.scenes.wavefront import obj_text
 
 _CAMERA = 8  # the spawn key of a scene's camera, under its seed
@@ -25,7 +25,16 @@ class Asset:
 
     @cached_property
     def digest(self) -> str:
-        return hashlib.sha256(obj_text([self.surface, joined(self.parts)]).encode()).hexdigest()
+        """Of its geometry, to a millionth. Last bits, and how flat sides are cut into triangles, differ by machine."""
+        moments = [each for mesh in (self.surface, *self.parts) for each in mesh.moments()]
+        values = np.concatenate([np.ravel(each) for each in (self.surface.vertices, *moments)])
+        # The odd offset keeps round numbers away from the edges between steps.
+        return hashlib.sha256(np.floor(1e6 * values + 1 / np.pi).astype("<i8").tobytes()).hexdigest()
+
+    @cached_property
+    def visual_sha256(self) -> str:
+        """Of the file of its surface."""
+        return hashlib.sha256(obj_text([self.surface]).encode()).hexdigest()
 
 
 @dataclass(frozen=True)

@@ -49,8 +49,8 @@ def _save(path: Path | str, values: NDArray[Any]) -> None:
 
 def write_asset(folder: Path, asset: Asset) -> None:
     folder.mkdir()
-    (folder / VISUAL_MESH).write_text(obj_text([asset.surface]), encoding="utf-8")
-    (folder / COLLISION_MESH).write_text(obj_text(asset.parts), encoding="utf-8")
+    (folder / VISUAL_MESH).write_bytes(obj_text([asset.surface]).encode())
+    (folder / COLLISION_MESH).write_bytes(obj_text(asset.parts).encode())
 
 
 def write_scene(folder: Path, take: Take, source: Source, manifest: dict[str, Any]) -> None:
@@ -94,7 +94,9 @@ def _conversion(take: Take, bodies: list[NDArray[Any]], source: Source, manifest
     count = len(take.actors)
     simulated = source.simulated_objects or count
     return {
-        "objects": [{"asset_id": x.asset.name, "size": x.size, "mesh_sha256": x.asset.digest} for x in take.actors],
+        "objects": [
+            {"asset_id": x.asset.name, "size": x.size, "mesh_sha256": x.asset.visual_sha256} for x in take.actors
+        ],
         "num_frames": len(take.poses),
         "frame_rate": source.frame_rate,
         "converter_version": 3,
