@@ -22,9 +22,13 @@ from scipy.spatial.transform import Rotation
 
 from warpenvs.cli import main
 from warpenvs.data import MultiObjectDynamics, check_scene_set, create_multi_dataloaders, writing
+from warpenvs.data.staging import claimed
 from warpenvs.data.takes import Asset
 from warpenvs.physics.scenes.builtin import GENERATORS, builtin_shape
 from warpenvs.physics.scenes.meshes import Mesh, hull
+from warpenvs.run import load_policy
+from warpenvs.run.train_config import TrainConfig
+from warpenvs.run.training import train
 
 SMALL = "movi-b --scenes 7 --frames 30 --seed 5"
 
@@ -259,10 +263,26 @@ def test_another_machines_rounding_does_not_stop_a_resumption(name):
     assert there.digest == Asset(name, shape.surface, shape.parts).digest
 
 
-def test_an_infinite_setting_is_stored_as_json_and_resumes(record):
-    line = "Ant-v5 --scenes 1 --frames 2 --set healthy_z_range=[0,inf] --out data"
-    record(line)
-    assert read("data/recording.json")["settings"]["healthy_z_range"] == [0, "Infinity"] and record(line)["resumed"]
+def test_an_infinite_setting_is_stored_as_json_and_resumes(tmp_path):
+    for _ in range(2):
+        with claimed(tmp_path, {"version": 1, "range": (0, np.inf)}):
+            assert read(tmp_path / "recording.json")["range"] == [0, "Infinity"]
+
+
+def test_a_training_runs_policy_acts_alike_in_any_batch(record):
+    task, keywords = "InvertedPendulum-v5", {"reset_noise_scale": 0.05}
+    config = TrainConfig(task, 4, device="cpu", threads=1, keywords=keywords, total_steps=8, rollout_steps=2)
+    train(config, Path("run"))
+    line = f"{task} --scenes 5 --frames 6 --policy"
+    record(f"{line} run --out one/data")
+    record(f"{line} run --out other/data --scenes 2 --num-envs 1")
+    Path("run").rename("moved")
+    record(f"{line} moved --out other/data")
+    assert contents("one") == contents("other")
+    seed = read("one/data/movi_3/conversion.json")["warpenvs"]["env_seed"]
+    first = load_policy("moved")(gym.make(task, **keywords).reset(seed=seed)[0])
+    np.testing.assert_allclose(np.load("one/data/movi_3/actions.npy")[0], first, atol=1e-6)
+    assert f"trained on {task}" in record("Hopper-v5 --policy moved --out hops", fails=True)
 
 
 def test_the_preview_plays_in_real_time(record):

@@ -32,7 +32,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add_machine(parser, num_envs="64 scenes at a time on a CPU, 4096 on CUDA")
     add_settings(parser, {})
     parser.add_argument("--mesh", action="append", metavar="PATH", help="one more shape: an .obj file, or an asset")
-    parser.add_argument("--policy", help="for a robot: random (the default), zero, or module:function")
+    parser.add_argument("--policy", help="for a robot: random (the default), zero, module:function, or a run's folder")
     parser.add_argument("--video", nargs="?", const="", metavar="FILE", help=f"a preview; default: DIR/{_PREVIEW_FILE}")
 
 
@@ -83,6 +83,7 @@ def _plan(arguments: argparse.Namespace) -> "Plan":
         keywords = merged(keywords, {"meshes": _named(arguments.mesh)})
     if not arguments.out:
         raise ValueError("--out must name a folder")
+    name, policy, keywords = _policy(arguments.policy, task, keywords)
     sizes = arguments.scenes, arguments.seed, arguments.frames
     return Plan(
         task,
@@ -90,8 +91,8 @@ def _plan(arguments: argparse.Namespace) -> "Plan":
         *sizes,
         layout=arguments.layout,
         keywords=keywords,
-        policy_name=arguments.policy,
-        policy=_policy(arguments.policy, task, keywords),
+        policy_name=name,
+        policy=policy,
         num_envs=arguments.num_envs,
         **_machine(arguments),
     )
@@ -109,25 +110,29 @@ def _named(paths: list[str]) -> dict[str, str]:
     return meshes
 
 
-def _policy(name: str | None, task: str, keywords: dict[str, Any]) -> Any:
+def _policy(name: str | None, task: str, keywords: dict[str, Any]) -> tuple[str | None, Any, dict[str, Any]]:
+    """Its name in the recording, the function, and the task's keywords, which start from a trained policy's own."""
     from warpenvs.envs.building import build_task
-    from warpenvs.run.config import RolloutConfig
+    from warpenvs.run.config import RolloutConfig, merged
     from warpenvs.run.policies import is_recording, make_policy
 
-    if name in (None, "random"):
-        return None
-    if name == "controller" or is_recording(str(name)):
-        raise ValueError(f"the policy must be random, zero or module:function, got {name!r}")
+    if name is None or name == "random":
+        return name, None, keywords
+    if name == "controller" or is_recording(name):
+        from warpenvs.data.trained import TrainedPolicy
+
+        if not Path(name).expanduser().exists():
+            raise ValueError(f"the policy must be random, zero, module:function or a run's folder, got {name!r}")
+        trained = TrainedPolicy(name, task)
+        return trained.name, trained, merged(trained.keywords, keywords)
     try:
-        config, space = (
-            RolloutConfig(task, keywords=keywords, policy=name),
-            build_task(task, keywords, ()).action_space(),
-        )
+        config = RolloutConfig(task, keywords=keywords, policy=name)
+        space = build_task(task, keywords, ()).action_space()
     except TypeError as error:
         raise ValueError(error) from None
     for_batch = functools.cache(functools.partial(make_policy, config, space))
     for_batch(1)  # so that one which cannot be loaded fails before anything is written
-    return lambda observations: for_batch(len(observations))(observations)
+    return name, lambda observations: for_batch(len(observations))(observations), keywords
 
 
 def _machine(arguments: argparse.Namespace) -> dict[str, Any]:
