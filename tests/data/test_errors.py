@@ -11,6 +11,11 @@ import torch
 from warpenvs.data import check_scene_set, create_multi_dataloaders, make_collate_fn
 
 
+def test_a_missing_dataset_is_named_before_its_split_file(tmp_path):
+    with pytest.raises(FileNotFoundError, match=r"data_path .*nowhere"):
+        create_multi_dataloaders(tmp_path / "nowhere")
+
+
 def steps(**options):
     return {"random_step_size": {"enable": True, **options}}
 

@@ -48,6 +48,8 @@ class MultiObjectDynamics(Dataset[dict[str, Any]]):
         **options: Any,
     ) -> None:
         root = os.path.abspath(data_path)
+        if not os.path.isdir(root):
+            raise FileNotFoundError(f"data_path must be a dataset's folder, and there is none at {root}")
         options.update(
             sequence_length=sequence_length,
             stride=stride,
