@@ -31,6 +31,11 @@ from warpenvs.run.train_config import TrainConfig
 from warpenvs.run.training import train
 
 SMALL = "movi-b --scenes 7 --frames 30 --seed 5"
+# The commands that made `recordings_v1`. Those files stand for users' datasets: never record them again.
+VERSION_1 = {
+    "thrown": "movi-a --frames 4 --seed 7 --set min_objects=2 --set max_objects=2",
+    "robot": "InvertedPendulum-v5 --frames 3 --seed 7 --layout frames",
+}
 
 
 @pytest.fixture
@@ -283,6 +288,29 @@ def test_a_training_runs_policy_acts_alike_in_any_batch(record):
     first = load_policy("moved")(gym.make(task, **keywords).reset(seed=seed)[0])
     np.testing.assert_allclose(np.load("one/data/movi_3/actions.npy")[0], first, atol=1e-6)
     assert f"trained on {task}" in record("Hopper-v5 --policy moved --out hops", fails=True)
+
+
+@pytest.mark.parametrize("name", VERSION_1)
+def test_a_recording_of_version_1_loads_and_resumes(record, name):
+    golden = Path(__file__).with_name("recordings_v1") / name
+    options = {"object_scale_file": "object_scales.json", "if_phys_param": True, "with_velocities": True}
+    loaders = create_multi_dataloaders(golden, sequence_length=3, num_workers=0, **options)
+    sample = loaders[1].dataset[0]
+    for slot, vertices in enumerate(objects_of(golden / "movi_1")):
+        np.testing.assert_array_equal(sample["obj_positions"][:, slot, : vertices.shape[1]], vertices[:3])
+
+    shutil.copytree(golden, name, ignore=shutil.ignore_patterns("movi_1"))
+    summary = record(f"{VERSION_1[name]} --scenes 4 --out {name}")
+    assert (summary["recorded"], summary["resumed"], summary["split_kept"]) == (2, 2, False)
+    old, new = contents(golden), contents(name)
+    assert old.keys() <= new.keys()
+    assert all(new[file] == old[file] for file in old if file.startswith(("movi_0", "assets", "recording")))
+    for again, before in zip(objects_of(Path(name, "movi_1")), objects_of(golden / "movi_1"), strict=True):
+        np.testing.assert_allclose(again, before, atol=1e-5)
+    assert (
+        create_multi_dataloaders(name, sequence_length=3, num_workers=0, **options)[0].dataset[-1]["dataset_name"]
+        == "movi_3"
+    )
 
 
 def test_the_preview_plays_in_real_time(record):

@@ -1,7 +1,6 @@
 """Takes of a task on a model file: each moving body is an object, made of its geoms."""
 
 import hashlib
-import json
 from collections.abc import Callable, Iterator
 from typing import Any
 
@@ -39,8 +38,8 @@ class RobotScenes:
 
     def settings(self) -> dict[str, Any]:
         keywords = {name: value for name, value in self._task.keywords().items() if name != "xml_file"}
-        rounded = {name: [f"{x:.6g}" for x in values] for name, values in self._task.signature().items()}
-        model = hashlib.sha256(json.dumps(rounded, sort_keys=True).encode()).hexdigest()
+        # Field by field, so that a refusal names what changed, and a later release may add fields.
+        model = {name: _digest(values) for name, values in self._task.signature().items()}
         return keywords | {"policy": self._policy_name, "model": model}
 
     def simulate(self, envs: Any, seeds: list[int], frames: int) -> Iterator[Take]:
@@ -74,6 +73,12 @@ class RobotScenes:
             mujoco.mj_kinematics(self._model, data)
             poses[frame, :, :3], poses[frame, :, 3:] = data.xipos, data.xquat
         return poses[:, self._bodies]
+
+
+def _digest(values: list[float]) -> str:
+    """To six digits, and without the near-zeros that rounding leaves, which differ by machine."""
+    text = " ".join(f"{x:.6g}" if abs(x) > 1e-12 else "0" for x in values)
+    return hashlib.sha256(text.encode()).hexdigest()[:12]
 
 
 def _random_policy(space: Any, seeds: list[int], steps: int) -> Policy:
