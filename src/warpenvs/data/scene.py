@@ -32,7 +32,7 @@ class Scene:
             if points and os.path.exists(self.path(layout.vertex_file(0, 0, points)))
         }
         packed = os.path.exists(self.path(layout.PACKED_FRAMES))
-        if packed or set(options.resolutions) - set(self.stored) or os.path.exists(self.path(layout.vertex_file(0, 0))):
+        if packed or self._draws_points or os.path.exists(self.path(layout.vertex_file(0, 0))):
             self.stored[None] = PackedFrames(self.folder) if packed else FrameFolders(self.folder)
         main = self.stored.get(None) or self.stored[options.resolutions[0]]
         self.count, first = len(main.counts), one_frame(main, 0)
@@ -49,7 +49,7 @@ class Scene:
         self._check_rigid(main, bodies, radii, poses, doubts)
         self.physics = self._physics()
         self.frame_rate = self._frame_rate() if options.with_velocities or options.dt_in_seconds else 1.0
-        if set(options.resolutions) - set(self.stored) or None in options.resolutions:
+        if self._draws_points or None in options.resolutions:
             self.faces()
 
         self.anchors: dict[int, Indices] = {}  # by object, where the scene has a cache file
@@ -62,6 +62,11 @@ class Scene:
                     self.anchors[index] = self._picks(path, cloud, options.anchor_k, doubts)
                 if options.fps_order and os.path.exists(path := self.path(layout.order_file(index))):
                     self.orders[index] = self._picks(path, cloud, len(cloud), doubts)
+
+    @property
+    def _draws_points(self) -> bool:
+        """Whether samples need what is not among `stored`: once the meshes are, a cloud to draw from them."""
+        return not set(self.options.resolutions) <= set(self.stored)
 
     def path(self, file: str) -> str:
         return os.path.join(self.folder, file)
@@ -120,7 +125,7 @@ class Scene:
             problem = f"the vertices do not follow {self.poses.path}: frame {frame} is {drift:.3g} m off"
             options = self.options
             posed = options.with_poses or options.with_velocities or options.vertices_from_poses
-            if posed or self.scaled or options.partial_view.enable or set(options.resolutions) - set(self.stored):
+            if posed or self.scaled or options.partial_view.enable or self._draws_points:
                 raise ValueError(problem)
             doubts.append(problem)
 

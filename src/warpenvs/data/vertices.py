@@ -2,6 +2,7 @@
 
 import itertools
 import os
+import re
 from typing import Any
 
 import numpy as np
@@ -41,8 +42,7 @@ class FrameFolders:
 
     def __init__(self, folder: str, points: int | None = None) -> None:
         self._folder, self._points, self.path = folder, points, os.path.join(folder, layout.frame_folder(0))
-        found = {name for name in os.listdir(folder) if name.removeprefix(layout.FRAME_PREFIX).isdigit()}
-        found = {name for name in found if name.startswith(layout.FRAME_PREFIX)}
+        found = {name for name in os.listdir(folder) if re.fullmatch(rf"{layout.FRAME_PREFIX}\d+", name)}
         if layout.frame_folder(0) not in found:
             raise FileNotFoundError(f"{folder} has neither {layout.PACKED_FRAMES} nor {layout.frame_folder(0)}")
         self.length = len(found)

@@ -18,7 +18,6 @@ from warpenvs.data.takes import Asset, Source, Take
 from warpenvs.physics.scenes.shapes import COLLISION_MESH, VISUAL_MESH
 from warpenvs.physics.scenes.wavefront import obj_text
 
-LAYOUTS = ("packed", "frames")
 OWN_KEY = "warpenvs"  # in a scene's conversion file
 
 _POINTS_AT_ONCE = 1 << 18
