@@ -28,7 +28,7 @@ from warpenvs.rng import kernels as rng_kernels
 def rarer_constructs(x):
     index, counts, kept = cast(x[0], INT), Array([0.0, 0.0]), List(limit=1)
     for value in distinct(index // 3):
-        counts[value].add(Table([1.0, 2.0])[index])
+        counts[value].add(Table([1.0, np.inf, np.nan])[index])
     for item in Table(list(x)):
         with when(item > 0):
             kept.push(np.arctan2(np.exp(item), np.floor(x[1])))

@@ -180,7 +180,9 @@ class _Emitter:
             declaration = f"{kind} {name}[{rows}]"
             if column.constants is not None:
                 values = ", ".join(literal(x, column.dtype) for x in column.constants)
-                yield f"static const {declaration} = {{{values}}};"
+                # CUDA has no constant expression for infinity or NaN, and a static array takes no other kind.
+                storage = "const" if "BITS" in values else "static const"
+                yield f"{storage} {declaration} = {{{values}}};"
             elif column in self._moved:
                 if not self._fits_stack and _bytes(column, MAX_LANES) >= _LARGE_COLUMN_BYTES:
                     self.large.append(f"{declaration};")
