@@ -5,7 +5,9 @@ Each part is a process of its own, so that one which fails or runs out of time l
 """
 
 import argparse
+import contextlib
 import json
+import re
 import subprocess
 import sys
 import time
@@ -51,6 +53,14 @@ def parts(arguments: argparse.Namespace, device: str) -> list[tuple[str, list[st
     ]
 
 
+def printed_rows(output: str) -> list[dict[str, Any]] | None:
+    """The JSON list among what else a part printed: MuJoCo Warp's kernels write their warnings to stdout."""
+    for start in re.finditer(r"^\[\s*\{", output, re.MULTILINE):
+        with contextlib.suppress(ValueError):
+            return json.JSONDecoder().raw_decode(output, start.start())[0]
+    return None
+
+
 def check(arguments: argparse.Namespace) -> dict[str, Any]:
     device, start = resolve_device(arguments.device), time.monotonic()
     report: dict[str, Any] = {"version": 1, "device": device.name, "is_gpu": device.is_cuda, "warp": wp.__version__}
@@ -66,10 +76,11 @@ def check(arguments: argparse.Namespace) -> dict[str, Any]:
             continue
         if name == "tests":
             report["tests"] = done.stdout.strip().rpartition("\n")[2]
-        if done.returncode:
+        rows = [] if name == "tests" else printed_rows(done.stdout)
+        if done.returncode or rows is None:
             report["problems"].append(f"{name} failed: {(done.stdout + done.stderr)[-3000:]}")
-        elif name != "tests":
-            report[name] += json.loads(done.stdout)
+        elif rows:
+            report[name] += rows
     return report | {"targets": targets(report), "seconds": time.monotonic() - start}
 
 

@@ -31,6 +31,12 @@ def test_the_gpu_checks_targets_take_the_worst_ratio_and_the_best_ant():
     assert [each["measured"] for each in targets.values()] == [3, 9e6]
 
 
+def test_the_gpu_check_finds_results_among_a_kernels_warnings():
+    printed_rows, rows = runpy.run_path(BENCHMARKS / "gpu_check.py")["printed_rows"], [{"task": "Ant-v5"}]
+    assert printed_rows(f"[warning] overflow\n{json.dumps(rows, indent=2)}\noverflow\n") == rows
+    assert printed_rows("overflow\n") is None
+
+
 def test_hostile_actions_end_only_the_poisoned_envs():
     script = runpy.run_path(BENCHMARKS / "stress.py")
     counts, _ = script["stress"]("Hopper-v5", 200, "cpu")
