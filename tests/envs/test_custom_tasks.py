@@ -19,6 +19,7 @@ from mujoco_rules import Reference
 
 import warpenvs
 from warpenvs.cli import main
+from warpenvs.envs import numpy_output
 from warpenvs.run.checkpoint import Checkpoint
 
 MODEL = Path(__file__).parent / "probe.xml"
@@ -187,7 +188,9 @@ def test_a_script_lifts_the_cube():
     assert info["success"].all()
 
 
-def test_groups_are_a_dict_that_flattens_as_gymnasium_does():
+@pytest.mark.parametrize("buffers", ["HostBuffers", "CopyingBuffers"])  # the second are CUDA's
+def test_groups_are_a_dict_that_flattens_as_gymnasium_does(buffers, monkeypatch):
+    monkeypatch.setattr(numpy_output, "HostBuffers", getattr(numpy_output, buffers))
     grouped, flat = make("Probe-v0", 3, "SameStep"), make("Probe-v0", 3, "SameStep", observation="flat")
     space, finals = grouped.single_observation_space, 0
     assert space["past"].shape == (2, 3) and flat.single_observation_space == gym.spaces.flatten_space(space)

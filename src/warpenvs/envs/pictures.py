@@ -185,12 +185,12 @@ class Pictures:
         return self._observe(outputs["final_observation"], posing | {"mask": outputs["flags"][FLAG_ROWS.ended]})
 
     def _observe(self, state: Any, posing: dict[str, Any]) -> Any:
+        if self._groups and isinstance(state, wp.array):
+            state = to_numpy(state)  # where it is bound anyway, and Warp's arrays have at most four axes
         parts = {"state": state, "flat": state}
         for name, (entries, shape) in self._groups.items():
             group = state[:, entries]
-            if len(shape) > 1:
-                group = (group.contiguous() if isinstance(group, wp.array) else group).reshape((len(state), *shape))
-            parts[name] = group
+            parts[name] = group.reshape((len(state), *shape)) if len(shape) > 1 else group
         return self._choose(parts | (self._eye.draw(channels=self._channels, **posing) if self._eye else {}))
 
     def _choose(self, parts: dict[str, Any]) -> Any:
