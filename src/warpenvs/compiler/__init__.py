@@ -1,7 +1,7 @@
 """Traces NumPy-style Python for one env into a Warp kernel for a batch. Internal; it knows no physics.
 
 graph, scalar, elementary, arrays: values.      control, storage, interface: statements and memory.
-simplify, emit, prelude.h: to C++.              kernel, launch, buffers, device, pool: running it.
+simplify, emit, prelude.h: to C++.              kernel, launch, buffers, device, cache, memory, pool: running it.
 """
 
 from warpenvs.compiler.arrays import Matrix, Vector, array, zeros

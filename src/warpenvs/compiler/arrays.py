@@ -39,7 +39,8 @@ class TracedArray(np.ndarray):
         super().__setitem__(_static(index), value)
 
     # NumPy's own methods would ask the elements for numbers or for their truth.
-    argmax, argmin, mean, round, std, var = map(_method, (np.argmax, np.argmin, np.mean, np.round, np.std, np.var))
+    argmax, argmin, round = _method(np.argmax), _method(np.argmin), _method(np.round)
+    mean, std, var = _method(np.mean), _method(np.std), _method(np.var)
     astype = _method(lambda x, dtype, copy=True: _astype(x, dtype))
 
 

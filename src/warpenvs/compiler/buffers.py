@@ -129,7 +129,8 @@ class Buffers:
 
     def synchronize(self) -> None:
         if self.device.is_cuda:
-            wp.synchronize_device(self.device)
+            with self.device.context_guard:  # or this would become torch's current device
+                wp.synchronize_device(self.device)
 
     def readable(self, array: Any) -> Any:
         """The array where a kernel can read it: the same memory, unless its device or element type forbids that."""
@@ -147,6 +148,10 @@ class Buffers:
             return array.detach().resolve_neg().double()
         array = to_numpy(array)
         return self.upload(array if array.dtype in _NUMPY_READABLE else array.astype(np.float64))
+
+    def readable_mask(self, mask: Any, num_envs: int) -> Any:
+        """A user's `mask=`, checked. None, for all envs, stays None."""
+        return None if mask is None else self.readable(checked_mask(mask, "mask", num_envs))
 
 
 def _is_negated(array: Any) -> bool:

@@ -4,11 +4,14 @@ import ctypes
 import math
 import operator
 import struct
+from collections.abc import Mapping
+from contextlib import nullcontext
 from time import perf_counter
 from typing import Any
 
 import numpy as np
 import warp as wp
+from numpy.typing import NDArray
 
 from warpenvs.compiler.buffers import Buffers, describe
 from warpenvs.compiler.device import quiet
@@ -86,6 +89,10 @@ class Batch:
             self.dtypes[name] = _STATE_DTYPES[state.dtype]
             self.state[name] = buffers.zeros(shape, self.dtypes[name])
 
+    def copy_tables(self, tables: Mapping[str, NDArray[Any]]) -> dict[str, Any]:
+        """Copies, on the device, of those that the kernel reads."""
+        return {name: self.buffers.from_host(x) for name, x in tables.items() if name in self.kernel.arguments}
+
 
 class Call:
     """A launch over a batch, prepared once. Arguments that are not given are zero, or absent if they are arrays."""
@@ -104,8 +111,8 @@ class Call:
         for name, state in batch.kernel.states.items():
             _PARAMETERS[WORD](self._bytes, 8 * state.word, describe(batch.state[name])[0])
         self._prepared = bytes(self._bytes)
-        threads, block = batch.launch_size, CUDA_BLOCK if self._device.is_cuda else 1
-        with quiet():
+        threads, block = batch.launch_size, CUDA_BLOCK if self._on_cuda else 1
+        with quiet(), self._device.context_guard if self._on_cuda else nullcontext():  # as in `again`
             # The launch refers to `_words` and does not copy it, so later calls only rewrite those bytes.
             self._launch = wp.launch(
                 batch.kernel.warp_kernel, threads, [self._words], device=self._device, block_dim=block, record_cmd=True

@@ -8,7 +8,7 @@ from gymnasium.error import ClosedEnvironmentError, ResetNeeded
 from numpy.typing import NDArray
 
 from warpenvs.compiler import Batch, Call
-from warpenvs.compiler.buffers import Buffers, checked, checked_mask
+from warpenvs.compiler.buffers import Buffers, checked
 from warpenvs.compiler.kernel import remembered
 from warpenvs.envs.per_env_parameters import DRAW_WIDTH, state_name
 from warpenvs.envs.program import FLAG_COUNT, RESET, SET_STATE, STEP, Program, option_argument
@@ -44,8 +44,7 @@ class Engine:
         self._batch: Batch | None = Batch(self.program.kernel, num_envs, buffers, threads, outputs)
         seeding = self._seeding(fresh_seeds(num_envs) if seed is None else seed)
         self._draw_table = buffers.zeros((len(draws), DRAW_WIDTH), np.float64) if draws else None
-        wanted = self.program.kernel.arguments
-        self._tables = {name: buffers.from_host(x) for name, x in task.tables().items() if name in wanted}
+        self._tables = self._batch.copy_tables(task.tables())
         options = _option_arguments(dict(task.reset_options))
         self._call: Call | None = Call(self._batch, draws=self._draw_table, **self._tables, **fixed, **options)
         self.ready = False  # to step: it has been reset, and is not closed
@@ -163,7 +162,7 @@ class Engine:
         call, initial, readable = self._launcher("set_state()"), self.task.initial, self.buffers.readable
         qpos = checked(qpos, "qpos", (self.num_envs, len(initial.qpos)))
         qvel = checked(qvel, "qvel", (self.num_envs, len(initial.qvel)))
-        mask = None if mask is None else readable(checked_mask(mask, "mask", self.num_envs))
+        mask = self.buffers.readable_mask(mask, self.num_envs)
         call(command=SET_STATE, qpos=readable(qpos), qvel=readable(qvel), mask=mask)
 
 

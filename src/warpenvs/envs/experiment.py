@@ -15,8 +15,9 @@ from warpenvs.envs.attributes import TaskAttributes
 from warpenvs.envs.copying import Copier
 from warpenvs.envs.per_env_parameters import state_name
 from warpenvs.envs.pictures import Pictures
-from warpenvs.envs.randomization import Variation, check_values, checked_draw, checked_variation, parameter
+from warpenvs.envs.randomization import Draw, Variation, check_values, checked_draw, checked_variation, parameter
 from warpenvs.envs.snapshot import Snapshot, read_snapshot
+from warpenvs.rng.seeds import MAX_SEED
 
 
 class Experiment(TaskAttributes):
@@ -51,7 +52,7 @@ class Experiment(TaskAttributes):
     def _mask(self, mask: Any) -> Any:
         if mask is not None and not self._batch_shape:
             raise TypeError("a single env takes no mask")
-        return None if mask is None else self._engine.buffers.readable(checked_mask(mask, "mask", *self._batch_shape))
+        return self._engine.buffers.readable_mask(mask, self._engine.num_envs)
 
     def get_parameter(self, name: str) -> Any:
         """A copy of each env's values of a parameter, in the env's output type."""
@@ -126,22 +127,22 @@ class Experiment(TaskAttributes):
         what = "the snapshot" if isinstance(saved, Snapshot) else os.fspath(saved)
         saved = saved if isinstance(saved, Snapshot) else read_snapshot(saved)
         try:
-            shared = self._checked_header(saved)
+            seed, rebuild, variation, draws = self._checked_header(saved)
         except (ValueError, TypeError, KeyError, AttributeError) as error:
             raise ValueError(f"{what} does not fit this env: {error}") from None
         if mask is not None:
             engine.require_reset("a masked restore")
         whole, mask, source = mask is None and source is None, self._mask(mask), self._source(saved, source)
         self._copier.put({name: engine.buffers.readable(array) for name, array in saved._arrays.items()}, mask, source)
-        if whole and shared[:3] != (self._seed, engine.rebuild, self._variation):
-            self._seed, engine.rebuild, self._variation = shared[:3]
+        if whole and (seed, rebuild, variation) != (self._seed, engine.rebuild, self._variation):
+            self._seed, engine.rebuild, self._variation = seed, rebuild, variation
             self._vary(sizes=False)
-        if whole and shared[3] != engine.draws:
-            engine.set_draws(shared[3])
+        if whole and draws != engine.draws:
+            engine.set_draws(draws)
         engine.ready = True
         return self._observe()
 
-    def _checked_header(self, saved: Snapshot) -> tuple[Any, ...]:
+    def _checked_header(self, saved: Snapshot) -> tuple[int, int, Variation, dict[str, Draw]]:
         """Raise unless the snapshot fits. Returns what its envs share: seed, rebuild, variation and draws."""
         header, own, engine = saved._header, self._identity, self._engine
         if header["task"] != own["task"]:
@@ -163,10 +164,8 @@ class Experiment(TaskAttributes):
         }
         if {name: (tuple(array.shape), dtype_name(array)) for name, array in saved._arrays.items()} != layout:
             raise ValueError("its arrays have other names, shapes or types")
-        seed, rebuild = (
-            checked_count(header["seed"], "seed", 0, 2**64),
-            checked_count(header["rebuild"], "rebuild", 0, 2**31 - 1),
-        )
+        seed = checked_count(header["seed"], "seed", 0, MAX_SEED)
+        rebuild = checked_count(header["rebuild"], "rebuild", 0, 2**31 - 1)
         draws = {name: checked_draw(engine.task, name, draw) for name, draw in header["randomize"].items()}
         return seed, rebuild, checked_variation(engine.task, header["variation"], {}), draws
 

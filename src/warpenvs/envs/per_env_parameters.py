@@ -7,9 +7,10 @@ from typing import Any
 
 import numpy as np
 
-from warpenvs.compiler import FLOAT32, FLOAT64, INT, Bool, Interface, Place, Vector, array, map_record, narrow, when
+from warpenvs.compiler import FLOAT32, FLOAT64, INT, Bool, Interface, Place, Vector, array, narrow, when
 from warpenvs.envs.randomization import NOISES, WHEN, all_parameters
 from warpenvs.envs.task import Task
+from warpenvs.physics.kinematics import narrowed
 from warpenvs.rng.generator import Generator
 from warpenvs.rng.seeds import RANDOMIZATION
 
@@ -36,7 +37,7 @@ class PerEnvParameters:
             self._constants = interface.state("constants", FLOAT32, task.constant_count(names))
 
     def _current(self) -> dict[str, Vector]:
-        return {name: map_record(narrow, place.get()) for name, place in self._values.items() if name not in NOISES}
+        return {name: narrowed(place.get()) for name, place in self._values.items() if name not in NOISES}
 
     def values(self, name: str) -> Vector:
         """Empty if the parameter does not differ by env."""
@@ -46,7 +47,7 @@ class PerEnvParameters:
         """The task with this env's parameters."""
         if self._constants is None or not self._current():
             return self._task
-        return self._task.with_parameters(self._current(), map_record(narrow, self._constants.get()))
+        return self._task.with_parameters(self._current(), narrowed(self._constants.get()))
 
     def seed_on_request(self) -> Bool:
         """Returns which envs were seeded."""
@@ -64,10 +65,8 @@ class PerEnvParameters:
                 for index, (name, spec) in enumerate(self._specs.items()):
                     low, high, drawn_at, adds = draws(index)
                     with when(due & (drawn_at == WHEN.index(moment))):
-                        drawn, nominal = (
-                            self._rng.uniform(low, high, 1 if spec.shared else spec.nominal.size),
-                            spec.nominal.ravel(),
-                        )
+                        nominal = spec.nominal.ravel()
+                        drawn = self._rng.uniform(low, high, 1 if spec.shared else nominal.size)
                         self._values[name].set(np.where(adds != 0, nominal + drawn, nominal * drawn))
             for index, (name, spec) in enumerate(self._specs.items(), start=1):
                 with when(selected & (given == index)):

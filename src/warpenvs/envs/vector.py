@@ -76,10 +76,8 @@ class WarpVectorEnv(Experiment, VectorEnv[Any, Any, Any]):
         self._name, self._seed, self._batch_shape = task_name(task), seed or 0, (self.num_envs,)
         limit = _time_limit(entry(task).max_episode_steps if max_episode_steps is None else max_episode_steps)
         camera = {name: keywords.pop(name) for name in CAMERA_KEYWORDS if name in keywords}
-        rules, form = (
-            build_task(task, keywords, [name for name in self._keywords if name not in keywords]),
-            _output_form(output),
-        )
+        rules = build_task(task, keywords, [name for name in self._keywords if name not in keywords])
+        form = _output_form(output)
         options = picture_options(rules, render_mode, observation, camera)
         draws, self._variation = per_env_draws(rules, randomize, variation)
         fixed = {"autoreset": _AUTORESET[self.autoreset_mode], "max_episode_steps": limit}

@@ -43,7 +43,3 @@ class Assets:
             return trace.interface.lookup(name, INT, values.shape[1])
         rows = trace.interface.lookup(name, FLOAT32, values.shape[1])
         return lambda row: array([cast(x, trace.real) for x in rows(row)])
-
-    def arguments(self, kernel: Any, buffers: Any) -> dict[str, Any]:
-        """Copies, on the device, of the tables that a kernel reads."""
-        return {name: buffers.from_host(values) for name, values in self.tables.items() if name in kernel.arguments}

@@ -110,11 +110,11 @@ class Readouts:
         batch, buffers = self._batch, self._buffers
         if reading not in self._readers:
             kernel, outputs = remembered((reading, self._fingerprint), lambda: reading_kernel(self._model, reading))
-            for name, table in self._model.assets.tables.items():
-                if name in kernel.arguments and name not in self._tables:
-                    self._tables[name] = buffers.from_host(table)
+            reader = Batch(kernel, batch.num_envs, buffers, batch.threads)
+            missing = {name: x for name, x in self._model.assets.tables.items() if name not in self._tables}
+            self._tables |= reader.copy_tables(missing)
             inputs = {name: x for name, x in (batch.state | self._tables).items() if name in kernel.arguments}
-            self._readers[reading] = Call(Batch(kernel, batch.num_envs, buffers, batch.threads), **inputs), outputs
+            self._readers[reading] = Call(reader, **inputs), outputs
         call, outputs = self._readers[reading]
         count = batch.num_envs
         results = {name: buffers.empty((count, *outputs[name][0]), outputs[name][1]) for name in names or outputs}

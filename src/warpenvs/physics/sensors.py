@@ -42,11 +42,8 @@ class Frame:
 
     @property
     def acceleration(self) -> Vector:
-        motion, change, at = (
-            self._data.velocities[self._body],
-            self._data.accelerations[self._body],
-            self._local.position,
-        )
+        motion, change = self._data.velocities[self._body], self._data.accelerations[self._body]
+        at = self._local.position
         linear = velocity_at(change, at) + cross(motion[:3], velocity_at(motion, at))
         return np.stack([change[:3], linear]) @ self._tree.rotation.T
 

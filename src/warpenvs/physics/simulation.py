@@ -7,7 +7,7 @@ import numpy as np
 import warp as wp
 
 from warpenvs.compiler import FLOAT32, INT, Batch, Call, Interface, Kernel, when, zeros
-from warpenvs.compiler.buffers import Buffers, checked, checked_mask
+from warpenvs.compiler.buffers import Buffers, checked
 from warpenvs.compiler.device import resolve_device
 from warpenvs.compiler.kernel import remembered
 from warpenvs.compiler.launch import MAX_ENVS, checked_count
@@ -44,7 +44,7 @@ class Simulation(Readouts):
         self._batch = Batch(kernel, num_envs, self._buffers, threads)
         self._overflow = self._buffers.zeros((self._num_envs,), np.bool_)
         self._key_names, starts = keyframes(mj_model, model)
-        self._tables = model.assets.arguments(kernel, self._buffers)
+        self._tables = self._batch.copy_tables(model.assets.tables)
         fixed = {"contact_overflow": self._overflow, "starts": self._buffers.from_host(starts)}
         self._call, self._applied, self._readers = Call(self._batch, **fixed, **self._tables), {}, {}
         self.reset()
@@ -100,10 +100,8 @@ class Simulation(Readouts):
 
     def set_state(self, qpos: Any, qvel: Any, mask: Any = None, *, act: Any = None) -> None:
         """Set the envs in the (num_envs,) bool mask, or all. Each array has a row for every env; no `act` is zeros."""
-        qpos, qvel = (
-            checked(x, name, (self._num_envs, size))
-            for x, name, size in ((qpos, "qpos", self._model.nq), (qvel, "qvel", self._model.nv))
-        )
+        qpos = checked(qpos, "qpos", (self._num_envs, self._model.nq))
+        qvel = checked(qvel, "qvel", (self._num_envs, self._model.nv))
         given = {"qpos": self._buffers.readable(qpos), "qvel": self._buffers.readable(qvel)}
         self._call(
             command=_SET, act=self._rows(act, "act", self._model.na), mask=self._mask(mask), **given, **self._applied
@@ -134,7 +132,7 @@ class Simulation(Readouts):
         return (values.contiguous() if isinstance(values, wp.array) else values).reshape((self._num_envs, -1))
 
     def _mask(self, mask: Any) -> Any:
-        return None if mask is None else self._buffers.readable(checked_mask(mask, "mask", self._num_envs))
+        return self._buffers.readable_mask(mask, self._num_envs)
 
 
 def build_kernel(model: Model) -> Kernel:

@@ -43,10 +43,8 @@ def tendon_coordinates(model: Model, frames: Frames, qpos: Vector) -> list[Coord
             first, second = sites = [model.sites[end] for end in ends]
             start, end = (frames.shared_pose(model, site.body).point(site.pose.position) for site in sites)
             pull = force_at(end, normalized(end - start, (1.0, 0.0, 0.0)))
-            jacobian, pushes = (
-                model.signs(first.body, second.body) * (axes @ pull),
-                ((first.body, -pull), (second.body, pull)),
-            )
+            jacobian = model.signs(first.body, second.body) * (axes @ pull)
+            pushes = ((first.body, -pull), (second.body, pull))
             total = total.plus(Coordinate(sqrt((end - start) @ (end - start)), jacobian, pushes).times(weight))
         coordinates.append(total)
     return coordinates

@@ -33,10 +33,8 @@ class IndexedReset:
 
     def __init__(self, envs: WarpVectorEnv, seed: int) -> None:
         count, device = envs.num_envs, envs.device
-        self._rng, self._start = (
-            PerEnvSeededRNG(seed, count, device),
-            torch.tensor(envs.model.qpos0, device=device).float(),
-        )
+        self._rng = PerEnvSeededRNG(seed, count, device)
+        self._start = torch.tensor(envs.model.qpos0, device=device).float()
         self._qpos, self._qvel, self._warm_start = (torch.zeros(count, 9, device=device) for _ in range(3))
         self._steps = torch.zeros(count, dtype=torch.int32, device=device)
 

@@ -15,7 +15,7 @@ import numpy as np
 from gymnasium import spaces
 from numpy.typing import NDArray
 
-from warpenvs.compiler import BOOL, INT, Bool, Real, Vector, array, cast, map_record, narrow, traced
+from warpenvs.compiler import BOOL, INT, Bool, Real, Vector, array, cast, narrow, traced
 from warpenvs.compiler.scalar import dtype_of, same
 from warpenvs.envs import custom
 from warpenvs.envs.custom.keywords import chosen, instance
@@ -25,6 +25,7 @@ from warpenvs.envs.custom.values import Rng, as_numpy
 from warpenvs.envs.mujoco_task import MujocoSim, MujocoTask
 from warpenvs.physics.forward import State
 from warpenvs.physics.importer import read_model_file
+from warpenvs.physics.kinematics import narrowed
 from warpenvs.rng.generator import Generator
 
 _ENV_KEYS = ("diverged", "contact_overflow", "final_obs", "final_info")
@@ -156,7 +157,7 @@ class CustomTask(MujocoTask):
                 values = [_as_kind(x, first.dtype.kind) for x in itertools.islice(stored, first.size)]
                 variables[name] = array(values).reshape(first.shape)[()]
             arrays = {"qpos": env.qpos, "qvel": env.qvel, "mocap_pos": mocap[:, :3], "mocap_quat": mocap[:, 3:]}
-            arrays |= {name: map_record(narrow, env.carried[name]) for name in ("act", "ctrl")}
+            arrays |= {name: narrowed(env.carried[name]) for name in ("act", "ctrl")}
             env.view = Sim(self.mj_model, self.model, arrays, variables, cast(steps, INT), self.dt, self._parameters)
         return env.view
 
