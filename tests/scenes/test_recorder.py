@@ -3,7 +3,6 @@
 import errno
 import hashlib
 import json
-import multiprocessing
 import os
 import runpy
 import shlex
@@ -191,21 +190,25 @@ def test_a_full_disk_loses_no_finished_scene(record, monkeypatch):
     assert record(f"{SMALL} --out full/data")["resumed"] == 4 and contents("full") == contents("whole")
 
 
-def test_a_killed_run_resumes_under_torchrun(record, monkeypatch):
+DIE_IN_SCENE_3 = """
+import os, signal, sys
+from warpenvs.cli import main
+from warpenvs.data import writing
+def dying(path, values, save=writing._save):
+    if os.path.exists("killed/data/movi_2") and "frame_00002" in str(path):
+        os.kill(os.getpid(), signal.SIGKILL)
+    save(path, values)
+writing._save = dying
+main(sys.argv[1:])
+"""
+
+
+def test_a_killed_run_resumes_under_torchrun(record):
     line = "movi-a --scenes 12 --frames 4 --layout frames --num-envs 2"
     record(f"{line} --out whole/data")
-    arguments, save = ["record", *line.split(), "--device", "cpu", "--json", "--out", "killed/data"], writing._save
-
-    def die_in_scene_3(path, values):
-        if Path("killed/data/movi_2").exists() and "frame_00002" in str(path):
-            os.kill(os.getpid(), signal.SIGKILL)
-        save(path, values)
-
-    with monkeypatch.context() as patch:
-        patch.setattr(writing, "_save", die_in_scene_3)
-        process = multiprocessing.get_context("fork").Process(target=main, args=([*arguments, "--threads", "1"],))
-        process.start(), process.join()
-    assert process.exitcode == -signal.SIGKILL and any(Path("killed/data/.staging").rglob("*.npy"))
+    arguments = ["record", *line.split(), "--device", "cpu", "--json", "--out", "killed/data"]
+    killed = subprocess.run([sys.executable, "-c", DIE_IN_SCENE_3, *arguments], timeout=600)
+    assert killed.returncode == -signal.SIGKILL and any(Path("killed/data/.staging").rglob("*.npy"))
     finished = {name: x for name, x in contents("killed").items() if ".staging" not in name}
     scenes = {name.split("/")[1] for name in finished}
     assert finished == {name: x for name, x in contents("whole").items() if name.split("/")[1] in scenes}

@@ -119,6 +119,11 @@ class Sim(Values):
         return array(self._values[name])
 
     @property
+    def model(self) -> mujoco.MjModel:
+        """The task's, with the nominal parameters."""
+        return self._source
+
+    @property
     def vars(self) -> Any:
         """The task's variables, as attributes."""
         return self._variables
