@@ -46,7 +46,7 @@ def parts(arguments: argparse.Namespace, device: str) -> list[tuple[str, list[st
     bench, sizes = ["-m", "warpenvs", "bench", *timing], list(map(str, arguments.num_envs))
     throughput = [[*bench, *arguments.tasks, "--num-envs", size, "--against", "mujoco-warp"] for size in sizes]
     return [
-        ("tests", ["-m", "pytest", "-q", "-m", "gpu", "-n", str(arguments.workers), "tests/test_cuda.py"]),
+        ("tests", ["-m", "pytest", "-m", "gpu", "-n", str(arguments.workers), "tests/test_cuda.py"]),
         *[("throughput", command) for command in throughput],
         ("resets", [*bench, "--resets", "--num-envs", sizes[-1]]),
         *[("memory", ["-c", MEMORY, task, sizes[-1], device]) for task in arguments.tasks],
@@ -75,7 +75,7 @@ def check(arguments: argparse.Namespace) -> dict[str, Any]:
             report["problems"].append(f"{name} did not finish in {allowed:.0f} s")
             continue
         if name == "tests":
-            report["tests"] = done.stdout.strip().rpartition("\n")[2]
+            report["tests"] = done.stdout.strip().rpartition("\n")[2].strip("= ")
         rows = [] if name == "tests" else printed_rows(done.stdout)
         if done.returncode or rows is None:
             report["problems"].append(f"{name} failed: {(done.stdout + done.stderr)[-3000:]}")

@@ -119,7 +119,7 @@ def _policy(name: str | None, task: str, keywords: dict[str, Any]) -> tuple[str 
     if name is None or name == "random":
         return name, None, keywords
     if name == "controller" or is_recording(name):
-        from warpenvs.data.trained import TrainedPolicy
+        from warpenvs.run.recorded_policy import TrainedPolicy
 
         if not Path(name).expanduser().exists():
             raise ValueError(f"the policy must be random, zero, module:function or a run's folder, got {name!r}")

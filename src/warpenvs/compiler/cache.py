@@ -26,7 +26,8 @@ def seal(folder: Path) -> None:
     """Note the digests of a module that has loaded."""
     with contextlib.suppress(OSError):
         for path in _files(folder):
-            _seal_of(path).touch()
+            if not (mark := _seal_of(path)).exists():
+                mark.touch()
 
 
 def is_damaged(folder: Path) -> bool:
