@@ -77,13 +77,15 @@ def test_a_resumed_run_equals_an_unbroken_one(tmp_path, cut):
 
 
 def test_ctrl_c_saves_first(tmp_path, finished):
+    handler = signal.getsignal(signal.SIGINT)  # not Python's default in a shell's background job
+
     def watch(history):
         if len(history) == 2:
             signal.raise_signal(signal.SIGINT)
 
     with pytest.raises(KeyboardInterrupt, match="128 steps"):
         train(CONFIG, tmp_path, watch=watch)
-    assert signal.getsignal(signal.SIGINT) is signal.default_int_handler
+    assert signal.getsignal(signal.SIGINT) is handler
     assert main(["train", "--out", str(tmp_path), "--resume", "--threads", "1", "--device", "cpu"]) == 0
     np.testing.assert_equal(learnt(tmp_path), learnt(finished))
 
