@@ -1,11 +1,11 @@
 """Traces NumPy-style Python for one env into a Warp kernel for a batch. Internal; it knows no physics.
 
-graph, scalar, elementary, arrays: values.      control, storage, interface: statements and memory.
+graph, scalar, elementary, arrays: values.      control, storage, sums, interface: statements and memory.
 simplify, emit, prelude.h: to C++.              kernel, launch, buffers, device, cache, memory, pool: running it.
 """
 
 from warpenvs.compiler.arrays import Matrix, Vector, array, zeros
-from warpenvs.compiler.control import distinct, iterate, repeat, when
+from warpenvs.compiler.control import any_lane, distinct, iterate, repeat, when
 from warpenvs.compiler.elementary import Native, sincos
 from warpenvs.compiler.graph import BOOL, FLOAT32, FLOAT64, INT, WORD, DType, TraceError
 from warpenvs.compiler.interface import Interface
@@ -25,7 +25,8 @@ from warpenvs.compiler.scalar import (
     sqrt,
     traced,
 )
-from warpenvs.compiler.storage import Array, List, Place, Table, Variable, map_record
+from warpenvs.compiler.storage import Array, List, Place, Scope, Table, Variable, map_record
+from warpenvs.compiler.sums import Sums
 
 __all__ = [
     "BOOL",
@@ -46,10 +47,13 @@ __all__ = [
     "Native",
     "Place",
     "Real",
+    "Scope",
+    "Sums",
     "Table",
     "TraceError",
     "Variable",
     "Vector",
+    "any_lane",
     "array",
     "cast",
     "clip",

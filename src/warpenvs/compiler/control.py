@@ -24,6 +24,16 @@ def when(condition: Bool) -> Iterator[None]:
         yield
 
 
+def any_lane(condition: Bool) -> Bool:
+    """Whether the condition holds in any running lane, so that `when` runs a block for all of them or for none.
+
+    That depends on an env's neighbours. So use it only to skip work that would not have changed a result.
+    """
+    if not traced(condition) or condition.uniform:
+        return condition
+    return Value("any", (pure("and", BOOL, current().mask, require_bool(condition)),), BOOL, True)
+
+
 def repeat(count: Int, most: int | None = None) -> Iterator[Int]:
     """A loop over `range(count)`. The count may be traced and may differ by lane; the index is uniform.
 

@@ -42,6 +42,7 @@ EXPRESSIONS = {
     "env": "env + LANE_INDEX",
     "running": "{0}",
     "resume": "{0}",
+    "only_threads_skip": "ONLY_THREADS_SKIP({0})",
 }
 
 AS_THREADS = -1  # as `lanes`: CUDA's form of a kernel on a CPU too, which is how tests run that form
@@ -96,7 +97,9 @@ def _moved_to_workspace(columns: set[Column], root: Block) -> set[Column]:
     """A column of one row is a variable, which the C++ compiler keeps in a register if it can."""
     declarations = [node for node in walk(root) if node.op.startswith("declare")]
     declared = [x for node in declarations for x in ([node.data] if node.op == "declare" else node.data)]
-    arrays = sorted((x for x in declared if x in columns and x.rows > 1), key=lambda column: _bytes(column, 1))
+    arrays = sorted(
+        (x for x in declared if x in columns and x.rows > 1 and not x.owners), key=lambda column: _bytes(column, 1)
+    )
     totals = itertools.accumulate(_bytes(column, 1) for column in arrays)
     return {column for column, total in zip(arrays, totals, strict=True) if total > _MOST_CUDA_STACK_BYTES}
 
@@ -160,6 +163,8 @@ class _Emitter:
             return f"v{node.data.id}"
         if node.op == "first":
             return f"FIRST({args[0]}, {args[1]})"
+        if node.op == "any":
+            return f"ANY({args[0]})"
         if node.op == "parameter":
             word = f"words[{node.data}]"
             return f"({TYPES[node.dtype]})" + (f"BITS(f64, {word})" if node.dtype in (FLOAT32, FLOAT64) else word)
@@ -183,10 +188,14 @@ class _Emitter:
                 # CUDA has no constant expression for infinity or NaN, and a static array takes no other kind.
                 storage = "const" if "BITS" in values else "static const"
                 yield f"{storage} {declaration} = {{{values}}};"
-            elif column in self._moved:
-                if not self._fits_stack and _bytes(column, MAX_LANES) >= _LARGE_COLUMN_BYTES:
-                    self.large.append(f"{declaration};")
-                    declaration = f"{kind}* const {name} = large.{name}"
+                continue
+            on_heap = not self._fits_stack and _bytes(column, MAX_LANES) >= _LARGE_COLUMN_BYTES
+            if on_heap:
+                self.large.append(f"{declaration};")
+                declaration = f"{kind}* const {name} = large.{name}"
+            if column.owners:
+                yield f"OWNERS({name}, {declaration})"
+            elif column in self._moved or on_heap:
                 yield f"MOVED({TYPES[column.dtype]}, {name}, {self.workspace}, {declaration})"
                 self.workspace += _bytes(column, 1)
             else:
@@ -221,7 +230,7 @@ class _Emitter:
             lanes = f"EACH_LANE(v{mask[0].id})" if mask else "EVERY_LANE"
             yield f"{lanes} LANE({cell}) = LANE({text});"
         elif mask:
-            yield f"{cell} = MASKED({self._condition(mask[0], column.dtype)}, {text}, {cell});"
+            yield f"STORE_MASKED({cell}, {self._condition(mask[0], column.dtype)}, {text})"
         else:
             yield f"{cell} = {text};"
 

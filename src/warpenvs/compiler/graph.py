@@ -68,6 +68,7 @@ class Column:
     constants: list[Any] | None = None  # the contents, if they are known while tracing
     address: tuple[int, int] | None = None  # of persistent state: its argument word, and the row in that buffer
     lane_limit: int | None = None  # if no lane fills more rows than this, narrow machines need fewer than `rows`
+    owners: bool = False  # it says which lanes own each slot of a `List`, so a lone lane needs no memory for it
 
 
 class Trace:
@@ -107,6 +108,24 @@ class Trace:
         finally:
             node.body.open = False
             self.block, self.mask = block, mask
+
+    @contextmanager
+    def before(self, outer: Block, mask: Node) -> Iterator[None]:
+        """Record into an outer block, ahead of its loop or condition that is now being recorded."""
+        block, own_mask, inner = self.block, self.mask, []
+        while self.block is not outer and self.block.parent is not None:
+            inner.append(self.block)
+            self.block.open = False  # so that none of its values is used
+            self.block = self.block.parent
+        unfinished = [outer.nodes.pop()] if inner else []
+        self.mask = mask
+        try:
+            yield
+        finally:
+            outer.nodes += unfinished
+            for each in inner:
+                each.open = True
+            self.block, self.mask = block, own_mask
 
 
 _current: ContextVar[Trace] = ContextVar("trace")

@@ -50,7 +50,8 @@ typedef f64 vf64, state_f64;
 #define ANY(m) (m)
 #define FIRST(m, v) (v)
 // A lone lane only runs code that its mask allows.
-#define MASKED(m, value, old) (value)
+#define STORE_MASKED(cell, m, value) cell = value;
+#define ONLY_THREADS_SKIP(test) (test)
 #define EACH_LANE(m) for (i32 lane = 0; lane < 1; ++lane)
 #else
 #define VECTOR __attribute__((ext_vector_type(LANES)))
@@ -75,7 +76,14 @@ for (i32 lane = 0; lane < LANES; ++lane) lane_index[lane] = lane;
 #define ANY(m) (__builtin_reduce_or(m) < 0)
 #define LANE_BITS(m) __builtin_reduce_or((m) & (((vi32)1) << lane_index))
 #define FIRST(m, v) (v)[__builtin_ctz(LANE_BITS(m) | 1 << (LANES - 1))]
-#define MASKED(m, value, old) ((m) ? (value) : (old))
+#if LANES == 8 && defined(__AVX__) && !defined(__AVX512F__)
+// LLVM would join the blend and the store into vmaskmov, which is several times slower on AMD's cores.
+#define OPAQUE(v) if constexpr (sizeof(v) == 32) asm("" : "+x"(*(vf32*)&v));
+#else
+#define OPAQUE(v)
+#endif
+#define STORE_MASKED(cell, m, value) { auto blended = (m) ? (value) : (cell); OPAQUE(blended) cell = blended; }
+#define ONLY_THREADS_SKIP(test) true
 #define EACH_LANE(m) for (i32 bits = LANE_BITS(m), lane; bits && (lane = __builtin_ctz(bits), true); bits &= bits - 1)
 #endif
 #define SPLAT_i32(x) ((vi32)(x))
@@ -136,7 +144,8 @@ enum { BYTE_ARRAY, INT32_ARRAY, INT64_ARRAY, FLOAT32_ARRAY, FLOAT64_ARRAY };
 #define WRITE_AS(Stored, column, width, word, m, clean) \
     EACH_LANE(m) EACH_ITEM(width) ITEM(Stored, word) = (Stored)(column[item] clean);
 #else
-// Where envs lie side by side, a full group is one store per item. Short rows are transposed in registers.
+// Where envs lie side by side, a full group is one store per item. Short rows are transposed in registers,
+// and long ones four items at a time.
 #define WRITE_AS(Stored, column, width, word, m, clean) \
     if (words[word + 1] == sizeof(Stored) && __builtin_reduce_and(m)) { \
         typedef Stored Packed VECTOR __attribute__((aligned(1))); \
@@ -149,6 +158,16 @@ enum { BYTE_ARRAY, INT32_ARRAY, INT64_ARRAY, FLOAT32_ARRAY, FLOAT64_ARRAY };
         Packed items[width]; \
         UNROLLED for (i32 item = 0; item < width; ++item) items[item] = CONVERT(column[item] clean, Packed); \
         UNROLLED for (i32 at = 0; at < LANES * width; ++at) rows[at] = items[at % width][at / width]; \
+    } else if (width > 6 && words[word + 2] == sizeof(Stored) && __builtin_reduce_and(m)) { \
+        typedef Stored Packed VECTOR; \
+        typedef Stored Four __attribute__((ext_vector_type(4), aligned(1))); \
+        _Pragma("unroll 1") for (i32 at = 0; at < width; at += 4) { \
+            const i32 item = at + 4 > width ? width - 4 : at; \
+            Packed four[4]; \
+            UNROLLED for (i32 k = 0; k < 4; ++k) four[k] = CONVERT(column[item + k] clean, Packed); \
+            UNROLLED EVERY_LANE *(Four*)&ITEM(Stored, word) = \
+                (Four){LANE(four[0]), LANE(four[1]), LANE(four[2]), LANE(four[3])}; \
+        } \
     } else EACH_LANE(m) EACH_ITEM(width) ITEM(Stored, word) = (Stored)(LANE(column[item]) clean);
 #endif
 #define WRITE_b8(column, width, word, m) if (words[word]) { WRITE_AS(char, column, width, word, m, & 1) }
@@ -181,9 +200,23 @@ struct FlushToZero {
     void operator=(const interleaved_##T&) = delete; \
 };
 INTERLEAVED(b8) INTERLEAVED(i32) INTERLEAVED(f32) INTERLEAVED(f64) INTERLEAVED(u64)
-#define MOVED(T, name, offset, declaration) interleaved_##T* __restrict__ const name = (interleaved_##T*)( \
-    words[2] + (thread / 32 * (u64)WORKSPACE_BYTES + offset) * 32 + thread % 32 * sizeof(T));
+#if defined(__CUDA_ARCH__)
+// Without being told that it is global memory, CUDA finds that out at every access.
+#define WORKSPACE ((char*)__cvta_global_to_generic(words[2]))
 #else
+#define WORKSPACE ((char*)words[2])
+#endif
+// Which lanes own each slot of a list. A thread owns all of its own.
+struct owned_slots {
+    const owned_slots& operator[](i32) const { return *this; }
+    operator b8() const { return true; }
+    void operator=(b8) const {}
+};
+#define OWNERS(name, declaration) const owned_slots name = {};
+#define MOVED(T, name, offset, declaration) interleaved_##T* __restrict__ const name = (interleaved_##T*)( \
+    WORKSPACE + (thread / 32 * (u64)WORKSPACE_BYTES + offset) * 32 + thread % 32 * sizeof(T));
+#else
+#define OWNERS(name, declaration) declaration;
 #define MOVED(T, name, offset, declaration) declaration;
 // Threads take shares from one counter until none are left. Without a counter, this thread takes everything.
 i64* const counter = (i64*)words[2];

@@ -7,6 +7,7 @@ gets a column of its own, and a column that is never read costs nothing.
 import dataclasses
 import math
 from collections.abc import Callable, Iterator, Sequence
+from contextlib import AbstractContextManager
 from typing import Any, Generic, TypeVar
 
 import numpy as np
@@ -75,6 +76,11 @@ class Scope:
         while block is not None and block is not value.block:
             block = block.parent
         return block is not None
+
+    def ahead(self) -> AbstractContextManager[None]:
+        """From inside a loop in this scope, trace what runs once before it: memory that outlasts a trip, say."""
+        self.check()
+        return current().before(self.block, self.mask)
 
     def check(self) -> None:
         if not self.block.open:
@@ -233,6 +239,7 @@ class List(_Rows[T]):
         store(self._slots, 0, 0)
         self._columns: Any = None
         self._owners = self._column(DType.BOOL)
+        self._owners.owners = True
 
     @classmethod
     def following(cls, source: "List[Any]") -> "List[T]":
@@ -311,6 +318,11 @@ class List(_Rows[T]):
         self._settle()
         columns = map_record(lambda x: self._column(dtype_of(x)), like)
         return lambda slot: Place(columns, self._scope, slot)
+
+    def at(self, slot: Int) -> T:
+        """The record in a slot that the running lanes own. A list has the slots of one that it follows in full."""
+        self._settle()
+        return self._read(slot)
 
     def slots(self) -> Iterator[tuple[Int, T]]:
         """Loop over the running lanes' records, each with its slot."""
