@@ -11,7 +11,6 @@ from mujoco_oracle import assert_steps_like_mujoco, load
 from warpenvs.compiler import FLOAT64
 from warpenvs.physics import Simulation, UnsupportedModel, linalg, solver
 from warpenvs.physics.importer import import_model
-from warpenvs.physics.laws import Unilateral
 from warpenvs.physics.parameters import inverse_weights, with_parameters
 
 
@@ -213,7 +212,7 @@ def test_the_looped_solver_of_large_models_matches_mujoco(feature, monkeypatch):
     """With contacts between bodies, and without."""
     monkeypatch.setattr(linalg, "_MOST_UNROLLED", -1)
     monkeypatch.setattr(linalg, "Factor", None)
-    monkeypatch.setitem(solver.FULL_STEPS, Unilateral, 0)  # so that the line search runs too
+    monkeypatch.setattr(solver, "FULL_STEPS", {})  # so that the line search runs too
     assert np.count_nonzero(assert_steps_like_mujoco(load(*SUPPORTED[feature]), episode=25, substeps=10)) > 10
 
 

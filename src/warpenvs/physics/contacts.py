@@ -1,5 +1,6 @@
 """Contacts, as rows of MuJoCo's convex problem."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -19,13 +20,16 @@ from warpenvs.compiler import (
     maximum,
     minimum,
     traced,
+    zeros,
 )
 from warpenvs.compiler.graph import current
-from warpenvs.physics.collision import Contact, Kind, pairs_of
+from warpenvs.physics.collision import Contact, Kind, contact_axes, pairs_of
+from warpenvs.physics.dynamics import Load
 from warpenvs.physics.kinematics import Frames, link_motions
-from warpenvs.physics.laws import Bilateral, Cone, Unilateral, impedance
-from warpenvs.physics.model import Model, Surface
-from warpenvs.physics.spatial import Pose, cross, force_at, join, normalized
+from warpenvs.physics.laws import Bilateral, Cone, Pyramid, Unilateral, impedance
+from warpenvs.physics.model import WORLD, Model, Surface
+from warpenvs.physics.quadratic import ContactTerm
+from warpenvs.physics.spatial import Pose, cross, join, lower, lower_outer, skew, symmetric, velocity_at
 
 MIN_FRICTION = 1e-5  # MuJoCo's
 MAX_FLOAT32_STIFFNESS = 1e4  # a contact row's weight over the mass that it acts on; about 5 by default
@@ -34,14 +38,57 @@ _MAX_FLOAT32_CONE = 5e4  # the same, where a cone that starts soft is held to it
 
 @dataclass(frozen=True)
 class ContactRows:
-    """The rows of one contact: the edges of its friction pyramid, or the axes of its cone."""
+    """The rows of one contact: along its normal, and then along or about each of its axes of friction.
 
-    contact: Contact
+    All is in the second body's tree's frame if the first body cannot move, and else in the shared frame.
+    """
+
     links: tuple[Int, Int]  # the places in `Model.links` of the two bodies' welds; the first only if it can move
-    forces: Matrix  # (rows, 6): spatial, on the second body; in its tree's frame if the first cannot move, else shared
+    point: Vector
+    axes: Matrix  # the normal and the two tangents
+    scales: Vector  # (condim,): each row's force or torque per unit of its own
     law: Bilateral
     invweight: Real
     reference: Vector
+
+    def rates(self, motion: Vector) -> Vector:
+        """Of the rows, under a spatial velocity or acceleration."""
+        return _rates(self.point, self.axes, self.scales, motion)
+
+    def force(self, amounts: Vector) -> Vector:
+        """The spatial force on the second body, when each row pushes by its amount."""
+        return self._about_origin(amounts @ self._forces())
+
+    def terms(self, y: Vector) -> list[ContactTerm]:
+        """Of the quadratic near the residuals y."""
+        return [replace(term, force=self._about_origin(term.force)) for term in self._terms(y)]
+
+    def load(self, y: Vector) -> Load:
+        """The sum of those terms. About the point it is mostly zeros, so it is summed there and moved once."""
+        inertia, force = zeros(21), zeros(6)
+        for term in self._terms(y):
+            inertia = inertia + lower_outer(term.weight * term.force, term.force)
+            force = force + term.weight * term.force * term.reference
+        matrix, arm = symmetric(inertia), skew(self.point)
+        mixed = matrix[:3, 3:] + arm @ matrix[3:, 3:]
+        turning = matrix[:3, :3] + arm @ matrix[3:, :3] + mixed @ arm.T
+        return Load(lower(np.block([[turning, mixed], [mixed.T, matrix[3:, 3:]]])), self._about_origin(force))
+
+    def _terms(self, y: Vector) -> list[ContactTerm]:
+        rows = np.hstack([self._forces(), self.reference[:, None]])
+        return [ContactTerm(weight, row[:6], row[6]) for weight, row in self.law.quadratic(y, rows)]
+
+    def _forces(self) -> Matrix:
+        """Each row's spatial force, about the point."""
+        unit = np.block([[zeros(3, 3), self.axes], [self.axes, zeros(3, 3)]])
+        return self.scales[:, None] * unit[: len(self.scales)]
+
+    def _about_origin(self, force: Vector) -> Vector:
+        return join(force[:3] + cross(self.point, force[3:]), force[3:])
+
+
+def _rates(point: Vector, axes: Matrix, scales: Vector, motion: Vector) -> Vector:
+    return scales * join(axes @ velocity_at(motion, point), axes @ motion[:3])[: len(scales)]
 
 
 class LinkMotions:
@@ -55,40 +102,60 @@ class LinkMotions:
 
     def across(self, kind: Kind, links: tuple[Int, Int]) -> Vector:
         """Of the second link, relative to the first."""
-        return self._own[links[1]] if kind.with_world else self._shared[links[1]] - self._shared[links[0]]
-
-
-def contact_rows(
-    model: Model, frames: Frames, velocities: LinkMotions, kind: Kind, found: List[Contact]
-) -> List[ContactRows]:
-    pairs, places = pairs_of(model, kind), {link: place for place, link in enumerate(model.links)}
-    bodies = [(model.geoms[pair.first].body, model.geoms[pair.second].body) for pair in pairs]
-    links: Table[Any] = Table([tuple(places.get(model.bodies[body].weld, 0) for body in two) for two in bodies])
-    surfaces, rows = _Surfaces(model, kind), List[ContactRows].following(found)
-    shared_frames = Table(
-        [frames.seen_from(model.bodies[link].tree, frames.shared, Pose.identity()) for link in places]
-    )
-    for contact in found:
-        (surface, invweight), touching = surfaces[contact.pair], links[contact.pair]
-        forces = _forces(contact, surface.friction, kind.condim)
         if kind.with_world:
-            forces = np.stack(list(map(shared_frames[touching[1]].force, forces)))
-        give = _give(surface.friction[0], kind.condim, model)
+            return self._own.at(links[1])
+        return self._shared.at(links[1]) - self._shared.at(links[0])
+
+
+class Contacts:
+    """The contacts of one kind, each with its rows."""
+
+    def __init__(self, model: Model, frames: Frames, velocities: LinkMotions, kind: Kind, found: List[Contact]) -> None:
+        self.kind, self.found, self.pairs = kind, found, pairs_of(model, kind)
+        self._model, self._frames, self._velocities = model, frames, velocities
+        places = {link: place for place, link in enumerate(model.links)}
+        welds = [[model.bodies[model.geoms[geom].body].weld for geom in (x.first, x.second)] for x in self.pairs]
+        self.links = {link for two in welds for link in two} - {WORLD}
+        self._links: Table[Any] = Table([tuple(places.get(link, 0) for link in two) for two in welds])
+        self._surfaces = _Surfaces(model, kind)
+        self._shared_frames = Table(
+            [frames.seen_from(model.bodies[link].tree, frames.shared, Pose.identity()) for link in places]
+        )
+        self._stored = List[Any].following(found)
+        for contact in found:
+            rows = self._rows(contact)
+            self._stored.push((rows.axes[1:], rows.law.weight, rows.reference))
+        self.law = type(rows.law)
+
+    def slots(self) -> Iterator[tuple[Int, Contact, ContactRows]]:
+        """A loop in the kernel."""
+        for slot, contact in self.found.slots():
+            tangents, weight, reference = self._stored.at(slot)
+            rows = self._rows(contact)
+            law = replace(rows.law, weight=weight)
+            yield slot, contact, replace(rows, axes=np.vstack([rows.axes[:1], tangents]), law=law, reference=reference)
+
+    def _rows(self, contact: Contact) -> ContactRows:
+        model, condim = self._model, self.kind.condim
+        (surface, invweight), links = self._surfaces.at(contact.pair), self._links.at(contact.pair)
+        point, axes = contact.point, contact_axes(self._frames, contact)
+        if self.kind.with_world:
+            shared = self._shared_frames.at(links[1])
+            point, axes = shared.point(point), axes @ shared.rotation.T
+        scales = join([1.0], surface.friction)[:condim]
+        give = _give(surface.friction[0], condim, model)
         weight, stiffness = impedance(surface.softness, contact.depth, invweight * give)
-        law: Bilateral = Unilateral(weight)
-        spring, damping = stiffness * contact.depth, surface.softness.damping
-        if kind.condim > 1 and model.elliptic:
-            slope = surface.friction[0] * model.impratio**-0.5
+        law: Bilateral = Unilateral(weight) if condim == 1 else Pyramid(weight)
+        damping = surface.softness.damping
+        if condim > 1 and model.elliptic:
+            scales[0] = slope = surface.friction[0] * model.impratio**-0.5
             if current().real == FLOAT32:
                 weight = minimum(weight, _MAX_FLOAT32_CONE / (invweight * surface.friction[0] ** 2))
-            law, forces[0] = Cone(weight, slope, weight / (1 + slope**2)), slope * forces[0]
-            spring = slope * spring * np.eye(kind.condim)[0]
-            damping = array([damping, *[surface.friction_damping] * (kind.condim - 1)])
-        elif kind.condim > 1:
-            forces = np.stack([forces[0] + sign * friction for friction in forces[1:] for sign in (1, -1)])
-        reference = spring - damping * (forces @ velocities.across(kind, touching))
-        rows.push(ContactRows(contact, touching, forces, law, invweight, reference))
-    return rows
+            law = Cone(weight, slope, 1 / (1 + slope**2))
+            damping = array([damping, *[surface.friction_damping] * (condim - 1)])
+        reference = -damping * _rates(point, axes, scales, self._velocities.across(self.kind, links))
+        reference[0] += scales[0] * stiffness * contact.depth
+        return ContactRows(links, point, axes, scales, law, invweight, reference)
 
 
 class _Surfaces:
@@ -108,22 +175,12 @@ class _Surfaces:
             ]
         )
 
-    def __getitem__(self, pair: Int) -> tuple[Surface, Real]:
-        surface, nominal, (first, second, *deciding) = self._pairs[pair]
+    def at(self, pair: Int) -> tuple[Surface, Real]:
+        surface, nominal, (first, second, *deciding) = self._pairs.at(pair)
         if self._changes_friction:
-            sliding = surface.friction[:2] - nominal + maximum(*[self._frictions[geom] for geom in deciding])
+            sliding = surface.friction[:2] - nominal + maximum(*[self._frictions.at(geom) for geom in deciding])
             surface = replace(surface, friction=join(np.maximum(sliding, MIN_FRICTION), surface.friction[2:]))
-        return surface, self._invweights[first] + self._invweights[second]
-
-
-def _forces(contact: Contact, friction: Vector, condim: int) -> Matrix:
-    """A unit push, and the most friction that it allows about each of the contact's other axes."""
-    normal = contact.normal
-    second = normalized(cross(normal, contact.along), contact.across)
-    first = cross(second, normal)
-    forces = [force_at(contact.point, way) for way in (normal, friction[0] * first, friction[1] * second)]
-    forces += [join(size * way, np.zeros(3)) for size, way in zip(friction[2:], (normal, first, second), strict=True)]
-    return np.stack(forces[:condim])
+        return surface, self._invweights.at(first) + self._invweights.at(second)
 
 
 def _give(sliding: Real, condim: int, model: Model) -> Real:

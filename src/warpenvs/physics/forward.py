@@ -5,11 +5,11 @@ from functools import reduce
 
 import numpy as np
 
-from warpenvs.compiler import Bool, Vector, zeros
+from warpenvs.compiler import Bool, Scope, Vector, zeros
 from warpenvs.physics.actuation import Actuation, actuation
 from warpenvs.physics.collision import collide
 from warpenvs.physics.constraints import friction_rows, limit_rows
-from warpenvs.physics.contacts import LinkMotions, contact_rows
+from warpenvs.physics.contacts import Contacts, LinkMotions
 from warpenvs.physics.dynamics import Load, link_loads
 from warpenvs.physics.equalities import equality_rows
 from warpenvs.physics.fluid import with_fluid
@@ -39,12 +39,14 @@ class Dynamics:
     contact_overflow: Bool
 
 
-def forward(model: Model, state: State, ctrl: Vector) -> Dynamics:
+def forward(model: Model, state: State, ctrl: Vector, launch: Scope | None = None) -> Dynamics:
+    """`launch` is the scope around a loop of evaluations, in which each leaves what makes the next one quicker."""
+    launch = launch or Scope()
     qpos, frames = state.qpos, kinematics(model, state.qpos)
     qvel = to_tree_axes(model, frames, state.qvel)
     tendons = tendon_coordinates(model, frames, qpos)
     found, velocities = collide(model, frames), LinkMotions(model, frames, qvel)
-    contacts = {kind: contact_rows(model, frames, velocities, kind, each) for kind, each in found.items()}
+    contacts = [Contacts(model, frames, velocities, kind, each) for kind, each in found.items()]
     rows = [
         *equality_rows(model, frames, qpos, qvel, tendons),
         *friction_rows(model, frames, qvel, tendons),
@@ -53,6 +55,6 @@ def forward(model: Model, state: State, ctrl: Vector) -> Dynamics:
     driven = actuation(model, frames, qpos, qvel, state.act, ctrl, tendons)
     force = passive(model, frames, qpos, qvel, tendons) + driven.total + applied(model, frames)
     loads = with_fluid(model, frames, qvel, link_loads(model, frames, qvel))
-    solver = Solver(model, frames, loads, force, rows, contacts)
+    solver = Solver(model, frames, loads, force, rows, contacts, launch)
     overflow = reduce(np.logical_or, [each.overflow for each in found.values()], np.False_)
     return Dynamics(frames, loads, tendons, driven, solver, solver.solve(state.warm_start), overflow)

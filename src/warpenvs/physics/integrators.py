@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from warpenvs.compiler import Bool, Int, Matrix, Table, Variable, Vector, array, repeat, when, zeros
+from warpenvs.compiler import Bool, Int, Matrix, Scope, Table, Variable, Vector, array, repeat, when, zeros
 from warpenvs.physics.actuation import next_activations
 from warpenvs.physics.derived import Derived
 from warpenvs.physics.dynamics import joint_space
@@ -40,10 +40,11 @@ def step(model: Model, state: State, ctrl: Vector, substeps: Int) -> Step:
     current = Variable(State(narrow_qpos(model, state.qpos), *map(narrowed, (state.qvel, state.warm_start, state.act))))
     final = Variable((current.get(), Reactions.none(model)))
     overflow, ctrl = Variable[Bool](False), narrowed(ctrl)
+    launch = Scope()
     for substep in repeat(substeps):
 
         def evaluate(at: State, last: Bool, substep: Int = substep) -> Dynamics:
-            dynamics = forward(model, at, ctrl)
+            dynamics = forward(model, at, ctrl, launch)
             overflow.set(overflow.get() | dynamics.contact_overflow)
             with when(last & (substep == substeps - 1)):
                 final.set((at, reactions(model, dynamics)))

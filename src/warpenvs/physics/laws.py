@@ -65,7 +65,7 @@ class Bilateral:
 
 @dataclass(frozen=True)
 class Unilateral(Bilateral):
-    """Rows that only push, each while its residual is negative: limits, and the edges of a friction pyramid."""
+    """Rows that only push, each while its residual is negative: limits, and contacts without friction."""
 
     def gradient(self, y: Vector) -> Vector:
         return self.weight * np.minimum(y, 0.0)
@@ -76,6 +76,38 @@ class Unilateral(Bilateral):
     def misfit(self, start: Vector, y: Vector) -> Real:
         switched = np.where((y < 0) ^ (start < 0), y, 0.0)
         return self.weight * (switched @ switched)
+
+
+@dataclass(frozen=True)
+class Pyramid(Bilateral):
+    """Pyramidal friction. y is along the normal and then each axis of friction; an edge `y[0] +- y[i]` only pushes."""
+
+    def gradient(self, y: Vector) -> Vector:
+        return _from_edges(Unilateral(self.weight).gradient(_edges(y)))
+
+    def quadratic(self, y: Vector, rows: Matrix) -> list[tuple[Real, Vector]]:
+        """Two opposite edges that both push are a term along their axis, and one along the normal."""
+        terms, on_normal = [], 0.0
+        for (plus, minus), row in zip((_edges(y) < 0).reshape(-1, 2), rows[1:], strict=True):
+            both = select(plus & minus, 2 * self.weight, 0.0)
+            lean = select(plus, 1.0, 0.0) - select(minus, 1.0, 0.0)
+            terms.append((select(plus ^ minus, self.weight, both), row + lean * rows[0]))
+            on_normal += both
+        return [*terms, (on_normal, rows[0])]
+
+    def misfit(self, start: Vector, y: Vector) -> Real:
+        return Unilateral(self.weight).misfit(_edges(start), _edges(y))
+
+    def along(self, start: Vector, step: Vector, t: Real) -> Vector:
+        return Unilateral(self.weight).along(_edges(start), _edges(step), t)
+
+
+def _edges(y: Vector) -> Vector:
+    return array([y[0] + sign * sideways for sideways in y[1:] for sign in (1, -1)])
+
+
+def _from_edges(forces: Vector) -> Vector:
+    return join([forces.sum()], forces[::2] - forces[1::2])
 
 
 @dataclass(frozen=True)
@@ -106,13 +138,13 @@ class Cone(Bilateral):
     """
 
     slope: Real
-    sliding_weight: Real  # weight / (1 + slope^2)
+    sliding_share: Real  # of the weight: 1 / (1 + slope^2)
 
     def _zone(self, y: Vector) -> tuple[Real, Vector, Real, Real]:
         """How far outside; the direction of slip, or zero if stuck; the weights towards the cone and around it."""
         speed = sqrt(maximum(y[1:] @ y[1:], 1e-30))
         gap, stuck, inverse = y[0] - self.slope * speed, self.slope * y[0] + speed < 0, 1 / speed
-        sliding = select(gap < 0, self.sliding_weight, 0.0)
+        sliding = select(gap < 0, self.weight * self.sliding_share, 0.0)
         around = select(stuck, self.weight, -sliding * self.slope * gap * inverse)
         return (
             select(stuck, y[0], gap),

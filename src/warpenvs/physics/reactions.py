@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from warpenvs.compiler import Array, Int, Matrix, Real, Table, Variable, Vector, when, zeros
-from warpenvs.physics.collision import Contact, pairs_of
+from warpenvs.physics.collision import Contact
 from warpenvs.physics.forward import Dynamics
 from warpenvs.physics.model import Model
 from warpenvs.physics.rays import meets_shape
@@ -34,9 +34,9 @@ def solved_contacts(model: Model, dynamics: Dynamics) -> Iterator[tuple[Contact,
     """A loop over the contacts, each with its two geoms and margin, and the spatial force on the second."""
     frames = dynamics.frames
     trees = Table([frames.shared_tree(model.bodies[link].tree) for link in model.links])
-    for kind, rows, force in dynamics.solver.contact_forces():
-        geoms = Table([(pair.first, pair.second, pair.margin) for pair in pairs_of(model, kind)])[rows.contact.pair]
-        yield rows.contact, geoms, trees[rows.links[1]].force(force) if kind.with_world else force
+    for contacts, contact, rows, force in dynamics.solver.contact_forces():
+        geoms = Table([(pair.first, pair.second, pair.margin) for pair in contacts.pairs])[contact.pair]
+        yield contact, geoms, trees[rows.links[1]].force(force) if contacts.kind.with_world else force
 
 
 def reactions(model: Model, dynamics: Dynamics) -> Reactions:

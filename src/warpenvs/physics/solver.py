@@ -5,6 +5,7 @@ the quadratic still fits there, that is the answer. Without cones or dry frictio
 """
 
 from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
 
 import numpy as np
@@ -12,11 +13,10 @@ import numpy as np
 from warpenvs.compiler import (
     FLOAT32,
     FLOAT64,
-    Array,
-    List,
-    Matrix,
     Place,
     Real,
+    Scope,
+    Sums,
     Variable,
     Vector,
     array,
@@ -26,23 +26,25 @@ from warpenvs.compiler import (
     zeros,
 )
 from warpenvs.compiler.graph import current
-from warpenvs.physics.bridges import Bridges
-from warpenvs.physics.collision import Kind
+from warpenvs.physics import articulated
+from warpenvs.physics.articulated import Articulated
+from warpenvs.physics.collision import Contact
 from warpenvs.physics.constraints import Row
-from warpenvs.physics.contacts import ContactRows, LinkMotions
-from warpenvs.physics.dynamics import Load, joint_space
+from warpenvs.physics.contacts import ContactRows, Contacts, LinkMotions
+from warpenvs.physics.dynamics import Load
+from warpenvs.physics.joint_space import JointSpace
 from warpenvs.physics.kinematics import Frames
-from warpenvs.physics.laws import Bilateral, Bounded, Cone, Unilateral
-from warpenvs.physics.linalg import Factor, StoredSystem, nonzero, solve_any
+from warpenvs.physics.laws import Bilateral, Bounded, Cone, Pyramid, Unilateral
 from warpenvs.physics.model import Model
-from warpenvs.physics.spatial import lower_outer
+from warpenvs.physics.quadratic import Bridge, Quadratic, RowTerm
+from warpenvs.physics.warm_start import ContactMemory, RowMemory
 
 MAX_ITERATIONS = 50
 # (m/s^2)^2: on the cost that the quadratic leaves unexplained, each row's over the mass that it acts on.
 TOLERANCES = {FLOAT32: 1e-7, FLOAT64: 1e-16}
 # Full steps nearly always get there sooner, but can cycle. After so many, a line search makes every step a descent.
 # The last law here that a model has decides.
-FULL_STEPS = {Unilateral: 2, Bounded: 8, Cone: 0}
+FULL_STEPS = {Bilateral: 1, Unilateral: 2, Pyramid: 2, Bounded: 8, Cone: 1}
 MAX_SEARCH_STEPS = 20
 
 
@@ -54,10 +56,6 @@ class _Residuals:
     invweight: Real
     here: Place[Vector]
     ahead: Place[Vector]  # at the Newton point
-
-    def quadratic(self, jacobian: Matrix, reference: Vector) -> list[tuple[Real, Vector]]:
-        """Weights, each with a jacobian and then a reference."""
-        return self.law.quadratic(self.here.get(), np.hstack([jacobian, reference[:, None]]))
 
     def forces(self) -> Vector:
         return -self.law.gradient(self.ahead.get())
@@ -73,30 +71,50 @@ class Solver:
         loads: dict[int, Load],
         force: Vector,
         rows: list[Row],
-        contacts: dict[Kind, List[ContactRows]],
+        contacts: list[Contacts],
+        launch: Scope,
     ) -> None:
-        self._model, self._frames, self._loads, self._force = model, frames, loads, force
+        self._model, self._frames, self._launch = model, frames, launch
         self._rows = [(row, _Residuals(row.law, row.invweight, Variable(zeros(1)), Variable(zeros(1)))) for row in rows]
-        self._contacts = {
-            kind: (found, found.beside(found.like.reference * 0.0), found.beside(found.like.reference * 0.0))
-            for kind, found in contacts.items()
-        }
-        self._with_world = [kind for kind in contacts if kind.with_world]
-        self._between_bodies = [kind for kind in contacts if not kind.with_world]
-        self._bridges = Bridges(model, frames, self._between_bodies) if self._between_bodies else None
-        laws = {*(type(row.law) for row in rows), *(type(found.like.law) for found in contacts.values())}
-        self._full_steps = [0, *(steps for law, steps in FULL_STEPS.items() if law in laws)][-1]
+        self._contacts = {each: [each.found.beside(zeros(each.kind.condim)) for _ in range(2)] for each in contacts}
+        self._with_world = [each for each in contacts if each.kind.with_world]
+        self._between_bodies = [each for each in contacts if not each.kind.with_world]
+        algebra = Articulated if articulated.suits(model, rows, [each.kind for each in contacts]) else JointSpace
+        self._algebra = algebra(model, frames, loads, force, [each.kind for each in self._between_bodies])
+        laws = {*(type(row.law) for row in rows), *(each.law for each in contacts)}
+        self._full_steps = [1, *(steps for law, steps in FULL_STEPS.items() if law in laws)][-1]
         self._curved = Cone in laws
 
     def solve(self, guess: Vector) -> Vector:
         """The accelerations. The guess decides only how soon they are found."""
         if not self._rows and not self._contacts:
-            return self._newton_point()[0]
+            return self._algebra.minimum(self._quadratic()).acceleration
+        with self._warm_started(guess):
+            return self._iterate()
+
+    @contextmanager
+    def _warm_started(self, guess: Vector) -> Iterator[None]:
         for residuals, values in self._evaluate(guess):
             residuals.here.set(values)
-        point, answer, full_steps = Variable(guess), Variable(guess), self._full_steps
+        of_rows = [(RowMemory(self._launch), residuals) for _, residuals in self._rows]
+        of_contacts = {each: ContactMemory(self._launch, len(each.pairs), each.kind.condim) for each in self._contacts}
+        for row_memory, residuals in of_rows:
+            residuals.here.set(row_memory.recall(residuals.here.get()))
+        for contacts, contact, _, residuals in self._each_contact(self._contacts):
+            of_contacts[contacts].recall(contact.pair, residuals.here)
+        yield
+        for row_memory, residuals in of_rows:
+            row_memory.keep(residuals.ahead.get(), residuals.law.weight > 0)
+        for memory in of_contacts.values():
+            memory.forget()
+        for contacts, contact, _, residuals in self._each_contact(self._contacts):
+            of_contacts[contacts].keep(contact.pair, residuals.ahead.get())
+
+    def _iterate(self) -> Vector:
+        point, answer, full_steps = Variable(zeros(self._model.nv)), Variable(zeros(self._model.nv)), self._full_steps
         for iteration, keep_going in iterate(MAX_ITERATIONS):
-            target, hessian = self._newton_point()
+            minimum = self._algebra.minimum(self._quadratic())
+            target = minimum.acceleration
             answer.set(target)
             keep_going(self._unexplained(target) > TOLERANCES[current().real])
             with when(iteration < full_steps):
@@ -108,7 +126,7 @@ class Solver:
                         np.where(iteration < full_steps - 1, residuals.law.next_start(here, ahead), ahead)
                     )
             with when(iteration >= full_steps):
-                length = self._line_search(hessian.energy(target - point.get()))
+                length = self._line_search(minimum.energy(target - point.get()))
                 point.add(length * (target - point.get()))
                 for residuals in self._residuals():
                     residuals.here.add(length * (residuals.ahead.get() - residuals.here.get()))
@@ -118,16 +136,16 @@ class Solver:
         """After `solve`."""
         return [(row, residuals.forces()[0]) for row, residuals in self._rows]
 
-    def contact_forces(self) -> Iterator[tuple[Kind, ContactRows, Vector]]:
+    def contact_forces(self) -> Iterator[tuple[Contacts, Contact, ContactRows, Vector]]:
         """After `solve`: a loop over the contacts, each with its spatial force in the frame of its rows."""
-        for kind, rows, residuals in self._each_contact(self._contacts):
-            yield kind, rows, residuals.forces() @ rows.forces
+        for contacts, contact, rows, residuals in self._each_contact(self._contacts):
+            yield contacts, contact, rows, rows.force(residuals.forces())
 
-    def _each_contact(self, kinds: Iterable[Kind]) -> Iterator[tuple[Kind, ContactRows, _Residuals]]:
-        for kind in kinds:
-            found, here, ahead = self._contacts[kind]
-            for slot, rows in found.slots():
-                yield kind, rows, _Residuals(rows.law, rows.invweight, here(slot), ahead(slot))
+    def _each_contact(self, kinds: Iterable[Contacts]) -> Iterator[tuple[Contacts, Contact, ContactRows, _Residuals]]:
+        for contacts in kinds:
+            here, ahead = self._contacts[contacts]
+            for slot, contact, rows in contacts.slots():
+                yield contacts, contact, rows, _Residuals(rows.law, rows.invweight, here(slot), ahead(slot))
 
     def _residuals(self) -> Iterator[_Residuals]:
         for _, residuals in self._rows:
@@ -139,37 +157,25 @@ class Solver:
         for row, residuals in self._rows:
             yield residuals, array([row.jacobian @ acceleration - row.reference])
         motions = LinkMotions(self._model, self._frames, acceleration)
-        for kind, rows, residuals in self._each_contact(self._contacts):
-            yield residuals, rows.forces @ motions.across(kind, rows.links) - rows.reference
+        for contacts, _, rows, residuals in self._each_contact(self._contacts):
+            yield residuals, rows.rates(motions.across(contacts.kind, rows.links)) - rows.reference
 
-    def _newton_point(self) -> tuple[Vector, Factor | StoredSystem]:
-        hessian, force = joint_space(self._model, self._frames, self._stiffened_loads())
-        force += self._force
+    def _quadratic(self) -> Quadratic:
+        """The one that fits the costs where the residuals now are."""
+        terms = []
         for row, residuals in self._rows:
-            dofs = np.flatnonzero(nonzero(row.jacobian))
-            ((weight, _),) = residuals.quadratic(row.jacobian[None], array([row.reference]))
-            lower_part = tuple(dofs[index] for index in np.tril_indices(len(dofs)))
-            hessian[lower_part] += lower_outer(weight * row.jacobian[dofs], row.jacobian[dofs])
-            force += (weight * row.reference - row.law.constant(residuals.here.get())[0]) * row.jacobian
-        if self._bridges is None:
-            return solve_any(hessian, force)
-        bridges = (
-            (kind, rows, residuals.quadratic(rows.forces, rows.reference))
-            for kind, rows, residuals in self._each_contact(self._between_bodies)
-        )
-        return self._bridges.solve(hessian, force, bridges)
+            here = residuals.here.get()
+            ((weight, _),) = row.law.quadratic(here, row.jacobian[None])
+            terms.append(RowTerm(row.jacobian, weight, weight * row.reference - row.law.constant(here)[0]))
+        world = Sums(Load(zeros(21), zeros(6)), len(self._model.links), self._launch)
+        for *_, rows, residuals in self._each_contact(self._with_world):
+            world.add(rows.links[1], rows.load(residuals.here.get()))
 
-    def _stiffened_loads(self) -> dict[int, Load]:
-        """A contact with the world adds to its link's inertia, which keeps the mass matrix's sparsity."""
-        if not self._with_world:
-            return self._loads
-        loads = Array(list(self._loads.values()))
-        for _, rows, residuals in self._each_contact(self._with_world):
-            total = (place := loads[rows.links[1]]).get()
-            for weight, row in residuals.quadratic(rows.forces, rows.reference):
-                total += Load(lower_outer(weight * row[:6], row[:6]), weight * row[:6] * row[6])
-            place.set(total)
-        return {link: loads[index].get() for index, link in enumerate(self._loads)}
+        def bridges() -> Iterator[Bridge]:
+            for contacts, contact, rows, residuals in self._each_contact(self._between_bodies):
+                yield Bridge(contacts.kind, contact.pair, rows.links, rows.terms(residuals.here.get()))
+
+        return Quadratic(terms, world, frozenset().union(*(each.links for each in self._with_world)), bridges)
 
     def _unexplained(self, target: Vector) -> Real:
         """Keep the residuals at the Newton point, and say how wrong the quadratic is there."""

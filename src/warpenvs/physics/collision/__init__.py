@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from warpenvs.compiler import Int, List, Real, Table, Vector, array, narrow, when
+from warpenvs.compiler import Int, List, Matrix, Real, Table, Vector, array, narrow, sqrt, traced, when, zeros
 from warpenvs.physics.collision import planes, rounded
 from warpenvs.physics.collision.convex import convex_convex
 from warpenvs.physics.collision.planes import Plane
@@ -15,7 +15,7 @@ from warpenvs.physics.collision.shapes import Meeting, Shape, Solid
 from warpenvs.physics.collision.terrain import Terrain, field_pose, terrain_capsule, terrain_solid
 from warpenvs.physics.kinematics import Frames
 from warpenvs.physics.model import WORLD, Geom, GeomType, Model, Pair
-from warpenvs.physics.spatial import Pose, cross
+from warpenvs.physics.spatial import Pose, cross, normalized
 
 # Per env and `Kind`.
 MAX_CONTACTS = 64  # with the world; a fallen humanoid has about 20
@@ -45,8 +45,7 @@ class Contact:
     pair: Int  # its place among the pairs of its kind
     point: Vector  # m, midway between the surfaces
     normal: Vector  # into the second body
-    along: Vector  # the first axis of friction, before it is made perpendicular to the normal
-    across: Vector  # a unit vector perpendicular to the normal, for when `along` is no use
+    along: Vector  # the first axis of friction, before it is made perpendicular to the normal; zero for the usual
     depth: Real  # m, positive inside the margin
 
 
@@ -119,9 +118,8 @@ class _Search:
 
     def _push_meeting(self, test: _Test, tests: list[_Test], meeting: Meeting) -> None:
         with when(meeting.distance < test.margin):
-            normal, to_world = test.sign * meeting.normal, self._frames.trees[self._frames.shared].rotation
-            along, depth = _first_tangent(to_world[1] @ normal) @ to_world, test.margin - meeting.distance
-            self._push(test, tests, Contact(test.pair, meeting.point, normal, along, cross(normal, along), depth))
+            normal, depth = test.sign * meeting.normal, test.margin - meeting.distance
+            self._push(test, tests, Contact(test.pair, meeting.point, normal, zeros(3), depth))
 
     def _planes(self, kind: GeomType, tests: list[_Test]) -> None:
         written_out = ((test, self._plane(test.geoms[0]), self._shape(test.geoms[1])) for test in tests)
@@ -130,17 +128,15 @@ class _Search:
                 with when(touch.counts & (touch.distance < test.margin)):
                     point = touch.center - plane.normal * (touch.radius + 0.5 * touch.distance)
                     depth = test.margin - touch.distance
-                    contact = Contact(test.pair, point, plane.normal, touch.along, plane.tangent, depth)
+                    contact = Contact(test.pair, point, plane.normal, touch.along, depth)
                     self._push(test, [test] if self._few_planes else tests, contact)
 
     def _plane(self, index: int) -> Plane:
         geom, frames = self._model.geoms[index], self._frames
         pose, frame = frames.bodies[geom.body] @ geom.pose, frames.trees[frames.shared]
         normal = array(pose.rotation[:, 2])
-        tangent = _first_tangent(normal[1])
-        tangent = tangent - (tangent @ normal) * normal
         height = narrow(normal @ (frame.position - pose.position))
-        return Plane(normal @ frame.rotation, height, (tangent / np.linalg.norm(tangent)) @ frame.rotation)
+        return Plane(normal @ frame.rotation, height)
 
     def _solids(self, collider: Any, tests: list[_Test]) -> None:
         for test, a, b in self._loop(tests, self._shape):
@@ -173,6 +169,12 @@ class _Search:
                 self._push_meeting(test, tests, Meeting(point, normal, meeting.distance))
 
 
-def _first_tangent(world_y_of_normal: Real) -> Any:
-    """MuJoCo turns a contact's axes by the world's y axis, or by z for a normal near y."""
-    return np.where(abs(world_y_of_normal) < 0.5, np.eye(3)[1], np.eye(3)[2])
+def contact_axes(frames: Frames, contact: Contact) -> Matrix:
+    """The normal and the two tangents. MuJoCo turns them by the world's y axis, or by z for a normal near y."""
+    normal, (_, world_y, world_z) = contact.normal, frames.trees[frames.shared].rotation
+    usual = cross(normal, np.where(abs(world_y @ normal) < 0.5, world_y, world_z))
+    second = usual * (1 / sqrt(usual @ usual))
+    if any(map(traced, contact.along)) or any(contact.along):
+        upright = np.where(contact.along @ contact.along > 0, cross(second, normal), second)
+        second = normalized(cross(normal, contact.along), upright)
+    return np.stack([normal, cross(second, normal), second])

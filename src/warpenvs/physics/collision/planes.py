@@ -1,11 +1,11 @@
 """Where a shape touches a plane: MuJoCo's points, so that the forces are MuJoCo's too."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 import numpy as np
 
-from warpenvs.compiler import Bool, Real, Table, Variable, Vector, array, repeat, select, when
+from warpenvs.compiler import Bool, Real, Table, Variable, Vector, array, repeat, select, when, zeros
 from warpenvs.physics.assets import Assets
 from warpenvs.physics.collision.shapes import Shape, hull_face
 from warpenvs.physics.model import GeomType
@@ -16,7 +16,6 @@ from warpenvs.physics.spatial import normalized
 class Plane:
     normal: Vector
     height: Real  # m, of the frame's origin above the plane
-    tangent: Vector  # the first axis of a friction pyramid, unless the shape has its own
 
     def distance(self, point: Vector) -> Real:
         return self.height + self.normal @ point
@@ -29,27 +28,27 @@ class Touch:
     center: Vector  # of the ball that touches
     radius: Real  # 0 for a corner
     distance: Real  # m, between the surfaces; negative if they overlap
-    along: Vector  # the first axis of the friction pyramid, before it is made perpendicular to the normal
     counts: Bool = True
+    along: Vector = field(default_factory=lambda: zeros(3))  # as a `Contact`'s
 
 
 def plane_sphere(plane: Plane, shape: Shape, margin: Real, assets: Assets) -> Iterator[Touch]:
-    yield Touch(shape.center, shape.size[0], plane.distance(shape.center) - shape.size[0], plane.tangent)
+    yield Touch(shape.center, shape.size[0], plane.distance(shape.center) - shape.size[0])
 
 
 def plane_capsule(plane: Plane, shape: Shape, margin: Real, assets: Assets) -> Iterator[Touch]:
     axis, (radius, half_length, _) = shape.pose.rotation[:, 2], shape.size
     middle, rise = plane.distance(shape.center) - radius, half_length * (plane.normal @ axis)
     with when(middle - abs(rise) < margin):
-        yield Touch(shape.center + half_length * axis, radius, middle + rise, axis)
-        yield Touch(shape.center - half_length * axis, radius, middle - rise, axis)
+        yield Touch(shape.center + half_length * axis, radius, middle + rise, along=axis)
+        yield Touch(shape.center - half_length * axis, radius, middle - rise, along=axis)
 
 
 def plane_ellipsoid(plane: Plane, shape: Shape, margin: Real, assets: Assets) -> Iterator[Touch]:
     lowest = shape.pose.point(
         -shape.size * normalized(shape.size * (plane.normal @ shape.pose.rotation), (1.0, 0.0, 0.0))
     )
-    yield Touch(lowest, 0.0, plane.distance(lowest), plane.tangent)
+    yield Touch(lowest, 0.0, plane.distance(lowest))
 
 
 def plane_cylinder(plane: Plane, shape: Shape, margin: Real, assets: Assets) -> Iterator[Touch]:
@@ -60,7 +59,7 @@ def plane_cylinder(plane: Plane, shape: Shape, margin: Real, assets: Assets) -> 
     with when(plane.distance(shape.center) + up @ (arms[0] + arms[2]) < margin):
         for weights in Table(np.array([[1, 0, 1], [1, 0, -1], [-0.5, 0.75**0.5, 1], [-0.5, -(0.75**0.5), 1]]).tolist()):
             point = shape.pose.point(array(weights) @ arms)
-            yield Touch(point, 0.0, plane.distance(point), plane.tangent)
+            yield Touch(point, 0.0, plane.distance(point))
 
 
 def plane_box(plane: Plane, shape: Shape, margin: Real, assets: Assets) -> Iterator[Touch]:
@@ -72,7 +71,7 @@ def plane_box(plane: Plane, shape: Shape, margin: Real, assets: Assets) -> Itera
             rise = up @ corner
             counts = (rise <= 0) & (middle + rise < margin) & (found.get() < 4)
             found.add(counts)
-            yield Touch(shape.pose.point(corner), 0.0, middle + rise, plane.tangent, counts)
+            yield Touch(shape.pose.point(corner), 0.0, middle + rise, counts)
 
 
 def plane_mesh(plane: Plane, shape: Shape, margin: Real, assets: Assets) -> Iterator[Touch]:
@@ -82,7 +81,7 @@ def plane_mesh(plane: Plane, shape: Shape, margin: Real, assets: Assets) -> Iter
         _, count, corner = hull_face(assets, shape, -up, 4)
         for index in repeat(count, most=4):
             rise = up @ (local := corner(index))
-            yield Touch(shape.pose.point(local), 0.0, middle + rise, plane.tangent, (index == 0) | (rise <= 0))
+            yield Touch(shape.pose.point(local), 0.0, middle + rise, (index == 0) | (rise <= 0))
 
 
 COLLIDERS = {
