@@ -20,6 +20,8 @@ _COMMANDS: dict[str, Any] = {
     "check": check,
     "record": record,
 }
+# How Warp and torch say that a device is full, as when other programs hold part of it.
+_OUT_OF_MEMORY = ("Failed to allocate", "out of memory")
 
 
 class _Parser(argparse.ArgumentParser):
@@ -49,6 +51,11 @@ def main(argv: Sequence[str] | None = None) -> int:
         arguments.run(arguments)
     except (ValueError, OSError, MemoryError, DependencyNotInstalled) as error:
         print(f"warpenvs: {' '.join(str(error).split())}", file=sys.stderr)
+        return 2
+    except RuntimeError as error:
+        if not any(words in str(error) for words in _OUT_OF_MEMORY):
+            raise
+        print(f"warpenvs: out of memory; try fewer envs. {' '.join(str(error).split())}", file=sys.stderr)
         return 2
     except KeyboardInterrupt as interrupt:
         print("; ".join(["warpenvs: interrupted", *interrupt.args]), file=sys.stderr)

@@ -136,15 +136,18 @@ def _policy(name: str | None, task: str, keywords: dict[str, Any]) -> tuple[str 
 
 
 def _machine(arguments: argparse.Namespace) -> dict[str, Any]:
-    """Under `torchrun`, each rank takes a GPU of its own or its share of the cores."""
-    from warpenvs.compiler.device import resolve_device
+    """Under `torchrun`, the ranks share out the GPUs, or the cores."""
+    from warpenvs.compiler.device import resolve_device, usable_gpus
     from warpenvs.run.ranks import cores_per_rank
 
-    device = arguments.device or "auto"
+    # An env would choose by the size of its batch, and a scene's bits would then depend on that.
+    given = arguments.device or "auto"
+    device = resolve_device(given).alias
     if "TORCHELASTIC_RUN_ID" not in os.environ:
         return {"device": device, "threads": arguments.threads}
-    if device in ("auto", "cuda") and resolve_device(device).is_cuda:
-        device = f"cuda:{os.environ['LOCAL_RANK']}"
+    if given in ("auto", "cuda") and device != "cpu":
+        gpus = usable_gpus()
+        device = gpus[int(os.environ["LOCAL_RANK"]) % len(gpus)].alias
     threads = cores_per_rank() if arguments.threads is None else arguments.threads
     return {
         "device": device,

@@ -6,11 +6,15 @@ torch is recognised but never imported here: an array can only be a tensor if it
 import ctypes
 import math
 import sys
+from collections.abc import Iterator
+from contextlib import contextmanager
 from typing import Any, NoReturn
 
 import numpy as np
 import warp as wp
 from numpy.typing import DTypeLike, NDArray
+
+from warpenvs.compiler.streams import torch_is_capturing, torch_side_stream
 
 # The element types that kernels read and write, numbered as in prelude.h.
 _CODES = {"bool": 0, "uint8": 0, "int32": 1, "int64": 2, "uint64": 2, "float32": 3, "float64": 4}
@@ -96,7 +100,7 @@ def describe(array: Any) -> tuple[int, int, int, int]:
 
 
 class Buffers:
-    """Warp's memory on one device, used on Warp's current stream there."""
+    """Warp's memory on one device. It is used on torch's stream if the program has chosen one, and else on Warp's."""
 
     def __init__(self, device: wp.Device) -> None:
         self.device = device
@@ -106,14 +110,44 @@ class Buffers:
             "this holds device memory and cannot be pickled or copied; build another, and copy its state over"
         )
 
+    @property
+    def is_capturing(self) -> bool:
+        """Whether launches now go into a graph, be it Warp's or torch's."""
+        return bool(self.device.is_capturing) or torch_is_capturing(self.device)
+
+    @contextmanager
+    def scope(self) -> Iterator[None]:
+        """For Warp's calls: they take the right stream, and do not make this torch's current device."""
+        if self.device.is_cpu:
+            yield
+            return
+        stream = None if self.device.is_capturing else torch_side_stream(self.device)
+        # Warp reads and frees its arrays in the order of its own stream. A graph may not wait for a stream outside it.
+        ordered = stream is not None and not stream.is_capturing
+        with self.device.context_guard, wp.ScopedStream(stream, sync_enter=ordered, sync_exit=ordered):
+            yield
+
+    def launch(self, launch: wp.Launch) -> None:
+        """On a GPU."""
+        with self.scope():
+            launch.launch()
+
     def empty(self, shape: tuple[int, ...], dtype: DTypeLike) -> Any:
-        return wp.empty(shape, dtype=wp.dtype_from_numpy(np.dtype(dtype)), device=self.device)
+        element = wp.dtype_from_numpy(np.dtype(dtype))
+        if torch_is_capturing(self.device):  # only torch's memory lasts as long as its graph
+            torch = sys.modules["torch"]
+            return wp.from_torch(torch.empty(shape, dtype=wp.dtype_to_torch(element), device=self.device.alias))
+        with self.scope():
+            return wp.empty(shape, dtype=element, device=self.device)
 
     def zeros(self, shape: tuple[int, ...], dtype: DTypeLike) -> Any:
-        return wp.zeros(shape, dtype=wp.dtype_from_numpy(np.dtype(dtype)), device=self.device)
+        array = self.empty(shape, dtype)
+        with self.scope():
+            array.zero_()
+        return array
 
     def upload(self, array: NDArray[Any]) -> Any:
-        return array if self.device.is_cpu else wp.array(np.ascontiguousarray(array), device=self.device)
+        return array if self.device.is_cpu else self.from_host(array)
 
     def from_host(self, values: NDArray[Any]) -> Any:
         """A copy in this library, where `upload` may leave NumPy's as they are."""
@@ -122,10 +156,24 @@ class Buffers:
         return copy
 
     def assign(self, target: Any, values: NDArray[Any]) -> None:
-        target.assign(values)
+        self._require_eager_copy()
+        with self.scope():
+            target.assign(np.ascontiguousarray(values))
 
-    def stream(self) -> wp.Stream | None:
-        return None
+    def _require_eager_copy(self) -> None:
+        if self.device.is_cuda and self.is_capturing:
+            raise TypeError(
+                f"a graph would not record a copy from the host to {self.device}; make this call outside it"
+            )
+
+    def contiguous(self, array: Any) -> Any:
+        """A readable array that can be reshaped. NumPy and torch copy by themselves where they must."""
+        if not isinstance(array, wp.array) or array.is_contiguous:
+            return array
+        copy = self.empty(array.shape, wp.dtype_to_numpy(array.dtype))
+        with self.scope():
+            wp.copy(copy, array)
+        return copy
 
     def synchronize(self) -> None:
         if self.device.is_cuda:
@@ -139,12 +187,13 @@ class Buffers:
                 return array
         elif str(array.device) == self.device.alias and dtype_name(array) in _READABLE and not _is_negated(array):
             return array
-        if self.device.is_capturing:
+        torch_converts = is_tensor(array) and str(array.device) == self.device.alias
+        if self.device.is_capturing or (torch_is_capturing(self.device) and not torch_converts):
             raise TypeError(
-                f"a Warp graph would not record the copy that this {dtype_name(array)} array needs. "
+                f"a graph would not record the copy that this {dtype_name(array)} array needs. "
                 f"Pass an array on {self.device} of {', '.join(_READABLE)}."
             )
-        if is_tensor(array) and str(array.device) == self.device.alias:
+        if torch_converts:
             return array.detach().resolve_neg().double()
         array = to_numpy(array)
         return self.upload(array if array.dtype in _NUMPY_READABLE else array.astype(np.float64))

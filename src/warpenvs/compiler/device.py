@@ -6,6 +6,7 @@ import shutil
 import sys
 import tempfile
 import threading
+import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
@@ -71,19 +72,46 @@ def start_warp() -> None:
             wp.init()
 
 
+def usable_gpus() -> list[wp.Device]:
+    """Those that Warp can compile for."""
+    start_warp()
+    return [gpu for gpu in wp.get_cuda_devices() if gpu.arch >= min(wp.get_cuda_supported_archs())]
+
+
 def resolve_device(device: Any) -> wp.Device:
     """The Warp device for "auto", "cpu", "cuda", "cuda:1", or a device of Warp or torch."""
-    start_warp()
-    available = {"cpu": wp.get_device("cpu")} | {cuda.alias: cuda for cuda in wp.get_cuda_devices()}
-    name = str(device)
+    gpus = {gpu.alias: gpu for gpu in usable_gpus()}
+    available, name = {"cpu": wp.get_device("cpu")} | gpus, str(device)
+    if name in ("auto", "cuda") and gpus:
+        current = _current_cuda_device()
+        return gpus[current if current in gpus else next(iter(gpus))]
     if name == "auto":
-        name = "cuda" if len(available) > 1 else "cpu"
-    if name == "cuda":
-        name = _current_cuda_device()
+        if wp.get_cuda_devices():  # of an old driver, Warp itself has warned
+            warnings.warn(f"running on the CPU.{_obstacle('cuda')}", stacklevel=2)
+        return available["cpu"]
     if name not in available:
-        reason = " Warp found no CUDA device or driver." if name.startswith("cuda") and len(available) == 1 else ""
+        reason = _obstacle(name) if name.startswith("cuda") else ""
         raise ValueError(f"device {device!r} is not available.{reason} Choose from: auto, {', '.join(available)}.")
     return available[name]
+
+
+def _obstacle(name: str) -> str:
+    """Why there is no usable GPU of this name, as sentences that each start with a space."""
+    found, driver, toolkit = wp.get_cuda_devices(), wp.get_cuda_driver_version(), wp.get_cuda_toolkit_version()
+    older_build = "install Warp's build for CUDA 12"
+    if driver and toolkit and driver[0] < toolkit[0]:
+        release = " (R580 or later)" if toolkit[0] == 13 else ""
+        return (
+            f" The NVIDIA driver is for CUDA {driver[0]}.{driver[1]}, and this Warp needs one for CUDA {toolkit[0]}"
+            f"{release}. Update the driver, or {older_build}."
+        )
+    for gpu in found:
+        if name in ("cuda", gpu.alias):
+            return (
+                f" {gpu.name} has compute capability {gpu.arch / 10}, and this Warp needs "
+                f"{min(wp.get_cuda_supported_archs()) / 10} or more. For older cards, {older_build}."
+            )
+    return "" if found else " Warp found no CUDA device or driver."
 
 
 def _current_cuda_device() -> str:

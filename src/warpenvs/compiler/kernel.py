@@ -15,7 +15,7 @@ from warpenvs.compiler.simplify import work
 T = TypeVar("T")
 Words: Any = wp.types.vector(WORDS, wp.uint64)
 
-# One warp per block, so that a few thousand envs reach every multiprocessor.
+# One warp per block, so that a few thousand envs reach every multiprocessor. A launch may make its blocks narrower.
 CUDA_BLOCK = 32
 
 

@@ -5,7 +5,6 @@ import math
 import operator
 import struct
 from collections.abc import Mapping
-from contextlib import nullcontext
 from time import perf_counter
 from typing import Any
 
@@ -19,7 +18,9 @@ from warpenvs.compiler.graph import FLOAT32, FLOAT64, INT, WORD, DType
 from warpenvs.compiler.interface import ARRAY_WORDS
 from warpenvs.compiler.kernel import CUDA_BLOCK, Kernel, Words
 from warpenvs.compiler.memory import require_memory
+from warpenvs.compiler.occupancy import WARP, occupancy
 from warpenvs.compiler.pool import available_cores, run_together
+from warpenvs.compiler.streams import torch_is_capturing
 
 MAX_ENVS = 2**30  # an env's index is an int32, with room to count past the end
 MAX_THREADS = 1024
@@ -30,9 +31,6 @@ _WAKING_SECONDS, _SECONDS_PER_THREAD = 60e-6, 70e-6
 # The same in instructions, by a rough count. It spares small launches the timing.
 _WORK_PER_THREAD = 250_000
 _WORK_PER_SHARE = 20_000
-
-# Of a CUDA launch that has a workspace. An H100 runs a quarter of this at once, at 255 registers each.
-_MOST_CUDA_THREADS = 2**17
 
 _STATE_DTYPES = {INT: np.int32, FLOAT32: np.float32, FLOAT64: np.float64, WORD: np.uint64}
 _TABLE_CODES = {dtype: describe(np.zeros(1, host))[3] for dtype, host in _STATE_DTYPES.items()}
@@ -51,6 +49,12 @@ def checked_count(value: Any, name: str, low: int, high: int) -> int:
     return operator.index(value)
 
 
+def _state_bytes(kernel: Kernel) -> int:
+    return sum(
+        np.dtype(_STATE_DTYPES[x.dtype]).itemsize * x.width for x in kernel.states.values() if x.dtype and x.width
+    )
+
+
 class Batch:
     """A kernel loaded on a device, with the state of `num_envs` envs.
 
@@ -63,31 +67,47 @@ class Batch:
         """`output_bytes` is what the caller will allocate for each env, to be counted against the device's memory."""
         self.kernel, self.buffers = kernel, buffers
         self.num_envs = checked_count(num_envs, "num_envs", 1, MAX_ENVS)
-        sizes = [
-            np.dtype(_STATE_DTYPES[x.dtype]).itemsize * x.width for x in kernel.states.values() if x.dtype and x.width
-        ]
-        require_memory(self.num_envs, sum(sizes) + output_bytes, buffers.device)
         threads = available_cores() if threads is None else checked_count(threads, "threads", 1, MAX_THREADS)
-        groups, work_per_group = -(-self.num_envs // GROUP), 2 * max(kernel.work, 1)
-        worthwhile = min(threads, groups, int(groups * work_per_group / _WORK_PER_THREAD))
-        self.threads = max(worthwhile, 1)
-        self.share = GROUP * max(1, int(_WORK_PER_SHARE / work_per_group))
+        if torch_is_capturing(buffers.device):
+            raise ValueError(f"a graph cannot record the first use of {kernel.label}; make this call once before it")
+        groups = -(-self.num_envs // GROUP)
         # An odd number of cache lines per row, or all the rows of a group would compete for one cache set.
         self.stride = GROUP * (groups | 1)
-        kernel.load(buffers.device)
-        self.launch_size, self.workspace = 1, None
+        self.threads, self.launch_size, self.envs_per_warp, self.workspace = 1, 1, WARP, None
+        bytes_each = _state_bytes(kernel) + output_bytes
         if buffers.device.is_cuda or kernel.as_threads:
-            self.threads = 1
-            self.share = self.launch_size = min(self.num_envs, _MOST_CUDA_THREADS if kernel.workspace else MAX_ENVS)
-            if kernel.workspace:
-                warps = -(-self.launch_size // 32)
-                self.workspace = buffers.empty((warps, 4 * kernel.workspace), np.float64)
+            self._plan_threads(bytes_each)
+        else:
+            self._plan_lanes(bytes_each, groups, threads)
         self.state, self.dtypes = {}, {}
         for name, state in kernel.states.items():
             assert state.dtype is not None and state.width is not None
             shape = (self.num_envs, state.width) if state.dtype == WORD else (max(state.width, 1), self.stride)
             self.dtypes[name] = _STATE_DTYPES[state.dtype]
             self.state[name] = buffers.zeros(shape, self.dtypes[name])
+
+    def _plan_lanes(self, bytes_each: int, groups: int, threads: int) -> None:
+        require_memory(self.num_envs, lambda count: count * bytes_each, self.buffers.device)
+        work_per_group = 2 * max(self.kernel.work, 1)
+        worthwhile = min(threads, groups, int(groups * work_per_group / _WORK_PER_THREAD))
+        self.threads = max(worthwhile, 1)
+        self.share = GROUP * max(1, int(_WORK_PER_SHARE / work_per_group))
+        self.kernel.load(self.buffers.device)
+
+    def _plan_threads(self, bytes_each: int) -> None:
+        device = self.buffers.device
+        self.kernel.load(device)
+        fit = occupancy(self.kernel, device)
+        require_memory(
+            self.num_envs, lambda count: count * bytes_each + fit.workspace_bytes(count) + fit.stack_reserve, device
+        )
+        self.share = self.launch_size = fit.threads(self.num_envs)
+        self.envs_per_warp = fit.envs_per_warp(self.num_envs)
+        if self.kernel.workspace:
+            per_warp = WARP * self.kernel.workspace
+            self.workspace = self.buffers.empty(
+                (fit.workspace_bytes(self.num_envs) // per_warp, per_warp // 8), np.float64
+            )
 
     def copy_tables(self, tables: Mapping[str, NDArray[Any]]) -> dict[str, Any]:
         """Copies, on the device, of those that the kernel reads."""
@@ -112,11 +132,13 @@ class Call:
             _PARAMETERS[WORD](self._bytes, 8 * state.word, describe(batch.state[name])[0])
         self._prepared = bytes(self._bytes)
         threads, block = batch.launch_size, CUDA_BLOCK if self._on_cuda else 1
-        with quiet(), self._device.context_guard if self._on_cuda else nullcontext():  # as in `again`
+        with quiet(), batch.buffers.scope():
             # The launch refers to `_words` and does not copy it, so later calls only rewrite those bytes.
             self._launch = wp.launch(
                 batch.kernel.warp_kernel, threads, [self._words], device=self._device, block_dim=block, record_cmd=True
             )
+        if self._on_cuda:  # only now, or Warp would compile the kernel anew for each width
+            self._launch.block_dim = batch.envs_per_warp
 
     def _pack(self, values: dict[str, Any]) -> None:
         arguments, words = self._batch.kernel.arguments, self._bytes
@@ -139,15 +161,14 @@ class Call:
         """Launch. Arrays must be on the device and of the declared shape: the kernel trusts them."""
         self._bytes[:] = self._prepared
         self._pack(values)
-        if self._device.is_capturing:  # a graph holds only the addresses
+        if self._batch.buffers.is_capturing:  # a graph holds only the addresses
             self._kept.append(values)
         self.again()
 
     def again(self) -> None:
         """Launch with the arguments of the last call, whose arrays must still exist, or else with the fixed ones."""
         if self._on_cuda:
-            with self._device.context_guard:  # or the launch would change torch's current device
-                self._launch.launch(self._batch.buffers.stream())
+            self._batch.buffers.launch(self._launch)
         elif self._batch.threads == 1 or self._device.is_capturing:  # a graph records no other thread's launch
             self._launch.launch()
         else:

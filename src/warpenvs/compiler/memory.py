@@ -1,9 +1,11 @@
 """Refusing a batch that cannot fit. The system would grant the memory, and kill the process once it was touched."""
 
+import bisect
 import contextlib
 import functools
 import math
 import os
+from collections.abc import Callable
 from pathlib import Path
 
 import warp as wp
@@ -23,10 +25,12 @@ def host_memory() -> float:
     return min(limits)
 
 
-def require_memory(num_envs: int, bytes_each: int, device: wp.Device) -> None:
+def require_memory(num_envs: int, needed: Callable[[int], int], device: wp.Device) -> None:
+    """`needed` gives the bytes for a number of envs."""
     total = device.total_memory if device.is_cuda else host_memory()
-    if num_envs * bytes_each > total:
+    if needed(num_envs) > total:
+        most = bisect.bisect(range(1, num_envs), total, key=needed)
         raise MemoryError(
-            f"{num_envs:,} envs need at least {num_envs * bytes_each / 1e9:,.1f} GB, and {device} has "
-            f"{total / 1e9:,.1f} GB. No more than {int(total // bytes_each):,} could fit."
+            f"{num_envs:,} envs need at least {needed(num_envs) / 1e9:,.1f} GB, and {device} has "
+            f"{total / 1e9:,.1f} GB. No more than {most:,} could fit."
         )

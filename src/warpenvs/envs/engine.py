@@ -1,5 +1,6 @@
 """A task's kernel with the state of a batch: what the vector env and the single env both drive."""
 
+from collections.abc import Iterable
 from typing import Any
 
 import numpy as np
@@ -19,12 +20,19 @@ from warpenvs.rng.seeds import fresh_seeds, seed_arguments
 Outputs = dict[str, Any]  # arrays on the device, by the kernel's names for them
 
 
+def traced(task: Task[Any], parameters: Iterable[str]) -> Program:
+    """`parameters` are those that differ by env."""
+    names = tuple(sorted(parameters))
+    return remembered((task.identity(), *names), lambda: Program(task, names))
+
+
 class Engine:
     """Every method checks all its input before it launches, so an error leaves the state as it was."""
 
     def __init__(
         self,
         task: Task[Any],
+        program: Program,
         num_envs: int,
         buffers: Buffers,
         threads: int | None,
@@ -33,10 +41,10 @@ class Engine:
         rebuild: int = 0,
         **fixed: int,
     ) -> None:
-        """`draws` names the parameters that differ by env. `fixed` are `autoreset` and `max_episode_steps`."""
+        """`program` is `traced` with the names in `draws`. `fixed` are `autoreset` and `max_episode_steps`."""
         self.task, self.num_envs, self.buffers, self.threads = task, num_envs, buffers, threads
         self.draws, self.rebuild = dict(sorted(draws.items())), rebuild
-        self.program = remembered((task.identity(), *self.draws), lambda: Program(task, tuple(self.draws)))
+        self.program = program
         self.action_space = task.action_space()
         self.observation_space = task.observation_space(self.program.observation_size)
         # Of two steps, since a caller holds the last one's while the next is made.

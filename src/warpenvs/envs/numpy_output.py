@@ -11,6 +11,11 @@ from warpenvs.compiler.buffers import Buffers, HostBuffers, is_float32, to_numpy
 from warpenvs.compiler.device import resolve_device
 from warpenvs.envs.engine import Engine, Outputs
 from warpenvs.envs.program import FLAG_ROWS, Flags
+from warpenvs.envs.staging import Staging
+
+# A step on a GPU waits for an upload, a launch and a download, and then for its slowest env. By estimate, a CPU is
+# done sooner with fewer envs than this, or with fewer instructions in all.
+_FEWEST_GPU_ENVS, _LEAST_GPU_WORK = 256, 8e6
 
 
 class CopyingBuffers(Buffers):
@@ -24,23 +29,50 @@ def numpy_buffers(device: wp.Device) -> Buffers:
     return HostBuffers(device) if device.is_cpu else CopyingBuffers(device)
 
 
+def repays_the_copies(num_envs: int, work: float) -> bool:
+    """Whether a batch steps faster on a GPU although its arrays are on the host. `work` is its kernel's."""
+    return num_envs >= _FEWEST_GPU_ENVS and num_envs * work >= _LEAST_GPU_WORK
+
+
 class NumpyOutput:
     real = np.float64
 
     @staticmethod
-    def buffers(device: Any) -> Buffers:
-        return numpy_buffers(resolve_device(device))
+    def buffers(device: Any, worth_a_gpu: bool = True) -> Buffers:
+        return numpy_buffers(resolve_device("cpu" if str(device) == "auto" and not worth_a_gpu else device))
 
     def __init__(self, engine: Engine) -> None:
         self.observation_dtype = engine.observation_space.dtype
         self._task, keys = engine.task, engine.program.info_keys
         self._has_keys = bool(keys)
         self._reset_keys, self._step_keys = ([key for key in keys if key.at_reset == at] for at in (True, False))
+        self._buffers, self._copies = engine.buffers, isinstance(engine.buffers, CopyingBuffers)
+        self._stagings: dict[tuple[str, ...], Staging] = {}  # by the names of their outputs
+
+    def allocate(self, shapes: dict[str, tuple[Any, Any]]) -> Outputs:
+        """Arrays for the kernel to write, from which `fetch` gives ones that callers can keep."""
+        if not self._copies:
+            return {name: np.empty(shape, dtype) for name, (shape, dtype) in shapes.items()}
+        if self._buffers.is_capturing:
+            raise ValueError('a graph cannot record the copy of NumPy output to the host; use output="torch"')
+        if (names := tuple(shapes)) not in self._stagings:
+            self._stagings[names] = Staging(self._buffers, shapes)
+        return self._stagings[names].on_device
 
     def fetch(self, outputs: Outputs) -> Outputs:
-        if isinstance(outputs["flags"], np.ndarray):
+        if not self._copies:
             return outputs
-        return {name: _on_host(array) for name, array in outputs.items()}
+        staging = self._stagings[tuple(outputs)]
+        staging.download()
+        return {name: array.copy() for name, array in staging.on_host.items()}
+
+    def fetch_images(self, observation: Any) -> Any:
+        if isinstance(observation, dict):
+            return {name: to_numpy(part) for name, part in observation.items()}
+        return to_numpy(observation)
+
+    def close(self) -> None:
+        self._stagings.clear()
 
     def rows(self, state: Any, num_envs: int) -> NDArray[np.float64]:
         return to_numpy(state)[:, :num_envs].T.copy()
@@ -74,10 +106,6 @@ class NumpyOutput:
                     values = values.astype(int)
                 info[key.name], info[f"_{key.name}"] = values, mask.copy()
         return info
-
-
-def _on_host(arrays: Any) -> Any:
-    return {name: to_numpy(array) for name, array in arrays.items()} if isinstance(arrays, dict) else to_numpy(arrays)
 
 
 def _rows(observations: Any, envs: NDArray[np.intp]) -> Iterable[Any]:

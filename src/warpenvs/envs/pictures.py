@@ -8,7 +8,6 @@ from typing import Any, overload
 
 import gymnasium
 import numpy as np
-import warp as wp
 from gymnasium import spaces
 from numpy.typing import NDArray
 
@@ -43,6 +42,10 @@ class PictureOptions:
     view: int | Orbit = -1
     width: int | None = None
     height: int | None = None
+
+    @property
+    def channels(self) -> list[str]:
+        return [name for name in self.observed if name in CHANNELS]
 
 
 def render_modes(task: Task[Any]) -> list[str]:
@@ -125,7 +128,7 @@ class Pictures:
     def __init__(self, name: str, engine: Engine, options: PictureOptions) -> None:
         self._name, self._engine, self._options = name, engine, options
         self._window = Window(name, engine.task.render_fps)
-        self._channels = [name for name in options.observed if name in CHANNELS]
+        self._channels = options.channels
         self._size = (options.height or OBSERVATION_SIZE, options.width or OBSERVATION_SIZE)
         self._groups = engine.program.observation_groups if "state" in options.observed else {}
         if clashing := {*self._groups} & {*options.observed} - {"state"}:
@@ -140,7 +143,9 @@ class Pictures:
         """Take the looks of a build. An env calls this before anything else."""
         self._changes = changes
         self._lenses.clear()
-        if self._channels:
+        if self._eye is not None:
+            self._eye.change(changes)
+        elif self._channels:
             self._eye = self._camera((self._engine.num_envs, *self._size), 1, changes)
 
     def _camera(self, shape: tuple[int, int, int], samples: int, changes: Changes) -> Camera:
@@ -179,14 +184,12 @@ class Pictures:
         """The observation, from the kernel's vector. Its images are of the envs as they are."""
         return self._observe(state, self._posing() if self._channels else {})
 
-    def observe_final(self, outputs: Outputs) -> Any:
-        """Likewise before an autoreset. It takes those of `final_shapes` out of the outputs."""
-        posing = {key: outputs.pop(f"final_{key}") for key in _POSING if f"final_{key}" in outputs}
-        return self._observe(outputs["final_observation"], posing | {"mask": outputs["flags"][FLAG_ROWS.ended]})
+    def observe_final(self, state: Any, written: Outputs) -> Any:
+        """Likewise before an autoreset. `written` has the flags and those of `final_shapes`, on the device."""
+        posing = {key: written[f"final_{key}"] for key in _POSING if f"final_{key}" in written}
+        return self._observe(state, posing | {"mask": written["flags"][FLAG_ROWS.ended]})
 
     def _observe(self, state: Any, posing: dict[str, Any]) -> Any:
-        if self._groups and isinstance(state, wp.array):
-            state = to_numpy(state)  # where it is bound anyway, and Warp's arrays have at most four axes
         parts = {"state": state, "flat": state}
         for name, (entries, shape) in self._groups.items():
             group = state[:, entries]

@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 from warpenvs.compiler.buffers import checked, to_numpy
 from warpenvs.compiler.device import resolve_device
 from warpenvs.envs.building import build_task
-from warpenvs.envs.engine import Engine
+from warpenvs.envs.engine import Engine, traced
 from warpenvs.envs.experiment import Experiment
 from warpenvs.envs.keywords import given_keywords, reset_options
 from warpenvs.envs.numpy_output import numpy_buffers
@@ -48,7 +48,8 @@ class WarpEnv(Experiment, gymnasium.Env[Any, Any]):
         options = picture_options(rules, render_mode, observation, camera)
         draws, self._variation = per_env_draws(rules, randomize, variation)
         self._name, self._seed, self._batch_shape = task, 0, ()
-        self._engine = engine = Engine(rules, 1, numpy_buffers(resolve_device(device)), None, draws)
+        buffers = numpy_buffers(resolve_device(device))
+        self._engine = engine = Engine(rules, traced(rules, draws), 1, buffers, None, draws)
         self._pictures = Pictures(task, engine, options)
         self._vary()
         self.action_space, self.render_mode = engine.action_space, render_mode

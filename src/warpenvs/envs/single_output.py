@@ -12,6 +12,7 @@ from numpy.typing import NDArray
 from warpenvs.compiler.buffers import to_numpy
 from warpenvs.envs.engine import Engine
 from warpenvs.envs.program import FLAG_ROWS, InfoKey
+from warpenvs.envs.staging import Staging
 
 _DIVERGED, _OVERFLOW = FLAG_ROWS.diverged, FLAG_ROWS.contact_overflow
 
@@ -23,15 +24,15 @@ class SingleStepper:
         self._action_shape = None if self._choices else space.shape
         self._keys, self._reward_type = engine.program.info_keys, engine.task.reward_type
         shapes = engine.output_shapes(engine.observation_space.dtype, np.float64, step=True, final=False)
-        self._outputs = {name: buffers.zeros(*shape) for name, shape in shapes.items()}
         self._device_action = buffers.zeros((1, *(space.shape or ())), np.float64)
         self._action = to_numpy(self._device_action)
         self._copies = self._action is not self._device_action  # on a CPU, the kernel uses the host's arrays
+        if self._copies:
+            self._staging = Staging(buffers, shapes)
+            self._outputs, host = self._staging.on_device, self._staging.on_host
+        else:
+            self._outputs = host = {name: buffers.zeros(*shape) for name, shape in shapes.items()}
         self._launch = engine.prepared_step(self._device_action, self._outputs).again
-        self._fetch()
-
-    def _fetch(self) -> None:
-        host = {name: to_numpy(array) for name, array in self._outputs.items()}
         self._observation, self._flags = host["observation"][0], host["flags"]
         self._reward, self._terminated = host["reward"], host["terminated"]
         self._values = host["info"][:, 0] if "info" in host else np.zeros(0)
@@ -39,12 +40,13 @@ class SingleStepper:
     def reset(self, options: dict[str, float]) -> tuple[NDArray[Any], dict[str, Any]]:
         self._engine.reset(None, None, options, {name: self._outputs.get(name) for name in ("observation", "info")})
         if self._copies:
-            self._fetch()
+            self._staging.download()
         return self._observation.copy(), self._info([key for key in self._keys if key.at_reset], narrow=False)
 
     def observe(self) -> NDArray[Any]:
         self._engine.observe({"observation": self._outputs["observation"]})
-        self._fetch()
+        if self._copies:
+            self._staging.download()
         return self._observation.copy()
 
     def step(self, action: Any) -> tuple[NDArray[Any], Any, bool, bool, dict[str, Any]]:
@@ -59,7 +61,7 @@ class SingleStepper:
             self._engine.buffers.assign(self._device_action, self._action)
         self._launch()
         if self._copies:
-            self._fetch()
+            self._staging.download()
         diverged = self._flags.item(_DIVERGED)
         if diverged:
             info: dict[str, Any] = {"diverged": True}

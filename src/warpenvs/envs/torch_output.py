@@ -1,6 +1,5 @@
 """`output="torch"`: float32 tensors on the device, in a dense form that needs nothing read back."""
 
-import functools
 from typing import Any
 
 import numpy as np
@@ -10,23 +9,12 @@ from numpy.typing import DTypeLike, NDArray
 
 from warpenvs.compiler.buffers import Buffers
 from warpenvs.compiler.device import resolve_device
+from warpenvs.compiler.streams import torch_is_capturing, warp_stream
 from warpenvs.envs.engine import Engine, Outputs
 from warpenvs.envs.program import Flags, InfoKey
 
-_DTYPES: dict[Any, torch.dtype] = {
-    np.bool_: torch.bool,
-    np.uint8: torch.uint8,
-    np.int32: torch.int32,
-    np.int64: torch.int64,
-    np.uint64: torch.int64,
-    np.float32: torch.float32,
-    np.float64: torch.float64,
-}
-
-
-@functools.cache  # never dropped, since releasing a Warp stream makes CUDA calls that would break a graph capture
-def _warp_stream(device: str, handle: int) -> wp.Stream:
-    return wp.Stream(device, cuda_stream=handle)
+_DTYPES = {np.dtype(name): getattr(torch, name) for name in ("bool", "uint8", "int32", "int64", "float32", "float64")}
+_DTYPES[np.dtype(np.uint64)] = torch.int64
 
 
 class TorchBuffers(Buffers):
@@ -37,29 +25,35 @@ class TorchBuffers(Buffers):
         self._device = torch.device(device.alias)
 
     def empty(self, shape: tuple[int, ...], dtype: DTypeLike) -> torch.Tensor:
-        return torch.empty(shape, dtype=_DTYPES[dtype], device=self._device)
+        return torch.empty(shape, dtype=_DTYPES[np.dtype(dtype)], device=self._device)
 
     def zeros(self, shape: tuple[int, ...], dtype: DTypeLike) -> torch.Tensor:
-        return torch.zeros(shape, dtype=_DTYPES[dtype], device=self._device)
-
-    def upload(self, array: NDArray[Any]) -> Any:
-        return array if self.device.is_cpu else torch.tensor(array.copy(), device=self._device)
+        return torch.zeros(shape, dtype=_DTYPES[np.dtype(dtype)], device=self._device)
 
     def assign(self, target: torch.Tensor, values: NDArray[Any]) -> None:
+        self._require_eager_copy()
         with torch.inference_mode(target.is_inference()):
             target.copy_(torch.from_numpy(values.copy()))
 
-    def stream(self) -> wp.Stream | None:
-        if self.device.is_cpu:
-            return None
-        return _warp_stream(self.device.alias, torch.cuda.current_stream(self._device).cuda_stream)
+    def launch(self, launch: wp.Launch) -> None:
+        self.refuse_warp_capture()
+        with self.device.context_guard:  # or the launch would change torch's current device
+            launch.launch(warp_stream(self.device.alias, torch.cuda.current_stream(self.device.ordinal).cuda_stream))
+
+    def refuse_warp_capture(self) -> None:
+        if self.device.is_cuda and self.device.is_capturing and not torch_is_capturing(self.device):
+            raise ValueError(
+                "with output=\"torch\" on CUDA, an env runs on torch's stream, which Warp's capture does not record; "
+                "capture it with torch.cuda.graph"
+            )
 
 
 class TorchOutput:
     real = observation_dtype = np.float32
 
     @staticmethod
-    def buffers(device: Any) -> Buffers:
+    def buffers(device: Any, worth_a_gpu: bool = True) -> Buffers:
+        """Tensors stay on a GPU, where the policy is too, so a batch of any size is worth one."""
         resolved = resolve_device(device)
         if resolved.is_cuda and not torch.cuda.is_available():
             if device != "auto":
@@ -68,10 +62,22 @@ class TorchOutput:
         return TorchBuffers(resolved)
 
     def __init__(self, engine: Engine) -> None:
-        self._keys = engine.program.info_keys
+        assert isinstance(engine.buffers, TorchBuffers)
+        self._buffers, self._keys = engine.buffers, engine.program.info_keys
+
+    def allocate(self, shapes: dict[str, tuple[Any, Any]]) -> Outputs:
+        """Fresh arrays every time, so that callers can keep them."""
+        self._buffers.refuse_warp_capture()
+        return {name: self._buffers.empty(shape, dtype) for name, (shape, dtype) in shapes.items()}
 
     def fetch(self, outputs: Outputs) -> Outputs:
         return outputs
+
+    def fetch_images(self, observation: Any) -> Any:
+        return observation
+
+    def close(self) -> None:
+        """It holds no memory."""
 
     def rows(self, state: torch.Tensor, num_envs: int) -> torch.Tensor:
         return state[:, :num_envs].T.to(torch.float32, memory_format=torch.contiguous_format)

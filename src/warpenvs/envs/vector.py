@@ -13,10 +13,10 @@ from warpenvs.compiler.buffers import checked_mask, to_numpy
 from warpenvs.compiler.launch import MAX_ENVS, checked_count
 from warpenvs.envs.attributes import Data
 from warpenvs.envs.building import build_task
-from warpenvs.envs.engine import Engine, Outputs
+from warpenvs.envs.engine import Engine, Outputs, traced
 from warpenvs.envs.experiment import Experiment
 from warpenvs.envs.keywords import given_keywords, reset_options
-from warpenvs.envs.numpy_output import NumpyOutput
+from warpenvs.envs.numpy_output import NumpyOutput, repays_the_copies
 from warpenvs.envs.pictures import CAMERA_KEYWORDS, Pictures, picture_options, render_modes
 from warpenvs.envs.program import MAX_STEPS, NEXT_STEP, SAME_STEP
 from warpenvs.envs.randomization import per_env_draws
@@ -35,7 +35,7 @@ class WarpVectorEnv(Experiment, VectorEnv[Any, Any, Any]):
     """A batch of envs whose whole step, autoreset included, is one kernel launch.
 
     Args:
-        device: "cpu", "cuda", "cuda:1", or "auto" for CUDA where there is one.
+        device: "cpu", "cuda", "cuda:1", or "auto": CUDA where there is one, but for small batches with NumPy output.
         output: "numpy" for Gymnasium's exact dtypes and info form; "torch" for float32 tensors on the device.
         autoreset_mode: "NextStep", "SameStep", "Disabled", or the enum.
         seed: serves the first reset, if that has none. Env i gets `seed + i`.
@@ -81,9 +81,10 @@ class WarpVectorEnv(Experiment, VectorEnv[Any, Any, Any]):
         options = picture_options(rules, render_mode, observation, camera)
         draws, self._variation = per_env_draws(rules, randomize, variation)
         fixed = {"autoreset": _AUTORESET[self.autoreset_mode], "max_episode_steps": limit}
-        self._engine = engine = Engine(
-            rules, self.num_envs, form.buffers(device), threads, draws, seed, rebuild, **fixed
-        )
+        program = traced(rules, draws)
+        worth_a_gpu = bool(options.channels) or repays_the_copies(self.num_envs, program.kernel.work)
+        buffers = form.buffers(device, worth_a_gpu)
+        self._engine = engine = Engine(rules, program, self.num_envs, buffers, threads, draws, seed, rebuild, **fixed)
         self._output, self._pictures = form(engine), Pictures(self._name, engine, options)
         self._vary()
 
@@ -111,38 +112,37 @@ class WarpVectorEnv(Experiment, VectorEnv[Any, Any, Any]):
         if options is not None and "reset_mask" in options:
             mask = checked_mask(options["reset_mask"], "options['reset_mask']", self.num_envs)
         self._warn_if_model_changed()
-        outputs = self._allocate(self._reset_shapes)
+        outputs = self._output.allocate(self._reset_shapes)
         self._engine.reset(seed, mask, chosen, outputs)
         outputs = self._finish(outputs)
         return outputs["observation"], self._output.info(outputs)
 
     def step(self, actions: Any) -> tuple[Any, Any, Any, Any, dict[str, Any]]:
-        actions, outputs = self._engine.checked_actions(actions, (self.num_envs,)), self._allocate(self._step_shapes)
+        actions = self._engine.checked_actions(actions, (self.num_envs,))
+        outputs = self._output.allocate(self._step_shapes)
         self._engine.step(actions, outputs)
         outputs = self._finish(outputs)
         info = self._output.info(outputs, actions)
         return outputs["observation"], outputs["reward"], outputs["terminated"], outputs["truncated"], info
 
-    def _allocate(self, shapes: dict[str, tuple[Any, Any]]) -> Outputs:
-        """Fresh arrays every time, so that callers can keep them."""
-        empty = self._engine.buffers.empty
-        return {name: empty(shape, dtype) for name, (shape, dtype) in shapes.items()}
-
-    def _finish(self, outputs: Outputs) -> Outputs:
-        """Add the images, show the frame if a window is wanted, and bring the outputs where the user wants them."""
-        if self._pictures.changes_observation:
-            outputs["observation"] = self._pictures.observe(outputs["observation"])
+    def _finish(self, written: Outputs) -> Outputs:
+        """Bring the outputs where the user wants them, add the images, and show the frame if a window is wanted."""
+        outputs, pictures, fetch_images = self._output.fetch(written), self._pictures, self._output.fetch_images
+        if pictures.changes_observation:
+            outputs["observation"] = fetch_images(pictures.observe(outputs["observation"]))
             if "final_observation" in outputs:
-                outputs["final_observation"] = self._pictures.observe_final(outputs)
+                outputs["final_observation"] = fetch_images(
+                    pictures.observe_final(outputs["final_observation"], written)
+                )
         if self.render_mode == "human":
             self.render()
-        return self._output.fetch(outputs)
+        return outputs
 
     def _rows(self, state: Any) -> Any:
         return self._output.rows(state, self.num_envs)
 
     def _observe(self) -> Any:
-        outputs = self._allocate({name: self._reset_shapes[name] for name in ("observation", "flags")})
+        outputs = self._output.allocate({name: self._reset_shapes[name] for name in ("observation", "flags")})
         self._engine.observe(outputs)
         return self._finish(outputs)["observation"]
 
@@ -209,6 +209,7 @@ class WarpVectorEnv(Experiment, VectorEnv[Any, Any, Any]):
         return to_numpy(self._engine.state["streams"]).view(np.uint64)
 
     def close_extras(self, **_: Any) -> None:
+        self._output.close()
         self._close()
 
 

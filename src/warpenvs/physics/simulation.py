@@ -26,8 +26,8 @@ _STEP, _SET, _RESET, _MOCAP = range(4)  # the kernel's commands
 class Simulation(Readouts):
     """`num_envs` copies of a MuJoCo model, stepped by one kernel. Each starts at `qpos0`, at rest.
 
-    Methods take NumPy, torch or Warp arrays. On CUDA they run on Warp's current stream and read nothing back.
-    The model is copied, so later changes to it have no effect.
+    Methods take NumPy, torch or Warp arrays. On CUDA they read nothing back, and run on torch's current stream, or
+    on Warp's while torch's is the default one. The model is copied, so later changes to it have no effect.
 
     Raises:
         UnsupportedModel: if the model has a feature that changes the dynamics and is not implemented.
@@ -129,7 +129,7 @@ class Simulation(Readouts):
         values = self._buffers.readable(checked(values, name, (self._num_envs, *shape)))
         if len(shape) == 1:
             return values
-        return (values.contiguous() if isinstance(values, wp.array) else values).reshape((self._num_envs, -1))
+        return self._buffers.contiguous(values).reshape((self._num_envs, -1))
 
     def _mask(self, mask: Any) -> Any:
         return self._buffers.readable_mask(mask, self._num_envs)

@@ -1,5 +1,6 @@
 """A camera that draws many envs at once, on their device."""
 
+import functools
 from collections.abc import Collection
 from typing import Any
 
@@ -46,18 +47,21 @@ class Camera:
         count, height, width = self._shape = shape
         if count * height * width > MAX_ENVS:
             raise ValueError(f"{count} images of {width}x{height} are more than the {MAX_ENVS:,} pixels of a launch")
-        self.scene = scene = Scene(source, model, view, changes)
+        self._scene_with = functools.partial(Scene, source, model, view)
+        self.scene = scene = self._scene_with(changes)
         self.pose_kernel = remembered(
             (Camera, fingerprint(source), view), lambda: Kernel("a camera", scene.pose_program)
         )
         self._buffers, self._samples = buffers, samples
         poses = buffers.empty((count, scene.rows * POSE_WIDTH), np.float32)
         self._wanted = buffers.upload(np.ones((count, 1), dtype=np.int32))
+        self._tables = {name: buffers.from_host(table) for name, table in scene.tables.items()}
+        self._light_turns = buffers.from_host(scene.light_turns)
         posing = Batch(self.pose_kernel, count, buffers, threads)
-        self._pose = Call(posing, poses=poses, wanted=self._wanted, light_turns=buffers.upload(scene.light_turns))
+        self._pose = Call(posing, poses=poses, wanted=self._wanted, light_turns=self._light_turns)
         self._draw = Call(
             Batch(pixel_kernel(), count * height * width, buffers, threads),
-            **{name: buffers.upload(table) for name, table in scene.tables.items()},
+            **self._tables,
             **scene.parameters,
             poses=poses,
             wanted=self._wanted,
@@ -65,6 +69,13 @@ class Camera:
             height=height,
         )
         buffers.synchronize()
+
+    def change(self, changes: Changes) -> None:
+        """Take other looks, in place, so that a graph which holds this camera's addresses draws them."""
+        self.scene = self._scene_with(changes)
+        for name, table in self.scene.tables.items():
+            self._buffers.assign(self._tables[name], table)
+        self._buffers.assign(self._light_turns, self.scene.light_turns)
 
     def draw(
         self, qpos: Any, channels: Collection[str], mask: Any = None, size: Any = None, mocap: Any = None

@@ -2,7 +2,7 @@
 
 import hashlib
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import mujoco
@@ -51,6 +51,8 @@ class Meshes:
                 _mesh(source, index) if kind == GeomType.MESH else _terrain(source, index, self._heights)
             )
             tree = _remembered_tree(corners)
+            if kind == GeomType.HFIELD:
+                tree = _padded(tree)
             faces = np.cross(corners[:, 1] - corners[:, 0], corners[:, 2] - corners[:, 0])[:, None]
             points, scale = np.zeros((len(corners), 3, 2)), 0.0
             if mapped is not None:
@@ -92,6 +94,12 @@ def _remembered_tree(corners: NDArray[Any]) -> Tree:
     while sum(len(each.order) for each in list(_trees.values())) > _REMEMBERED_TRIANGLES:
         _trees.pop(next(iter(_trees)), None)
     return tree
+
+
+def _padded(tree: Tree) -> Tree:
+    """To the most nodes that its triangles could have, so that other heights fit the same tables."""
+    spare = (0, 2 * len(tree.order) - 1 - len(tree.boxes))
+    return replace(tree, boxes=np.pad(tree.boxes, [spare, (0, 0)]), links=np.pad(tree.links, [spare, (0, 0), (0, 0)]))
 
 
 def _mesh(source: mujoco.MjModel, index: int) -> tuple[NDArray[Any], NDArray[Any], NDArray[Any] | None]:

@@ -46,7 +46,7 @@ class PerEnvSeededRNG:
         self.device = resolve_device(device)
         self._buffers, self._kept = Buffers(self.device), list[Any]()
         self._block = _BLOCK if self.device.is_cuda else 1
-        self._states = wp.zeros((self.num_envs, STREAM_WORDS), dtype=wp.uint64, device=self.device)
+        self._states = self._buffers.zeros((self.num_envs, STREAM_WORDS), np.uint64)
         load_module(kernels.sample.module, self.device, self._block, "the random streams")
         self._seed(*seeds_per_env(fresh_seeds(self.num_envs), self.num_envs))
         self.set_seeds_warp(seeds)
@@ -59,7 +59,7 @@ class PerEnvSeededRNG:
     def __setstate__(self, state: tuple[Any, ...]) -> None:
         states, device, key = state
         PerEnvSeededRNG.__init__(self, None, len(states), device, spawn_key=key)
-        self._states.assign(states)
+        self._buffers.assign(self._states, states)
 
     @property
     def seeds_warp(self) -> wp.array:
@@ -87,10 +87,12 @@ class PerEnvSeededRNG:
         self._seed(values, seeded)
 
     def _seed(self, values: Any, seeded: Any) -> None:
-        arrays = [wp.array(each, device=self.device) for each in (values, seeded)]
-        wp.launch(
-            kernels.seed, self.num_envs, [self._states, *arrays, self._key], device=self.device, block_dim=self._block
-        )
+        arrays = [self._buffers.from_host(each) for each in (values, seeded)]
+        self._launch(kernels.seed, self.num_envs, [self._states, *arrays, self._key])
+
+    def _launch(self, kernel: wp.Kernel, threads: int, inputs: list[Any]) -> None:
+        with self._buffers.scope():
+            wp.launch(kernel, threads, inputs, device=self.device, block_dim=self._block)
 
     def sample_uniform_warp(self, low: Any, high: Any, shape: Shape, ids: Any = None, mask: Any = None) -> wp.array:
         """float32, uniform from `low` to `high`."""
@@ -156,23 +158,21 @@ class PerEnvSeededRNG:
         ids = None if ids is None else self._ids(ids)
         mask = None if mask is None else checked_mask(mask, "mask", self.num_envs)
         rows, count = self.num_envs if ids is None else ids.shape[0], math.prod(sizes)
-        result = wp.empty((rows, *sizes), dtype=dtype, device=self.device)
+        width = 4 * count if dtype is wp.quat else count
+        flat = self._buffers.empty((rows, width), np.int32 if dtype is wp.int32 else np.float32)
+        result = (flat.reshape((rows * count, 4)).view(wp.quat) if dtype is wp.quat else flat).reshape((rows, *sizes))
         if not rows * count:
             return result
 
         first, second = [*parameters, None, None][:2]
         scalars = [float(x) if x is not None and x.ndim == 0 else 0.0 for x in (first, second)]
         arrays = [None if x is None or x.ndim == 0 else self._buffers.readable(x) for x in (first, second, ids, mask)]
-        if self.device.is_capturing:  # a graph holds only their addresses
+        if self._buffers.is_capturing:  # a graph holds only their addresses
             self._kept.append((arrays, result))
         words = [wp.vec4l(0, 0, 0, 0) if array is None else wp.vec4l(*describe(array)) for array in arrays]
-        width = 4 * count if dtype is wp.quat else count
-        flat = wp.array(
-            ptr=result.ptr, dtype=wp.int32 if dtype is wp.int32 else wp.float32, shape=(rows, width), device=self.device
-        )
         outputs = [None, flat] if dtype is wp.int32 else [flat, None]
         inputs = [self._states, kind, wp.vec2d(*scalars), *words, count, *outputs]
-        wp.launch(kernels.sample, rows, inputs, device=self.device, block_dim=self._block)
+        self._launch(kernels.sample, rows, inputs)
         return result
 
 

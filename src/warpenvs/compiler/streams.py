@@ -1,0 +1,26 @@
+"""torch's CUDA streams, as Warp's."""
+
+import functools
+import sys
+
+import warp as wp
+
+
+@functools.cache  # never dropped, since releasing a Warp stream makes CUDA calls that would break a graph capture
+def warp_stream(device: str, handle: int) -> wp.Stream:
+    return wp.Stream(device, cuda_stream=handle)
+
+
+def torch_side_stream(device: wp.Device) -> wp.Stream | None:
+    """torch's current stream on a GPU, unless that is the default stream, which CUDA keeps in order with Warp's."""
+    torch = sys.modules.get("torch")
+    if device.is_cpu or torch is None or not torch.cuda.is_initialized():
+        return None
+    handle = torch.cuda.current_stream(device.ordinal).cuda_stream
+    return warp_stream(device.alias, handle) if handle else None
+
+
+def torch_is_capturing(device: wp.Device) -> bool:
+    """Warp's `device.is_capturing` sees only its own stream."""
+    stream = torch_side_stream(device)
+    return stream is not None and stream.is_capturing
