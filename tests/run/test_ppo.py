@@ -40,7 +40,7 @@ def test_the_normalizer_has_the_moments_of_all_that_it_saw():
 def test_distributions_equal_torchs(actions):
     agent = Agent(TrainConfig("CartPole-v1", initial_std=0.7), gym.spaces.Box(-1, 1, (4,)), actions)
     outputs = torch.tensor([0.5, -1.0, 0.2]).expand(20_000, 3)
-    drawn = agent.sample(outputs, torch.Generator().manual_seed(0)).detach()
+    drawn = agent.sample(outputs, agent.draw(torch.empty(20_000, 3), torch.Generator().manual_seed(0))).detach()
     if agent.discrete:
         oracle = torch.distributions.Categorical(logits=outputs)
         torch.testing.assert_close(drawn.bincount() / len(drawn), oracle.probs[0], atol=0.015, rtol=0)
@@ -55,7 +55,7 @@ def test_a_time_limit_is_bootstrapped_from_the_final_observation():
     learner = start(TrainConfig("Pendulum-v1", 3, max_episode_steps=4, rollout_steps=6, device="cpu"), Ranks())
     seed, env = learner.envs.np_random_seed[2], gym.make("Pendulum-v1", max_episode_steps=4)
     with torch.no_grad():
-        rollout = learner.collect(torch.Generator().manual_seed(0))
+        rollout = learner.collect(learner.exploration(torch.Generator().manual_seed(0)))
     env.reset(seed=seed)
     for action in learner.agent.for_env(rollout.actions[:4, 2]).numpy():
         final, *_, truncated, _ = env.step(action)
@@ -77,11 +77,13 @@ def test_an_iteration_reads_nothing_back(task):
     ("task", "options", "goal"),
     [
         ("CartPole-v1", {"total_steps": 120_000}, 475),
-        ("Pendulum-v1", {"total_steps": 200_000, "gamma": 0.95, "learning_rate": 3e-3}, -300),
+        pytest.param(
+            "Pendulum-v1", {"total_steps": 200_000, "gamma": 0.95, "learning_rate": 3e-3}, -300, marks=pytest.mark.slow
+        ),
     ],
 )
 def test_a_policy_is_learnt_and_scores_as_well_on_gymnasium(tmp_path, task, options, goal):
-    train(TrainConfig(task, 128, minibatches=4, threads=1, **options), tmp_path)
-    ours, reference = (evaluate(tmp_path, episodes=10, reference=flag) for flag in (False, True))
+    train(TrainConfig(task, 128, minibatches=4, threads=1, device="cpu", **options), tmp_path)
+    ours, reference = (evaluate(tmp_path, episodes=10, reference=flag, device="cpu") for flag in (False, True))
     assert (ours.env, reference.env) == ("warpenvs", "gymnasium") and reference.mean_return > goal
     np.testing.assert_allclose(ours.returns, reference.returns, rtol=0.01)

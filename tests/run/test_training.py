@@ -31,7 +31,7 @@ from warpenvs.run.training import start, train
 ROOT = Path(__file__).parent.parent.parent
 SMALL = {"num_envs": 8, "rollout_steps": 8, "epochs": 2, "minibatches": 2, "threads": 1, "max_episode_steps": 10}
 CONFIG = TrainConfig("Pendulum-v1", total_steps=6 * 64, device="cpu", **SMALL)
-FLAGS = ["Pendulum-v1", *(f"--set={key}={value}" for key, value in SMALL.items())]
+FLAGS = ["Pendulum-v1", "--device=cpu", *(f"--set={key}={value}" for key, value in SMALL.items())]
 
 
 @pytest.fixture(scope="module")
@@ -193,6 +193,7 @@ def test_two_gloo_ranks_train_one_policy_that_one_process_can_resume(tmp_path):
 def test_eval_scores_what_the_loaded_policy_earns_on_gymnasium(tmp_path, finished, capsys, reference):
     video = tmp_path / "policy.mp4"
     line = ["eval", str(finished), "--episodes", "52", "--seed", "3", "--video", str(video), "--json"]
+    line += ["--device", "cpu"]
     assert main([*line, *reference]) == 0
     score, policy = json.loads(capsys.readouterr().out), load_policy(finished)
     env = gym.make("Pendulum-v1")
@@ -233,10 +234,12 @@ def test_the_reference_says_what_to_install(cheetah, capsys, monkeypatch):
 
 def test_a_checkpoint_of_version_1_is_scored_and_resumed(tmp_path):
     shutil.copy(Path(__file__).with_name("checkpoint_v1.npz"), tmp_path / "checkpoint.npz")
-    assert evaluate(tmp_path, episodes=3, reference=True).mean_return == 500
+    assert evaluate(tmp_path, episodes=3, reference=True, device="cpu").mean_return == 500
     saved = Checkpoint.read(tmp_path)
     steps = saved.history[-1][0]
-    assert train(saved.config(total_steps=steps + 1, threads=1), tmp_path, resume=True).resumed_at == steps
+    assert (
+        train(saved.config(total_steps=steps + 1, threads=1, device="cpu"), tmp_path, resume=True).resumed_at == steps
+    )
 
 
 @pytest.mark.parametrize(

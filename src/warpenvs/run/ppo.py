@@ -1,11 +1,12 @@
 """Proximal policy optimisation (Schulman et al. 2017), to be read from top to bottom.
 
-The rollout, the normalisation and the update stay on the envs' device, and read nothing back.
+The rollout, the normalisation and the update stay on the envs' device, and read nothing back. On one GPU,
+`experience` and `descend` are replayed from CUDA graphs, so they change the learner's tensors only in place.
 """
 
 import itertools
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -14,6 +15,7 @@ import torch
 from gymnasium import spaces
 from torch import Tensor, nn
 
+from warpenvs.run.graphs import Graphed, Tensors
 from warpenvs.run.ranks import Ranks
 from warpenvs.run.train_config import TrainConfig
 
@@ -95,11 +97,14 @@ class Agent(nn.Module):
             self.register_buffer("low", torch.tensor(np.where(bounded, actions.low, -1.0)).float())
             self.register_buffer("high", torch.tensor(np.where(bounded, actions.high, 1.0)).float())
 
-    def sample(self, outputs: Tensor, generator: torch.Generator) -> Tensor:
-        noise = torch.empty_like(outputs)
+    def draw(self, noise: Tensor, generator: torch.Generator) -> Tensor:
+        """Fill it with what `sample` needs."""
+        return noise.exponential_(generator=generator) if self.discrete else noise.normal_(generator=generator)
+
+    def sample(self, outputs: Tensor, noise: Tensor) -> Tensor:
         if self.discrete:  # by Gumbel's trick, since `multinomial` checks its input on the host
-            return (outputs - noise.exponential_(generator=generator).log_()).argmax(-1)
-        return torch.addcmul(outputs, noise.normal_(generator=generator), self.log_std.exp())
+            return (outputs - noise.log()).argmax(-1)
+        return torch.addcmul(outputs, noise, self.log_std.exp())
 
     def log_probability(self, outputs: Tensor, actions: Tensor) -> tuple[Tensor, Tensor]:
         """Of each action, and the mean entropy."""
@@ -148,75 +153,98 @@ class Learner:
 
     def __init__(self, config: TrainConfig, envs: Any, ranks: Ranks) -> None:
         self.config, self.envs, self.ranks = config, envs, ranks
-        self.agent = Agent(config, envs.single_observation_space, envs.single_action_space).to(ranks.device)
-        self.optimizer = torch.optim.Adam(self.agent.parameters(), config.learning_rate, eps=1e-5, fused=True)
-        self.return_scale = Normalizer(1).to(ranks.device)
+        device, graphed = ranks.device, ranks.is_one_gpu
+        self.agent = Agent(config, envs.single_observation_space, envs.single_action_space).to(device)
+        # A tensor, since a graph would hold a number as it was. Adam wants a double on a CPU, and else a float.
+        self.learning_rate = torch.zeros((), dtype=torch.float64 if device == "cpu" else torch.float32, device=device)
+        self.optimizer = torch.optim.Adam(
+            self.agent.parameters(), self.learning_rate, eps=1e-5, fused=True, capturable=graphed
+        )
+        self.return_scale = Normalizer(1).to(device)
         # Of each env's episode so far: its return, its length and its discounted return.
-        self.running = torch.zeros(envs.num_envs, 3, dtype=torch.float64, device=ranks.device)
-        self.observation = torch.empty(0)
+        self.running = torch.zeros(envs.num_envs, 3, dtype=torch.float64, device=device)
+        self.observation = torch.zeros(envs.num_envs, spaces.flatdim(envs.single_observation_space), device=device)
+        self._experience: Callable[..., Tensors] = Graphed(self.experience, device) if graphed else self.experience
+        self._descend: Callable[..., Tensors] = Graphed(self.descend, device) if graphed else self.descend
 
     def reset(self, seed: int) -> None:
-        self.observation = flat(self.envs.reset(seed=seed)[0])
+        self.observation.copy_(flat(self.envs.reset(seed=seed)[0]))
         self.running.zero_()
 
     def iterate(self, iteration: int) -> Tensor:
         """Collect a batch and learn from it. Returns `EPISODE_SUMS` and `LOSSES`, over all ranks."""
-        config, agent = self.config, self.agent
+        config = self.config
         # Seeded afresh, so that a resumed run draws what an unbroken one would.
         generator = _generator(self.ranks.device, config.seed, iteration, self.ranks.rank)
-        with torch.no_grad():
-            rollout = self.collect(generator)
-            ended = rollout.terminated | rollout.truncated
-            sums = self.count_episodes(rollout, ended)
-            rewards = (rollout.rewards * self.return_scale.scale()).clamp_(-_CLIP, _CLIP)
-            if iteration == 0:  # the actor's first outputs are near zero on any scale
-                agent.normalize.learn(rollout.observations, self.ranks)
-            observations = agent.normalize(rollout.observations)
-            values, next_values = (agent.critic(x)[..., 0] for x in (observations, agent.normalize(rollout.successors)))
-            gains = advantages(rewards, values, next_values, rollout.terminated, ended, config.gamma, config.gae_lambda)
-            logs, _ = agent.log_probability(agent.actor(observations), rollout.actions)
-            # Only now, so that the update sees observations as the rollout did.
-            if iteration > 0:
-                agent.normalize.learn(rollout.observations, self.ranks)
+        sums, *batch = self._experience(self.exploration(generator), iteration == 0)
         remaining = 1 - iteration / config.iterations if config.anneal else 1.0
-        self.optimizer.param_groups[0]["lr"] = config.learning_rate * remaining
-        batch = [each.flatten(0, 1) for each in (observations, rollout.actions, logs, gains, gains + values)]
+        self.learning_rate.fill_(config.learning_rate * remaining)
         return self.ranks.sum(torch.cat([sums, self.update(batch, generator) / self.ranks.count]))
 
-    def collect(self, generator: torch.Generator) -> Rollout:
-        agent, steps = self.agent, []
-        for _ in range(self.config.rollout_steps):
-            before = self.observation
-            action = agent.sample(agent.actor(agent.normalize(before)), generator)
+    def exploration(self, generator: torch.Generator) -> Tensor:
+        """The noise for each step of a rollout."""
+        shape = (self.envs.num_envs, spaces.flatdim(self.envs.single_action_space))
+        blanks = [torch.empty(shape, device=self.ranks.device) for _ in range(self.config.rollout_steps)]
+        return torch.stack([self.agent.draw(blank, generator) for blank in blanks])
+
+    @torch.no_grad()
+    def experience(self, noise: Tensor, first: bool) -> Tensors:
+        """Step the envs. Returns this rank's `EPISODE_SUMS`, and then the arguments of `loss` for all samples."""
+        config, agent, rollout = self.config, self.agent, self.collect(noise)
+        ended = rollout.terminated | rollout.truncated
+        sums = self.count_episodes(rollout, ended)
+        rewards = (rollout.rewards * self.return_scale.scale()).clamp_(-_CLIP, _CLIP)
+        if first:  # the actor's first outputs are near zero on any scale
+            agent.normalize.learn(rollout.observations, self.ranks)
+        observations = agent.normalize(rollout.observations)
+        values, next_values = (agent.critic(x)[..., 0] for x in (observations, agent.normalize(rollout.successors)))
+        gains = advantages(rewards, values, next_values, rollout.terminated, ended, config.gamma, config.gae_lambda)
+        logs, _ = agent.log_probability(agent.actor(observations), rollout.actions)
+        # Only now, so that the update sees observations as the rollout did.
+        if not first:
+            agent.normalize.learn(rollout.observations, self.ranks)
+        return sums, *(each.flatten(0, 1) for each in (observations, rollout.actions, logs, gains, gains + values))
+
+    def collect(self, noise: Tensor) -> Rollout:
+        agent, before, steps = self.agent, self.observation, []
+        for step_noise in noise:
+            action = agent.sample(agent.actor(agent.normalize(before)), step_noise)
             observation, reward, terminated, truncated, info = self.envs.step(agent.for_env(action))
-            self.observation = flat(observation)
-            successor = torch.where(info["_final_obs"][:, None], flat(info["final_obs"]), self.observation)
+            after = flat(observation)
+            successor = torch.where(info["_final_obs"][:, None], flat(info["final_obs"]), after)
             steps.append((before, action, reward, terminated, truncated, info["diverged"], successor))
-        return Rollout(*map(torch.stack, zip(*steps, strict=True)))
+            before = after
+        rollout = Rollout(*map(torch.stack, zip(*steps, strict=True)))
+        self.observation.copy_(before)
+        return rollout
 
     def count_episodes(self, rollout: Rollout, ended: Tensor) -> Tensor:
         """Returns this rank's `EPISODE_SUMS`, and learns the spread of discounted returns."""
         so_far = torch.stack([rollout.rewards, torch.ones_like(rollout.rewards), rollout.rewards], -1).double()
         for step, going_on in zip(so_far, ~ended[..., None], strict=True):
             step += self.running
-            self.running = step * going_on
+            torch.mul(step, going_on, out=self.running)
             self.running[:, 2] *= self.config.gamma
         self.return_scale.learn(so_far[..., 2], self.ranks)
         return torch.stack([ended.sum(), *(so_far[..., :2] * ended[..., None]).sum((0, 1)), rollout.diverged.sum()])
 
     def update(self, batch: list[Tensor], generator: torch.Generator) -> Tensor:
-        config, losses = self.config, []
+        config, losses = self.config, list[Tensor]()
         for _ in range(config.epochs):
             order = torch.randperm(len(batch[0]), generator=generator, device=self.ranks.device)
             for rows in order.tensor_split(config.minibatches):
-                loss, parts = self.loss(*(each.index_select(0, rows) for each in batch))
-                self.optimizer.zero_grad()
-                loss.backward()
-                self.average_gradients()
-                nn.utils.clip_grad_norm_(self.agent.parameters(), config.max_grad_norm, foreach=True)
-                self.optimizer.step()
-                losses.append(parts)
+                losses += self._descend(*(each.index_select(0, rows) for each in batch))
         return torch.stack(losses).mean(0)
+
+    def descend(self, *minibatch: Tensor) -> Tensors:
+        """One step of the optimiser. Returns the `LOSSES` before it, as one tensor."""
+        loss, parts = self.loss(*minibatch)
+        self.optimizer.zero_grad()
+        loss.backward()
+        self.average_gradients()
+        nn.utils.clip_grad_norm_(self.agent.parameters(), self.config.max_grad_norm, foreach=True)
+        self.optimizer.step()
+        return (parts,)
 
     def loss(
         self, observations: Tensor, actions: Tensor, old_logs: Tensor, gains: Tensor, returns: Tensor

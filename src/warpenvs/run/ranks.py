@@ -7,7 +7,9 @@ from dataclasses import dataclass
 
 import torch
 import torch.distributed as distributed
+import warp as wp
 
+from warpenvs.compiler.device import usable_gpus
 from warpenvs.compiler.pool import available_cores
 from warpenvs.envs.torch_output import TorchOutput
 
@@ -17,6 +19,10 @@ class Ranks:
     device: str = "cpu"
     rank: int = 0
     count: int = 1
+
+    @property
+    def is_one_gpu(self) -> bool:
+        return self.count == 1 and self.device != "cpu"
 
     def sum(self, values: torch.Tensor) -> torch.Tensor:
         """Over the ranks, in place."""
@@ -57,6 +63,17 @@ def cores_per_rank() -> int:
     return max(1, available_cores() // int(os.environ.get("LOCAL_WORLD_SIZE", 1)))
 
 
+def _own_gpu() -> wp.Device:
+    """NCCL lets no two ranks share one."""
+    gpus, rank = usable_gpus(), int(os.environ.get("LOCAL_RANK", 0))
+    if rank >= len(gpus):
+        raise ValueError(
+            f"each rank needs a GPU of its own, and this machine has {len(gpus)}. "
+            f"Start it with --nproc-per-node {len(gpus)}, or train with --device cpu."
+        )
+    return gpus[rank]
+
+
 @contextmanager
 def joined(device: str) -> Iterator[Ranks]:
     """Joins the process group that the caller or `torchrun` has set up. Each rank takes a GPU of its own."""
@@ -67,7 +84,7 @@ def joined(device: str) -> Iterator[Ranks]:
         return
     if resolved.is_cuda:
         if device in ("auto", "cuda"):
-            resolved = TorchOutput.buffers(f"cuda:{os.environ.get('LOCAL_RANK', 0)}").device
+            resolved = _own_gpu()
         torch.cuda.set_device(resolved.alias)
     ours = not distributed.is_initialized()
     if ours:
