@@ -1,7 +1,8 @@
 """The whole check of a GPU, in a clone: python benchmarks/gpu_check.py --out report.json
 
-It runs the `gpu` tests, and then measures throughput beside MuJoCo Warp, masked against indexed resets, and memory.
-Each part is a process of its own, so that one which fails or runs out of time loses none of the others' results.
+It runs the `gpu` tests, and then measures throughput, masked against indexed resets, memory, and last MuJoCo Warp,
+which takes longest to compile. Each task's part is a process of its own, so that one which fails or runs out of time
+loses none of the others' results.
 """
 
 import argparse
@@ -21,6 +22,7 @@ from warpenvs.compiler.device import resolve_device
 
 ROOT = Path(__file__).parent.parent
 TIMES_MUJOCO_WARP, ANT_STEPS_PER_SECOND = 5, 20e6  # the targets, on an H100
+PARTS = ["tests", "throughput", "resets", "memory", "comparison"]
 
 # What the device as a whole loses, since the driver reserves the threads' stacks outside any allocator.
 MEMORY = """
@@ -44,12 +46,13 @@ def parts(arguments: argparse.Namespace, device: str) -> list[tuple[str, list[st
     """Each with Python's arguments, the most telling first."""
     timing = ["--json", "--device", device, "--rounds", "3", "--seconds", str(arguments.seconds)]
     bench, sizes = ["-m", "warpenvs", "bench", *timing], list(map(str, arguments.num_envs))
-    throughput = [[*bench, *arguments.tasks, "--num-envs", size, "--against", "mujoco-warp"] for size in sizes]
+    batches = [[*bench, task, "--num-envs", size] for size in sizes for task in arguments.tasks]
     return [
-        ("tests", ["-m", "pytest", "-m", "gpu", "-n", str(arguments.workers), "tests/test_cuda.py"]),
-        *[("throughput", command) for command in throughput],
+        ("tests", ["-m", "pytest", "-m", "gpu", "-n", str(arguments.workers), "tests/cuda"]),
+        *[("throughput", [*command, "--against"]) for command in batches],
         ("resets", [*bench, "--resets", "--num-envs", sizes[-1]]),
         *[("memory", ["-c", MEMORY, task, sizes[-1], device]) for task in arguments.tasks],
+        *[("comparison", [*command, "--against", "mujoco-warp"]) for command in batches],
     ]
 
 
@@ -65,10 +68,11 @@ def check(arguments: argparse.Namespace) -> dict[str, Any]:
     device, start = resolve_device(arguments.device), time.monotonic()
     report: dict[str, Any] = {"version": 1, "device": device.name, "is_gpu": device.is_cuda, "warp": wp.__version__}
     report |= {"tests": None, "throughput": [], "resets": [], "memory": [], "problems": []}
-    for name, command in parts(arguments, device.alias):
+    chosen = [part for part in parts(arguments, device.alias) if part[0] in arguments.parts]
+    for index, (name, command) in enumerate(chosen, start=1):
         print(f"{time.monotonic() - start:4.0f} s: {name}", file=sys.stderr)
-        # No part may take more than half of what is left, or the rest would have none.
-        allowed = (arguments.minutes * 60 - (time.monotonic() - start)) / 2
+        # No part but the last may take more than half of what is left, or the rest would have none.
+        allowed = (arguments.minutes * 60 - (time.monotonic() - start)) / (1 if index == len(chosen) else 2)
         try:
             done = subprocess.run([sys.executable, *command], cwd=ROOT, capture_output=True, text=True, timeout=allowed)
         except subprocess.TimeoutExpired:
@@ -79,6 +83,8 @@ def check(arguments: argparse.Namespace) -> dict[str, Any]:
         rows = [] if name == "tests" else printed_rows(done.stdout)
         if done.returncode or rows is None:
             report["problems"].append(f"{name} failed: {(done.stdout + done.stderr)[-3000:]}")
+        elif name == "comparison":  # warpenvs' own rows are there already
+            report["throughput"] += [row for row in rows if row["library"] == "mujoco-warp"]
         elif rows:
             report[name] += rows
     return report | {"targets": targets(report), "seconds": time.monotonic() - start}
@@ -88,7 +94,7 @@ def targets(report: dict[str, Any]) -> dict[str, Any]:
     """A figure is None unless it was measured on a GPU."""
     rows = [row for row in report["throughput"] if report["is_gpu"] and row["steps_per_second"]]
     ratios = [row["speedup"] for row in rows if row["library"] == "mujoco-warp"]
-    ants = [row["steps_per_second"] for row in rows if (row["library"], row["task"]) == ("warpenvs", "Ant-v5")]
+    ants = [row["steps_per_second"] for row in rows if row["task"] == "Ant-v5" and "warpenvs" in row["library"]]
     return {
         "least times MuJoCo Warp": {"target": TIMES_MUJOCO_WARP, "measured": min(ratios, default=None)},
         "most Ant steps per second": {"target": ANT_STEPS_PER_SECOND, "measured": max(ants, default=None)},
@@ -114,7 +120,8 @@ def main(argv: list[str] | None = None) -> int:
     parser.add_argument("--tasks", nargs="+", default=["HalfCheetah-v5", "Ant-v5", "Humanoid-v5"])
     parser.add_argument("--num-envs", nargs="+", type=int, default=[4096, 65536])
     parser.add_argument("--seconds", type=float, default=0.5, help="per library and round")
-    parser.add_argument("--minutes", type=float, default=7.5, help="for all of it")
+    parser.add_argument("--minutes", type=float, default=20, help="for all of it")
+    parser.add_argument("--parts", nargs="+", choices=PARTS, default=PARTS, help="default: all")
     parser.add_argument("--workers", type=int, default=8, help="processes for the tests")
     arguments = parser.parse_args(argv)
     try:

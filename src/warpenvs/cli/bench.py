@@ -10,7 +10,7 @@ from warpenvs.cli.arguments import add_machine
 from warpenvs.cli.output import print_table, progress_display
 from warpenvs.envs.registry import TASKS, task_name
 
-_OTHER_LIBRARIES = ["gymnasium", "envpool", "mujoco-warp"]
+_OTHER_LIBRARIES = ["gymnasium", "envpool", "mujoco-warp", "mujoco-rollout"]
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -46,15 +46,24 @@ def _bench_resets(arguments: argparse.Namespace, device: str) -> None:
     print_table(["reset", "masked, us", "indexed, us", "speed-up"], rows)
 
 
+def _device(given: str) -> str:
+    from warpenvs.compiler.device import resolve_device
+
+    if resolve_device(given).is_cpu:
+        return "cpu"
+    from warpenvs.envs.torch_output import TorchOutput
+
+    return TorchOutput.buffers(given).device.alias  # on CUDA the outputs are tensors, so torch has a say
+
+
 def run(arguments: argparse.Namespace) -> None:
     tasks = [task_name(task) for task in arguments.tasks or TASKS]
-    from warpenvs.compiler.device import resolve_device
     from warpenvs.compiler.pool import available_cores
     from warpenvs.run.bench import bench, check_length
     from warpenvs.run.contenders import Setting
 
     check_length(arguments.rounds, arguments.seconds)
-    device = resolve_device(arguments.device or "auto").alias
+    device = _device(arguments.device or "auto")
     if arguments.resets:
         _bench_resets(arguments, device)
         return

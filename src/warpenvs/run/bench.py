@@ -36,16 +36,17 @@ def check_length(rounds: int, seconds: float) -> None:
 def bench(
     setting: Setting, against: Sequence[str], rounds: int, seconds: float, on_progress: Callable[[str], None]
 ) -> list[Result]:
-    """Measure warpenvs and the libraries named, each for `seconds` in each round."""
+    """Measure warpenvs and the libraries named, each for `seconds` in each round. On CUDA, also a captured step."""
     contenders, skipped = {}, []
-    for library in dict.fromkeys(["warpenvs", *against]):
+    own = ["warpenvs"] if setting.device == "cpu" else ["warpenvs", "warpenvs-graph"]
+    for library in dict.fromkeys([*own, *against]):
         on_progress(f"{setting.task}: starting {library}")
         try:
             contenders[library] = contender = CONTENDERS[library](setting)
         except Unavailable as reason:
             skipped.append(Result(setting.task, library, str(reason)))
             continue
-        for _ in range(WARM_UP_STEPS):
+        for _ in range(WARM_UP_STEPS // contender.steps_per_call):
             contender.step()
 
     rates: dict[str, list[float]] = {library: [] for library in contenders}
@@ -73,4 +74,4 @@ def rate(contender: Contender, seconds: float) -> float:
             contender.step()
         contender.wait()
         steps, elapsed = steps + burst, time.perf_counter() - start
-    return steps * contender.num_envs / elapsed
+    return steps * contender.steps_per_call * contender.num_envs / elapsed

@@ -1,15 +1,19 @@
 """The libraries that the benchmark compares, each set up to step one task with random actions."""
 
+import functools
 import importlib.util
 import itertools
 import warnings
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import gymnasium
 import mujoco
+import mujoco.rollout
+import numpy as np
 import warp as wp
+from numpy.typing import NDArray
 
 from warpenvs.compiler.device import quiet, resolve_device
 from warpenvs.envs.building import build_task
@@ -20,6 +24,10 @@ from warpenvs.run.policies import random_actions
 
 # Libraries that step envs one by one cost the same per env in any batch, and thousands would only take longer to build.
 MAX_SERIAL_ENVS = 64
+# Env steps to a call of `mujoco.rollout`. Each call loses the solver's warm start, and only between calls can an
+# episode restart.
+_ROLLOUT_STEPS = 5
+_PROBING_ENVS, _PROBING_STEPS = 16, 1000
 
 
 class Unavailable(Exception):
@@ -40,12 +48,15 @@ class Contender:
     num_envs: int
     how: str  # what is measured, in a few words
     wait: Callable[[], object] = lambda: None  # until the steps so far are done
+    steps_per_call: int = 1  # of each env
 
 
-def _actions(space: gymnasium.Space[Any], num_envs: int, convert: Callable[[Any], Any] = lambda x: x) -> Iterator[Any]:
+def _actions(
+    space: gymnasium.Space[Any], num_envs: int, convert: Callable[[Any], Any] = lambda x: x, most: int = 256
+) -> Iterator[Any]:
     """Drawn ahead, so that drawing is not timed."""
     draw = random_actions(space, num_envs, seed=0)
-    return itertools.cycle([convert(draw()) for _ in range(max(8, min(256, 2**21 // num_envs)))])
+    return itertools.cycle([convert(draw()) for _ in range(max(8, min(most, 2**21 // num_envs)))])
 
 
 def _require(module: str) -> None:
@@ -53,19 +64,46 @@ def _require(module: str) -> None:
         raise Unavailable("not installed")
 
 
-def ours(setting: Setting) -> Contender:
-    on_cpu, count = setting.device == "cpu", setting.num_envs
+def _our_envs(setting: Setting, output: str) -> Any:
     options: dict[str, Any] = {"device": setting.device, "threads": setting.threads}
-    envs = gymnasium.make_vec(entry(setting.task).id, count, output="numpy" if on_cpu else "torch", **options)
+    envs = gymnasium.make_vec(entry(setting.task).id, setting.num_envs, output=output, **options)
     envs.reset(seed=0)
-    if on_cpu:
-        actions = _actions(envs.single_action_space, count)
-        return Contender(lambda: envs.step(next(actions)), count, f"NumPy, threads={setting.threads}")
+    return envs
+
+
+def _tensor_actions(envs: Any) -> Iterator[Any]:
     import torch
 
-    tensors = _actions(envs.single_action_space, count, lambda x: torch.tensor(x, device=setting.device))
-    how = f"torch, {setting.device}"
-    return Contender(lambda: envs.step(next(tensors)), count, how, lambda: torch.cuda.synchronize(setting.device))
+    return _actions(envs.single_action_space, envs.num_envs, lambda x: torch.tensor(x, device=envs.device))
+
+
+def ours(setting: Setting) -> Contender:
+    count = setting.num_envs
+    if setting.device == "cpu":
+        envs = _our_envs(setting, "numpy")
+        actions = _actions(envs.single_action_space, count)
+        return Contender(lambda: envs.step(next(actions)), count, f"NumPy, threads={setting.threads}")
+    envs = _our_envs(setting, "torch")
+    tensors, wait = _tensor_actions(envs), functools.partial(wp.synchronize_device, setting.device)
+    return Contender(lambda: envs.step(next(tensors)), count, f"torch, {setting.device}", wait)
+
+
+def ours_in_a_graph(setting: Setting) -> Contender:
+    """Each step copies the actions into the captured tensor, and replays."""
+    import torch
+
+    envs, graph = _our_envs(setting, "torch"), torch.cuda.CUDAGraph()
+    tensors = _tensor_actions(envs)
+    actions = next(tensors).clone()
+    with torch.cuda.graph(graph, stream=torch.cuda.Stream(setting.device)):
+        envs.step(actions)
+
+    def step() -> None:
+        actions.copy_(next(tensors))
+        graph.replay()
+
+    # Through `envs`, which must outlive the graph.
+    return Contender(step, setting.num_envs, f"CUDA graph, {envs.device}", lambda: wp.synchronize_device(envs.device))
 
 
 def _require_standard(task: str) -> None:
@@ -100,17 +138,71 @@ def env_pool(setting: Setting) -> Contender:
     return Contender(lambda: envs.step(next(actions)), setting.num_envs, f"NumPy, threads={setting.threads}")
 
 
-def mujoco_warp(setting: Setting) -> Contender:
-    """The task's physics alone: no observation, reward or reset."""
-    task, device = build_task(setting.task, {}, ()), resolve_device(setting.device)
+def _physics_of(setting: Setting) -> MujocoTask:
+    """For the libraries that step a task's model alone, with no observation or reward, and its actions as controls."""
+    task = build_task(setting.task, {}, ())
     if not isinstance(task, MujocoTask):
         raise Unavailable("not a MuJoCo task")
+    if task.action_space().shape != (task.mj_model.nu,):
+        raise Unavailable("its actions are not the model's controls")
+    return task
+
+
+def episode_length(setting: Setting) -> int:
+    """The mean under random actions, in env steps."""
+    envs = _our_envs(replace(setting, num_envs=_PROBING_ENVS), "numpy")
+    actions, ends = _actions(envs.single_action_space, _PROBING_ENVS), 0
+    for _ in range(_PROBING_STEPS):
+        ends += np.count_nonzero(np.logical_or(*envs.step(next(actions))[2:4]))
+    envs.close()
+    return round(_PROBING_ENVS * _PROBING_STEPS / ends) if ends else _PROBING_STEPS
+
+
+def restarts(num_envs: int, length: int, steps: int = 1) -> Iterator[NDArray[np.bool_]]:
+    """Which envs start again before each stretch of so many steps, for episodes of this length that end in turn.
+
+    Without them a robot that falls would stay on the floor, where it costs more than the task's upright ones do.
+    """
+    for done in itertools.count(0, steps):
+        yield (np.arange(num_envs) * length // num_envs + done) % length < steps
+
+
+def mujoco_rollout(setting: Setting) -> Contender:
+    """C MuJoCo in open loop, with no Python between the steps of a call."""
+    task, threads = _physics_of(setting), setting.threads
+    model, count = task.mj_model, min(setting.num_envs, MAX_SERIAL_ENVS * threads)
+    pool = mujoco.rollout.Rollout(nthread=threads if threads > 1 else 0)
+    datas, whole = [mujoco.MjData(model) for _ in range(threads)], mujoco.mjtState.mjSTATE_FULLPHYSICS
+    start = np.empty(mujoco.mj_stateSize(model, whole))
+    mujoco.mj_getState(model, datas[0], start, whole)
+    states = np.tile(start, (count, _ROLLOUT_STEPS * task.frame_skip, 1))
+    restarting = restarts(count, episode_length(setting), _ROLLOUT_STEPS)
+
+    def held(actions: Any) -> Any:
+        return np.repeat(actions.reshape(count, _ROLLOUT_STEPS, -1).astype(float), task.frame_skip, axis=1)
+
+    controls = _actions(task.action_space(), count * _ROLLOUT_STEPS, held, most=32)
+
+    def step() -> object:
+        initial = np.where(next(restarting)[:, None], start, states[:, -1])
+        return pool.rollout(model, datas, initial, next(controls), state=states)[0]
+
+    return Contender(step, count, f"physics only, threads={threads}", steps_per_call=_ROLLOUT_STEPS)
+
+
+def mujoco_warp(setting: Setting) -> Contender:
+    task, device = _physics_of(setting), resolve_device(setting.device)
     _require("mujoco_warp")
     count = setting.num_envs if device.is_cuda else min(setting.num_envs, MAX_SERIAL_ENVS)
     task.mj_model.opt.solver = mujoco.mjtSolver.mjSOL_NEWTON  # it has no PGS
     actions = _actions(task.action_space(), count, lambda x: wp.array(x, device=device))
+    length = episode_length(setting)
+    masks = itertools.cycle([wp.array(x, device=device) for x in itertools.islice(restarts(count, length), length)])
+    restarting, action = wp.zeros(count, dtype=wp.bool, device=device), wp.clone(next(actions))
 
     def physics() -> None:
+        mjw.reset_data(model, data, restarting)
+        wp.copy(data.ctrl, action)
         for _ in range(task.frame_skip):
             mjw.step(model, data)
 
@@ -118,6 +210,7 @@ def mujoco_warp(setting: Setting) -> Contender:
         import mujoco_warp as mjw
 
         model, data = mjw.put_model(task.mj_model), mjw.make_data(task.mj_model, nworld=count, njmax=128)
+        model.opt.warn_overflow = 0  # or each world that overflows would print at every step
         physics()
         if device.is_cuda:
             with wp.ScopedCapture() as capture:
@@ -125,11 +218,19 @@ def mujoco_warp(setting: Setting) -> Contender:
 
     def step() -> None:
         with wp.ScopedDevice(device):
-            wp.copy(data.ctrl, next(actions))
+            wp.copy(action, next(actions))
+            wp.copy(restarting, next(masks))
             wp.capture_launch(capture.graph) if device.is_cuda else physics()
 
     how = f"physics only, {device.alias if device.is_cuda else 'one thread'}"
     return Contender(step, count, how, lambda: wp.synchronize_device(device))
 
 
-CONTENDERS = {"warpenvs": ours, "gymnasium": reference, "envpool": env_pool, "mujoco-warp": mujoco_warp}
+CONTENDERS = {
+    "warpenvs": ours,
+    "warpenvs-graph": ours_in_a_graph,
+    "gymnasium": reference,
+    "envpool": env_pool,
+    "mujoco-warp": mujoco_warp,
+    "mujoco-rollout": mujoco_rollout,
+}
