@@ -64,7 +64,7 @@ def test_a_run_leaves_its_logs_curve_and_config(finished):
     assert json.loads((finished / "config.json").read_text())["total_steps"] == 384
 
 
-@pytest.mark.parametrize("cut", [1, 3, 4])
+@pytest.mark.parametrize("cut", [3, *(pytest.param(cut, marks=pytest.mark.slow) for cut in (1, 4))])
 def test_a_resumed_run_equals_an_unbroken_one(tmp_path, cut):
     config = replace(CONFIG, num_rebuilds=3, checkpoint_seconds=0)
     train(config, tmp_path / "whole")

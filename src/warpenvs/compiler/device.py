@@ -8,7 +8,7 @@ import tempfile
 import threading
 import warnings
 from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager, nullcontext, suppress
 from pathlib import Path
 from typing import Any
 
@@ -126,7 +126,7 @@ def load_module(module: Any, device: wp.Device, block: int, label: str) -> None:
     """Compile for the device, unless Warp's cache has the result. On a terminal, a wait is explained."""
     message = f"warpenvs: compiling {label} for {device}; later runs load it from the cache"
     notice = threading.Timer(_SECONDS_BEFORE_NOTICE, lambda: print(message, file=sys.stderr, flush=True))
-    with quiet():
+    with quiet(), device.context_guard if device.is_cuda else nullcontext():  # which keeps torch's current device
         if sys.stderr is not None and sys.stderr.isatty():
             notice.start()
         try:

@@ -8,7 +8,8 @@ import warp as wp
 
 @functools.cache  # never dropped, since releasing a Warp stream makes CUDA calls that would break a graph capture
 def warp_stream(device: str, handle: int) -> wp.Stream:
-    return wp.Stream(device, cuda_stream=handle)
+    with wp.get_device(device).context_guard:  # or this would become torch's current device
+        return wp.Stream(device, cuda_stream=handle)
 
 
 def torch_side_stream(device: wp.Device) -> wp.Stream | None:
