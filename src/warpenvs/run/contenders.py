@@ -153,7 +153,7 @@ def episode_length(setting: Setting) -> int:
     envs = _our_envs(replace(setting, num_envs=_PROBING_ENVS), "numpy")
     actions, ends = _actions(envs.single_action_space, _PROBING_ENVS), 0
     for _ in range(_PROBING_STEPS):
-        ends += np.count_nonzero(np.logical_or(*envs.step(next(actions))[2:4]))
+        ends += int(np.logical_or(*envs.step(next(actions))[2:4]).sum())
     envs.close()
     return round(_PROBING_ENVS * _PROBING_STEPS / ends) if ends else _PROBING_STEPS
 
