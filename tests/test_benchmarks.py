@@ -5,6 +5,10 @@ import runpy
 from pathlib import Path
 
 import numpy as np
+from kernels import Compiled
+
+from warpenvs.compiler import Variable, kernel, repeat, when
+from warpenvs.compiler.emit import AS_THREADS
 
 BENCHMARKS = Path(__file__).parent.parent / "benchmarks"
 
@@ -44,3 +48,23 @@ def test_hostile_actions_end_only_the_poisoned_envs():
     assert counts["diverged otherwise"] == counts["not finite"] == counts["overflowed"] == 0
     assert script["stress"]("HumanoidStandup-v5", 25, "cpu")[0]["overflowed"] == 0  # it lies on the floor
     assert script["not_finite"]((np.ones(2), {"final_obs": np.array([None, np.array([np.nan, 1])], object)})) == 1
+
+
+def test_threads_in_lockstep_enter_a_block_once_for_each_trip_that_one_of_them_makes(monkeypatch):
+    def count_above(x):
+        total = Variable(0.0)
+        for trip in repeat(5):
+            with when(x[0] > trip):
+                total.set(total.get() + np.arctan2(x[0], total.get()))
+        return {"total": total.get()}
+
+    script, wrap = runpy.run_path(BENCHMARKS / "traffic_blocks.py"), kernel._wrap
+    visits, x = script["Visits"](), np.array([[1], [3], [0], [2]], np.float32)
+    monkeypatch.setattr(kernel, "_wrap", lambda source: wrap(visits.logging(source)))
+    compiled = Compiled(count_above, x, lanes=AS_THREADS)
+    compiled(x)
+    source = compiled.kernel.source
+    (line,) = (number for number, text in enumerate(source.split("\n")) if "atan2" in text)
+    inner, blocks = script["blocks_by_line"](source)[line], len(script["split_blocks"](source))
+    assert [visits.tally(together, blocks)[0] for together in (1, 2, 4)] == [4, 2, 1]
+    assert [visits.tally(together, blocks)[inner] for together in (1, 2, 4)] == [1 + 3 + 2, 3 + 2, 3]
