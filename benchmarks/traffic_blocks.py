@@ -84,5 +84,6 @@ auto visit = [](u64 env, u64 block, u64 path) {{
         env, block, path = self._log[: self._count[0]].T
         # One word sorts many times faster than three. The block is kept whole, in the remainder.
         entry = (path * np.uint64(0xD6E8FEB86659FD93) >> np.uint64(32) << np.uint64(12)) + env // np.uint64(together)
-        distinct = np.unique(entry * np.uint64(blocks) + block)
+        ordered = np.sort(entry * np.uint64(blocks) + block)
+        distinct = ordered[np.append(True, ordered[1:] != ordered[:-1])]  # `np.unique` hashes, which is far slower
         return np.bincount((distinct % np.uint64(blocks)).astype(np.int64), minlength=blocks)
