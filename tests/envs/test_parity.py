@@ -6,8 +6,16 @@ import gymnasium as gym
 import numpy as np
 import pytest
 from batches import ALL_TASKS, MODES, MUJOCO_TASKS, actions_for, assert_same, make, make_reference
-from mujoco_oracle import scaled_errors
-from parity import one_step_errors, our_episodes, reference_episodes, reference_steps, standard_scores, step_from
+from parity import (
+    assert_within_bounds,
+    block_errors,
+    one_step_errors,
+    our_episodes,
+    reference_episodes,
+    reference_steps,
+    standard_scores,
+    step_from,
+)
 
 from warpenvs.envs.registry import TASKS
 
@@ -61,8 +69,7 @@ CASES += [pytest.param(task, keywords, id=f"{task}-keywords") for task, keywords
 @pytest.mark.parametrize("task, keywords", CASES)
 def test_one_step_from_the_same_state(task, keywords):
     errors, other_terminations = one_step_errors(task, 1000, **keywords)
-    for name, each in errors.items():
-        assert np.median(each) < 1e-4 and np.percentile(each, 99) < 1e-2, name
+    assert_within_bounds(f"{task}-keywords" if keywords else task, errors)
     assert other_terminations <= 1
 
 
@@ -142,15 +149,13 @@ def test_classic_tasks_match_at_walls_goals_and_speed_limits(task):
 
 def test_the_force_of_a_limit_is_observed_at_a_reset_and_after_a_step():
     """So much noise starts some carts past the end of the rail."""
-    envs, reference = (
-        build("InvertedDoublePendulum-v5", 500, reset_noise_scale=1.2) for build in (make, make_reference)
-    )
+    task = "InvertedDoublePendulum-v5"
+    envs, reference = (build(task, 500, reset_noise_scale=1.2) for build in (make, make_reference))
     for call in (lambda each: each.reset(seed=0), lambda each: each.step(np.zeros((500, 1)))):
         got, want = call(envs)[0], call(reference)[0]
         pushed = want[:, -1] != 0
-        errors = scaled_errors(got[pushed], want[pushed])
-        assert np.median(errors) < 1e-4 and np.percentile(errors, 99) < 1e-2 and pushed.sum() >= 5
-        assert not got[~pushed, -1].any()
+        assert_within_bounds(f"{task}-at-the-limit", block_errors(task, got[pushed], want[pushed]))
+        assert pushed.sum() >= 5 and not got[~pushed, -1].any()
 
 
 def test_pusher_matches_while_it_pushes():
@@ -170,8 +175,9 @@ def test_pusher_matches_while_it_pushes():
             observation = reference.step(action)[0]
             rows.append((np.concatenate([qpos, qvel]), action, observation, abs(data.qvel[7:9]).max()))
     states, actions, observations, speeds = map(np.array, zip(*rows, strict=True))
-    errors = scaled_errors(step_from("Pusher-v5", states, actions)[0], observations)
-    assert np.median(errors) < 1e-4 and np.percentile(errors, 99) < 1e-2 and np.median(speeds) > 0.1
+    got = step_from("Pusher-v5", states, actions)[0]
+    assert_within_bounds("Pusher-v5-pushing", block_errors("Pusher-v5", got, observations))
+    assert np.median(speeds) > 0.1
 
 
 @pytest.mark.parametrize("task", MUJOCO_TASKS)
