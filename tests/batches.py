@@ -6,6 +6,7 @@ import sys
 import gymnasium as gym
 import numpy as np
 import torch
+from tiers import sweep
 
 from warpenvs.envs.registry import TASKS
 from warpenvs.run.policies import random_actions
@@ -14,6 +15,9 @@ ALL_TASKS = list(TASKS)
 MUJOCO_TASKS = [task for task in TASKS if task.endswith("-v5")]
 # One of each form: discrete, continuous classic, whole-number info, Euler, a free joint, vector info.
 SOME_TASKS = ["CartPole-v1", "Pendulum-v1", "InvertedPendulum-v5", "HalfCheetah-v5", "Ant-v5", "Humanoid-v5"]
+# The tasks that most tests use, so that the quick tier has their kernels anyway.
+QUICK_TASKS = ["CartPole-v1", "Pendulum-v1", "HalfCheetah-v5", "Ant-v5"]
+TASK_SWEEP = sweep(ALL_TASKS, quick=QUICK_TASKS)
 MODES = ["NextStep", "SameStep", "Disabled"]
 
 

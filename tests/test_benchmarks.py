@@ -5,6 +5,7 @@ import runpy
 from pathlib import Path
 
 import numpy as np
+import pytest
 from kernels import Compiled
 
 from warpenvs.compiler import Variable, kernel, repeat, when
@@ -13,6 +14,7 @@ from warpenvs.compiler.emit import AS_THREADS
 BENCHMARKS = Path(__file__).parent.parent / "benchmarks"
 
 
+@pytest.mark.slow
 def test_the_gpu_check_runs_every_part_on_a_cpu_and_claims_no_target(tmp_path, capsys):
     main, out = runpy.run_path(BENCHMARKS / "gpu_check.py")["main"], tmp_path / "report.json"
     options = ["--out", str(out), "--device", "cpu", "--tasks", "HalfCheetah-v5", "--num-envs", "64", "--workers", "0"]
@@ -41,6 +43,7 @@ def test_the_gpu_check_finds_results_among_a_kernels_warnings():
     assert printed_rows("overflow\n") is None
 
 
+@pytest.mark.slow
 def test_hostile_actions_end_only_the_poisoned_envs():
     script = runpy.run_path(BENCHMARKS / "stress.py")
     counts, _ = script["stress"]("Hopper-v5", 200, "cpu")

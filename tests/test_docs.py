@@ -5,6 +5,7 @@ import shlex
 from pathlib import Path
 
 import pytest
+from tiers import sweep
 
 from warpenvs.cli import _parser
 
@@ -16,7 +17,13 @@ def blocks(page, language):
     return re.findall(rf"```{language}\n(.*?)```", page.read_text(encoding="utf-8"), re.DOTALL)
 
 
-@pytest.mark.parametrize("page", [page for page in PAGES if blocks(page, "python")], ids=lambda page: page.name)
+WITH_EXAMPLES = [page for page in PAGES if blocks(page, "python")]
+# Their examples compile kernels, or start processes, that no other test needs.
+COSTLY = {"custom-tasks.md", "physics.md", "randomization.md", "trainers.md", "training.md"}
+EXAMPLE_SWEEP = sweep(WITH_EXAMPLES, quick=[page for page in WITH_EXAMPLES if page.name not in COSTLY])
+
+
+@pytest.mark.parametrize("page", EXAMPLE_SWEEP, ids=lambda page: page.name)
 def test_python_examples_run(page, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     for block in blocks(page, "xml"):

@@ -37,6 +37,7 @@ def with_cache(path):
     return os.environ | {"WARP_CACHE_PATH": str(path)}
 
 
+@pytest.mark.slow
 def test_processes_share_a_cold_cache_and_mend_a_damaged_one(tmp_path):
     command, options = [sys.executable, "-c", DOUBLE], {"env": with_cache(tmp_path), "stderr": subprocess.PIPE}
     together = [subprocess.Popen(command, **options) for _ in range(3)]
@@ -50,6 +51,18 @@ def test_processes_share_a_cold_cache_and_mend_a_damaged_one(tmp_path):
     assert cache.is_damaged(binary.parent)
 
 
+def test_a_damaged_kernel_is_compiled_again(tmp_path, monkeypatch):
+    monkeypatch.setattr(wp.config, "kernel_cache_dir", str(tmp_path))
+    kernel, x = Kernel("halving", lambda io: io.write("y", 0.5 * io.read("x", FLOAT32, 1))), np.ones(1, np.float32)
+    kernel.load(wp.get_device("cpu"))
+    kernel.warp_kernel.module.unload()
+    (binary,) = tmp_path.rglob("*.o")
+    binary.write_bytes(binary.read_bytes()[:100])
+    Call(Batch(kernel, 1, HostBuffers(wp.get_device("cpu"))))(x=x, y=x)
+    assert x == 0.5 and binary.stat().st_size > 100
+
+
+@pytest.mark.slow
 def test_a_cache_that_cannot_be_made_is_replaced(tmp_path):
     (tmp_path / "file").touch()
     assert "Set WARP_CACHE_PATH" in python(DOUBLE, env=with_cache(tmp_path / "file" / "cache")).stderr
@@ -64,6 +77,7 @@ def test_a_cache_that_cannot_be_written_is_replaced(tmp_path, monkeypatch):
     assert x == 3
 
 
+@pytest.mark.slow
 def test_a_build_for_a_cpu_without_avx_gives_the_same_episodes(tmp_path):
     code = (
         "import warp, numpy, gymnasium, warpenvs\n"

@@ -83,8 +83,10 @@ def test_a_first_run_is_silent_and_later_ones_compile_nothing(tmp_path):
 @pytest.mark.skipif(not hasattr(os, "openpty"), reason="needs a pseudo-terminal")
 @pytest.mark.parametrize(
     ("code", "label"),
-    [(cheetahs(1), b"HalfCheetah"), ("import warpenvs.rng; warpenvs.rng.PerEnvSeededRNG(0, 1)", b"the random streams")],
-    ids=["task", "rng"],
+    [
+        pytest.param(cheetahs(1), b"HalfCheetah", id="task", marks=pytest.mark.slow),
+        pytest.param("import warpenvs.rng; warpenvs.rng.PerEnvSeededRNG(0, 1)", b"the random streams", id="rng"),
+    ],
 )
 def test_a_first_compile_says_so_on_a_terminal(tmp_path, code, label):
     screen, terminal = os.openpty()

@@ -142,6 +142,7 @@ def test_sac_stores_the_transitions_that_it_does_over_gymnasium(tmp_path):
     assert buffer.timeouts.sum() == 6 and (tmp_path / "best_model.zip").exists()
 
 
+@pytest.mark.slow
 def test_ppo_solves_the_inverted_pendulum():
     envs = VecNormalize(make_vec_env("InvertedPendulum-v5", 128), norm_obs=False)
     options = {"n_steps": 32, "batch_size": 512, "n_epochs": 5, "learning_rate": 2e-3, "seed": 0, "device": "cpu"}
@@ -233,6 +234,7 @@ def test_wrong_options(options, message):
         make_vec_env("CartPole-v1", 2).set_options(options)
 
 
+@pytest.mark.slow
 def test_only_an_adapter_needs_its_library():
     done = python(
         "import importlib, sys\n"

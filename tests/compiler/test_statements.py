@@ -129,6 +129,7 @@ def test_distinct_turns_a_varying_index_into_uniform_ones(lanes):
     np.testing.assert_array_equal(got["visits"], 1)
 
 
+@pytest.mark.slow
 def test_dense_algebra_as_loops_over_memory(lanes):
     size = 30
 

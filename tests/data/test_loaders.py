@@ -72,7 +72,10 @@ def test_an_index_that_is_drawn_twice_is_augmented_twice(roots):
     assert len({noise.numpy().tobytes() for batch in train for noise in batch["obj_noise"][:, 1, 0, 0]}) == 120
 
 
-@pytest.mark.parametrize(("method", "workers", "partial"), [("fork", 2, False), ("fork", 2, True), ("spawn", 1, True)])
+@pytest.mark.parametrize(
+    ("method", "workers", "partial"),
+    [("fork", 2, False), ("fork", 2, True), pytest.param("spawn", 1, True, marks=pytest.mark.slow)],
+)
 def test_persistent_workers_give_what_one_process_does(roots, assert_same, method, workers, partial):
     root, options = roots["packed"], {**AUGMENTED, "stride": 4, "val_ratio": 0}
     if partial:

@@ -1,21 +1,23 @@
 """The arrays that go in and come out."""
 
-import itertools
-
 import gymnasium as gym
 import numpy as np
 import pytest
 import torch
 import warp as wp
-from batches import MODES, SOME_TASKS, actions_for, assert_same, leaves, make
+from batches import MODES, QUICK_TASKS, SOME_TASKS, actions_for, assert_same, leaves, make
 from gymnasium.vector import AutoresetMode
+from tiers import sweep
 
 from warpenvs.envs import numpy_output
 
 OUTPUTS = ["numpy", "torch"]
+FORMS = sweep(SOME_TASKS, quick=[*QUICK_TASKS, "InvertedPendulum-v5"])
 
 
-@pytest.mark.parametrize("task, mode, output", list(itertools.product(SOME_TASKS, MODES, OUTPUTS)))
+@pytest.mark.parametrize("output", OUTPUTS)
+@pytest.mark.parametrize("mode", MODES)
+@pytest.mark.parametrize("task", FORMS)
 def test_outputs_are_safe_to_keep_and_to_change(task, mode, output):
     envs, twin = (make(task, 5, mode, output=output, max_episode_steps=2) for _ in range(2))
     kept, copies = [envs.reset(seed=0)], [leaves(twin.reset(seed=0))]
@@ -69,7 +71,8 @@ def test_a_discrete_tensor_out_of_range_ends_that_env_alone():
     assert envs.step(torch.tensor([1, 2, -1, 2**32]))[4]["diverged"].tolist() == [False, True, True, True]
 
 
-@pytest.mark.parametrize("task, mode", list(itertools.product(SOME_TASKS, MODES)))
+@pytest.mark.parametrize("mode", MODES)
+@pytest.mark.parametrize("task", FORMS)
 def test_torch_output_is_the_dense_float32_form_of_numpy_output(task, mode):
     dense, exact = (make(task, 6, mode, output=output, max_episode_steps=3) for output in ("torch", "numpy"))
     start, forms = dense.reset(seed=0)[0], set()

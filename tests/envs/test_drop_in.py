@@ -7,11 +7,12 @@ import mujoco
 import numpy as np
 import pytest
 import torch
-from batches import ALL_TASKS, MUJOCO_TASKS, actions_for, assert_same, make, make_reference, python
+from batches import MUJOCO_TASKS, TASK_SWEEP, actions_for, assert_same, make, make_reference, python
 from gymnasium.wrappers import vector
+from tiers import sweep
 
 
-@pytest.mark.parametrize("task", ALL_TASKS)
+@pytest.mark.parametrize("task", TASK_SWEEP)
 def test_attributes_are_the_references(task):
     env, reference = gym.make(f"warpenvs/{task}"), gym.make(task).unwrapped
     env.reset(seed=0), reference.reset(seed=0)
@@ -84,6 +85,7 @@ def test_data_is_split_by_env():
     assert_same(*([data.qpos for data in each.get_attr("data")] for each in (envs, reference)), 1e-15)
 
 
+START_METHODS = [name for name in ("fork", "spawn") if name in multiprocessing.get_all_start_methods()]
 WRAPPERS = {
     "NormalizeObservation": vector.NormalizeObservation,
     "NormalizeReward": vector.NormalizeReward,
@@ -109,9 +111,7 @@ def test_gymnasiums_vector_wrappers(task, wrap):
 
 
 @pytest.mark.filterwarnings("ignore:.*fork.*:DeprecationWarning")
-@pytest.mark.parametrize(
-    "context", [name for name in ("fork", "spawn") if name in multiprocessing.get_all_start_methods()]
-)
+@pytest.mark.parametrize("context", sweep(START_METHODS, quick=START_METHODS[:1]))
 def test_async_mode(context):
     envs = make("Hopper-v5", 2, max_episode_steps=4, render_mode="rgb_array")
     start = envs.reset(seed=0)
@@ -127,6 +127,7 @@ def test_async_mode(context):
         workers.close()
 
 
+@pytest.mark.slow
 def test_an_id_with_its_module_needs_no_import():
     code = (
         "import gymnasium\n"

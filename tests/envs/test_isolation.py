@@ -7,8 +7,19 @@ from concurrent.futures import ThreadPoolExecutor
 import gymnasium
 import numpy as np
 import pytest
-from batches import ALL_TASKS, MODES, MUJOCO_TASKS, actions_for, assert_same, leaves, make, python
+from batches import (
+    MODES,
+    MUJOCO_TASKS,
+    QUICK_TASKS,
+    TASK_SWEEP,
+    actions_for,
+    assert_same,
+    leaves,
+    make,
+    python,
+)
 from mujoco_oracle import mjcf
+from tiers import sweep
 
 from warpenvs.physics.collision import MAX_CONTACTS
 
@@ -21,7 +32,7 @@ def episode_of(task, num_envs, slot, steps=30, **options):
     return [envs.reset(seed=seeds)[0][slot]] + [[x[slot] for x in envs.step(each)[:4]] for each in actions]
 
 
-@pytest.mark.parametrize("task", ALL_TASKS)
+@pytest.mark.parametrize("task", TASK_SWEEP)
 def test_batch_size_slot_and_threads_change_no_bit(task):
     alone = episode_of(task, 1, 0)
     crowd = 200 if task.startswith("Humanoid") else 4096
@@ -36,6 +47,7 @@ def digest():
     return hashlib.sha256(np.array(steps).tobytes()).hexdigest()
 
 
+@pytest.mark.slow
 def test_another_process_gives_the_same_bits():
     code = f"import hashlib, gymnasium, numpy as np, warpenvs\n{inspect.getsource(digest)}\nprint(digest())"
     assert python(code).stdout.strip() == digest()
@@ -101,7 +113,7 @@ def test_a_diverged_env_ends_alone(poison, mode, output):
         assert not np.any(np.asarray(got[4].get("diverged", False))) and got[1][2] != 0
 
 
-@pytest.mark.parametrize("task", ["CartPole-v1", "Pendulum-v1", *MUJOCO_TASKS])
+@pytest.mark.parametrize("task", sweep(["CartPole-v1", "Pendulum-v1", *MUJOCO_TASKS], quick=QUICK_TASKS))
 def test_a_state_past_1e10_has_diverged(task):
     envs = make(task, 2)
     envs.reset(seed=0)

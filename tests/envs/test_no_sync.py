@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 import torch
 import warp as wp
-from batches import ALL_TASKS, MODES, actions_for, assert_same, make
+from batches import MODES, TASK_SWEEP, actions_for, assert_same, make
 from host_reads import HostRead, no_host_reads
 
 from warpenvs.envs.engine import Engine
@@ -49,7 +49,7 @@ def check_nothing_is_read(task, mode, **options):
         envs.unwrapped.set_state(envs.unwrapped.qpos, envs.unwrapped.qvel, mask)
 
 
-@pytest.mark.parametrize("task", ALL_TASKS)
+@pytest.mark.parametrize("task", TASK_SWEEP)
 @pytest.mark.parametrize("mode", MODES)
 @pytest.mark.parametrize("check", [check_replay_equals_eager, check_nothing_is_read])
 def test_no_sync(task, mode, check):

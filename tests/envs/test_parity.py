@@ -5,7 +5,7 @@ import inspect
 import gymnasium as gym
 import numpy as np
 import pytest
-from batches import ALL_TASKS, MODES, MUJOCO_TASKS, actions_for, assert_same, make, make_reference
+from batches import ALL_TASKS, MODES, MUJOCO_TASKS, TASK_SWEEP, actions_for, assert_same, make, make_reference
 from parity import (
     assert_within_bounds,
     block_errors,
@@ -16,6 +16,7 @@ from parity import (
     standard_scores,
     step_from,
 )
+from tiers import sweep
 
 from warpenvs.envs.registry import TASKS
 
@@ -62,19 +63,23 @@ OTHER_KEYWORDS = {
         "include_cfrc_ext_in_observation": False,
     },
 }
-CASES = [pytest.param(task, {}, id=task) for task in ALL_TASKS]
-CASES += [pytest.param(task, keywords, id=f"{task}-keywords") for task, keywords in OTHER_KEYWORDS.items()]
+CASES = {task: (task, {}) for task in ALL_TASKS}
+CASES |= {f"{task}-keywords": (task, keywords) for task, keywords in OTHER_KEYWORDS.items()}
+# Every task meets its reference in the quick tier, but for the second humanoid, which is the longest to compile.
+CASE_SWEEP = sweep(CASES, quick=[*(task for task in ALL_TASKS if task != "HumanoidStandup-v5"), "Hopper-v5-keywords"])
 
 
-@pytest.mark.parametrize("task, keywords", CASES)
-def test_one_step_from_the_same_state(task, keywords):
+@pytest.mark.parametrize("case", CASE_SWEEP)
+def test_one_step_from_the_same_state(case):
+    task, keywords = CASES[case]
     errors, other_terminations = one_step_errors(task, 1000, **keywords)
-    assert_within_bounds(f"{task}-keywords" if keywords else task, errors)
+    assert_within_bounds(case, errors)
     assert other_terminations <= 1
 
 
-@pytest.mark.parametrize("task, keywords", CASES)
-def test_starts_equal_the_references_through_autoresets(task, keywords):
+@pytest.mark.parametrize("case", CASE_SWEEP)
+def test_starts_equal_the_references_through_autoresets(case):
+    task, keywords = CASES[case]
     for mode in MODES[:2]:
         envs, reference = (build(task, 9, mode, max_episode_steps=1, **keywords) for build in (make, make_reference))
         assert_same(envs.reset(seed=42), reference.reset(seed=42), 1e-5)
@@ -84,14 +89,14 @@ def test_starts_equal_the_references_through_autoresets(task, keywords):
                 np.testing.assert_allclose(got[0], want[0], rtol=0, atol=1e-5)
 
 
-@pytest.mark.parametrize("task", ALL_TASKS)
+@pytest.mark.parametrize("task", TASK_SWEEP)
 def test_returns_and_lengths_agree_within_sampling_error(task):
     """Short episodes and few of the reference's, to be quick. benchmarks/parity.py has the full ones."""
     ours = our_episodes(task, 400, 0, max_episode_steps=50)
     assert abs(standard_scores(ours, reference_episodes(task, 100, 10**6, max_episode_steps=50))).max() < 3.5
 
 
-@pytest.mark.parametrize("task", ALL_TASKS)
+@pytest.mark.parametrize("task", TASK_SWEEP)
 def test_every_keyword_of_the_reference_is_taken_with_its_default(task):
     reference, envs = gym.make(task).unwrapped, make(task, 1).unwrapped
     parameters = inspect.signature(type(reference)).parameters.values()
@@ -119,7 +124,9 @@ def step_beside_reference(envs, reference, steps, tolerance, scaled=False):
 
 
 @pytest.mark.parametrize("mode", MODES)
-@pytest.mark.parametrize("keywords", [{}, {"max_episode_steps": 15, "sutton_barto_reward": True}], ids=str)
+@pytest.mark.parametrize(
+    "keywords", sweep([{}, {"max_episode_steps": 15, "sutton_barto_reward": True}], quick=[{}]), ids=str
+)
 def test_cartpole_matches_step_for_step(mode, keywords):
     envs, reference = (build("CartPole-v1", 21, mode, **keywords) for build in (make, make_reference))
     assert step_beside_reference(envs, reference, 400, 1e-7) > 250
@@ -147,6 +154,7 @@ def test_classic_tasks_match_at_walls_goals_and_speed_limits(task):
     assert_same(step_from(task, states, actions), reference.step(actions), 1e-6)
 
 
+@pytest.mark.slow
 def test_the_force_of_a_limit_is_observed_at_a_reset_and_after_a_step():
     """So much noise starts some carts past the end of the rail."""
     task = "InvertedDoublePendulum-v5"
@@ -180,14 +188,14 @@ def test_pusher_matches_while_it_pushes():
     assert np.median(speeds) > 0.1
 
 
-@pytest.mark.parametrize("task", MUJOCO_TASKS)
+@pytest.mark.parametrize("task", sweep(MUJOCO_TASKS, quick=["InvertedPendulum-v5", "HalfCheetah-v5", "Ant-v5"]))
 @pytest.mark.parametrize("mode", MODES)
 def test_short_episodes_match_with_every_info_key_mask_and_dtype(task, mode):
     envs, reference = (build(task, 5, mode, max_episode_steps=2) for build in (make, make_reference))
     assert step_beside_reference(envs, reference, 16, 1e-4, scaled=True) > 15
 
 
-@pytest.mark.parametrize("task", ALL_TASKS)
+@pytest.mark.parametrize("task", TASK_SWEEP)
 def test_spaces_and_spec(task):
     envs, reference = make(task, 3), make_reference(task, 3)
     for name in ("single_observation_space", "single_action_space", "observation_space", "action_space"):
@@ -214,7 +222,7 @@ def test_ants_contact_forces_are_there_on_the_floor():
     assert np.mean((got != 0) == (want != 0)) > 0.999
 
 
-@pytest.mark.parametrize("task", ["HalfCheetah-v5", "Ant-v5", "Humanoid-v5"])
+@pytest.mark.parametrize("task", sweep(["HalfCheetah-v5", "Ant-v5", "Humanoid-v5"], quick=["HalfCheetah-v5", "Ant-v5"]))
 def test_speed_is_as_exact_a_kilometre_away(task):
     envs = make(task, 2)
     envs.reset(seed=[1, 1])

@@ -15,6 +15,7 @@ from host_reads import no_host_reads
 from mujoco_oracle import converged, scaled_errors
 from parity import reference_steps
 from scipy import stats
+from tiers import sweep
 
 from warpenvs.compiler import Kernel
 
@@ -58,7 +59,10 @@ def assert_matches_mujoco(envs, task):
         assert np.median(errors) < 1e-5 and np.percentile(errors, 95) < 1e-3
 
 
-@pytest.mark.parametrize("task", ["HalfCheetah-v5", "Ant-v5", "Hopper-v5", "Swimmer-v5", "Pusher-v5", "Humanoid-v5"])
+ROBOTS = ["HalfCheetah-v5", "Ant-v5", "Hopper-v5", "Swimmer-v5", "Pusher-v5", "Humanoid-v5"]
+
+
+@pytest.mark.parametrize("task", sweep(ROBOTS, quick=["HalfCheetah-v5"]))
 def test_a_randomised_env_matches_mujoco_with_the_same_parameters(task):
     envs = make(task, 200, randomize=PHYSICAL)
     envs.reset(seed=0)
@@ -91,8 +95,9 @@ CLASSIC = {
 }
 
 
-@pytest.mark.parametrize("task, names", CLASSIC.items(), ids=CLASSIC)
-def test_classic_constants_match_the_references_with_the_same_values(task, names):
+@pytest.mark.parametrize("task", sweep(CLASSIC, quick=["MountainCar-v0"]))
+def test_classic_constants_match_the_references_with_the_same_values(task):
+    names = CLASSIC[task]
     envs, reference = make(task, 9, randomize=dict.fromkeys(names, (0.5, 2))), gymnasium.make_vec(task, 9, "sync")
     assert_same(envs.reset(seed=0), reference.reset(seed=0), 1e-7)
     for index, env in enumerate(each.unwrapped for each in reference.envs):
@@ -196,6 +201,7 @@ def starts_by_rebuild():
     return np.array(builds)
 
 
+@pytest.mark.slow
 def test_no_start_repeats_over_rebuilds_and_each_repeats_in_a_new_process():
     starts = starts_by_rebuild()
     assert len(np.unique(starts.reshape(-1, 4), axis=0)) == 4 * 256 * 10

@@ -4,11 +4,11 @@ import numpy as np
 import pytest
 import torch
 import warp as wp
-from batches import ALL_TASKS, MODES, actions_for, assert_same, make, make_reference
+from batches import MODES, TASK_SWEEP, actions_for, assert_same, make, make_reference
 from gymnasium.wrappers.vector import RecordEpisodeStatistics
 
 
-@pytest.mark.parametrize("task", ALL_TASKS)
+@pytest.mark.parametrize("task", TASK_SWEEP)
 def test_nothing_of_an_episode_survives_a_reset(task):
     """Neither contacts, warm start, remembered positions nor counters, after a full reset or a masked one."""
     everyone, options = torch.ones(5, dtype=torch.bool), {"max_episode_steps": 25, "output": "torch"}
@@ -26,7 +26,7 @@ def test_nothing_of_an_episode_survives_a_reset(task):
         assert_same([used.step(actions), masked.step(actions)], [want, want])
 
 
-@pytest.mark.parametrize("task", ALL_TASKS)
+@pytest.mark.parametrize("task", TASK_SWEEP)
 def test_an_autoreset_is_a_masked_reset_and_keeps_the_final_observation(task):
     automatic, manual = (make(task, 11, mode, max_episode_steps=18) for mode in ("SameStep", "Disabled"))
     assert_same(automatic.reset(seed=0), manual.reset(seed=0))
@@ -40,6 +40,7 @@ def test_an_autoreset_is_a_masked_reset_and_keeps_the_final_observation(task):
         assert_same(got, [observation, *want])
 
 
+@pytest.mark.slow
 def test_positions_are_fresh_after_an_autoreset():
     """The reward after a reset measures from the new pose of a leg, which only forward kinematics gives."""
     options = {"max_episode_steps": 1, "main_body": "aux_3"}

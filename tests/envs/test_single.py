@@ -3,19 +3,19 @@
 import gymnasium as gym
 import numpy as np
 import pytest
-from batches import ALL_TASKS, actions_for, assert_same, make
+from batches import TASK_SWEEP, actions_for, assert_same, make
 from gymnasium.error import ClosedEnvironmentError, ResetNeeded
 from gymnasium.utils.env_checker import check_env
 from gymnasium.utils.env_match import check_environments_match
 
 
-@pytest.mark.parametrize("task", ALL_TASKS)
+@pytest.mark.parametrize("task", TASK_SWEEP)
 @pytest.mark.filterwarnings("ignore:.*(infinity|symmetric and normalized)")
 def test_gymnasiums_checker_passes(task):
     check_env(gym.make(f"warpenvs/{task}").unwrapped)
 
 
-@pytest.mark.parametrize("task", ALL_TASKS)
+@pytest.mark.parametrize("task", TASK_SWEEP)
 def test_types_and_values_are_the_references(task):
     env, reference = gym.make(f"warpenvs/{task}"), gym.make(task)
     reference.action_space.seed(0)
@@ -40,7 +40,7 @@ def test_cartpole_pays_nothing_after_its_fall():
     assert rewards == [reference.step(1)[1] for _ in range(20)] and rewards[-1] == 0
 
 
-@pytest.mark.parametrize("task", ALL_TASKS)
+@pytest.mark.parametrize("task", TASK_SWEEP)
 def test_a_single_env_is_one_of_a_batch(task):
     envs, singles = make(task, 3, max_episode_steps=9), gym.make_vec(f"warpenvs/{task}", 3, "sync", max_episode_steps=9)
     assert_same(singles.reset(seed=0), envs.reset(seed=0))

@@ -11,14 +11,13 @@ import numpy as np
 import pytest
 import torch
 import warp as wp
-from batches import MODES, SOME_TASKS, actions_for, assert_same, make
+from batches import MODES, QUICK_TASKS, SOME_TASKS, actions_for, assert_same, make
 from gymnasium.error import ResetNeeded
 from host_reads import no_host_reads
+from tiers import sweep
 
 NOISY = {"mass": (0.8, 1.2), "action_noise": (0.1, 0.2), "observation_noise": 0.01}
-CASES = [pytest.param(task, {}, id=task) for task in SOME_TASKS] + [
-    pytest.param("HalfCheetah-v5", {"randomize": NOISY}, id="noisy")
-]
+CASES = {task: (task, {}) for task in SOME_TASKS} | {"noisy": ("HalfCheetah-v5", {"randomize": NOISY})}
 
 
 def under_way(task="Hopper-v5", count=7, mode="NextStep", steps=9, **options):
@@ -36,9 +35,10 @@ def future(envs, steps=30):
     return [envs.step(actions) for actions in actions_for(envs, steps, seed=1)]
 
 
-@pytest.mark.parametrize("task, options", CASES)
+@pytest.mark.parametrize("case", sweep(CASES, quick=[*QUICK_TASKS, "noisy"]))
 @pytest.mark.parametrize("mode, output", list(zip(MODES, ["numpy", "torch", "numpy"], strict=True)))
-def test_a_restored_snapshot_replays_bit_for_bit(task, options, mode, output, tmp_path):
+def test_a_restored_snapshot_replays_bit_for_bit(case, mode, output, tmp_path):
+    task, options = CASES[case]
     envs = under_way(task, mode=mode, output=output, **options)
     saved, want = envs.snapshot(), future(envs)
     saved.save(tmp_path / "saved.npz")
@@ -184,6 +184,7 @@ def test_no_flipped_bit_in_the_headers_of_a_file_changes_what_is_restored(tmp_pa
             assert_same(envs.qpos, want)
 
 
+@pytest.mark.slow
 def test_a_model_with_another_joint_axis_is_refused(tmp_path):
     text = (Path(gym.__file__).parent / "envs/mujoco/assets/inverted_pendulum.xml").read_text()
     (tmp_path / "turned.xml").write_text(text.replace('axis="0 1 0"', 'axis="0 -1 0"'))

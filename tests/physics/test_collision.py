@@ -26,6 +26,7 @@ def free(geom, position="0 0 0"):
     return f'<body pos="{position}"><freejoint/><geom {geom}/></body>'
 
 
+@pytest.mark.slow
 def test_every_pair_of_shapes_meets_as_deep_and_in_the_same_direction_as_in_mujoco():
     geoms = "".join(f'<geom {shape} pos="{k} 0 0"/>' for k, shape in enumerate(SHAPES))
     model = load(f"{geoms}<body><freejoint/>{geoms}</body>", f"<asset>{MESHES}</asset>", floor="")
@@ -55,6 +56,7 @@ def test_every_pair_of_shapes_meets_as_deep_and_in_the_same_direction_as_in_mujo
     assert (np.quantile(errors, 0.75, axis=0) < [1e-5, 0.01]).all() and np.max(errors, axis=0)[0] < 0.15 * 0.002
 
 
+@pytest.mark.slow
 def test_a_stack_of_boxes_drums_and_cylinders_stands():
     kinds = ['type="box" size=".12 .1 .05"', 'type="mesh" mesh="drum"', 'type="cylinder" size=".1 .05"'] * 2
     bodies = "".join(free(kind, f"{0.005 * (-1) ** k} 0 {0.05 + 0.101 * k}") for k, kind in enumerate(kinds[:5]))
@@ -75,6 +77,7 @@ def test_a_box_slides_as_far_on_a_box_as_friction_allows_at_any_heading():
     np.testing.assert_allclose(np.linalg.norm(sim.qpos.numpy()[:, :2], axis=1), 2**2 / (2 * 0.4 * 9.81), rtol=0.03)
 
 
+@pytest.mark.slow
 def test_a_gripper_holds_a_cube_only_if_friction_can():
     fingers = "".join(
         f'<body pos="{0.031 * side} 0 1"><joint name="f{side}" type="slide" axis="{-side} 0 0" damping="5"/>'

@@ -5,8 +5,10 @@ import copy
 import mujoco
 import numpy as np
 import pytest
+import warp as wp
 from kernels import run
 from mujoco_oracle import assert_steps_like_mujoco, load
+from tiers import sweep
 
 from warpenvs.compiler import FLOAT64
 from warpenvs.physics import Simulation, UnsupportedModel, linalg, solver
@@ -203,18 +205,30 @@ SUPPORTED = {
 }
 
 
-@pytest.mark.parametrize("parts", SUPPORTED.values(), ids=SUPPORTED)
-def test_feature_matches_mujoco(parts):
-    assert np.count_nonzero(assert_steps_like_mujoco(load(*parts), episode=25, substeps=10)) > 10
+def assert_matches(feature):
+    assert np.count_nonzero(assert_steps_like_mujoco(load(*SUPPORTED[feature]), episode=25, substeps=10)) > 10
 
 
-@pytest.mark.parametrize("feature", ["sphere and cylinder", "connects"])
+@pytest.mark.slow
+@pytest.mark.parametrize("feature", SUPPORTED)
+def test_feature_matches_mujoco(feature):
+    assert_matches(feature)
+
+
+@pytest.mark.parametrize("feature", SUPPORTED)
+def test_feature_matches_mujoco_without_the_optimiser(feature, monkeypatch):
+    """It compiles in a third of the time, so that the quick tier can afford every feature."""
+    monkeypatch.setattr(wp.config, "optimization_level", 0)
+    assert_matches(feature)
+
+
+@pytest.mark.parametrize("feature", sweep(["sphere and cylinder", "connects"], quick=["sphere and cylinder"]))
 def test_the_looped_solver_of_large_models_matches_mujoco(feature, monkeypatch):
     """With contacts between bodies, and without."""
     monkeypatch.setattr(linalg, "_MOST_UNROLLED", -1)
     monkeypatch.setattr(linalg, "Factor", None)
     monkeypatch.setitem(solver.FULL_STEPS, Unilateral, 0)  # so that the line search runs too
-    assert np.count_nonzero(assert_steps_like_mujoco(load(*SUPPORTED[feature]), episode=25, substeps=10)) > 10
+    assert_matches(feature)
 
 
 def test_randomised_inverse_weights_are_those_of_mj_setconst():
@@ -243,15 +257,15 @@ def test_randomised_inverse_weights_are_those_of_mj_setconst():
     np.testing.assert_allclose(run(program, masses, armatures, real=FLOAT64)["weights"], wanted, rtol=1e-9)
 
 
-@pytest.mark.parametrize(
-    "flags",
-    [
-        "equality limit spring clampctrl filterparent eulerdamp",
-        "frictionloss damper gravity refsafe",
-        "constraint actuation spring damper",
-        "contact group",
-    ],
-)
+FLAGS = [
+    "equality limit spring clampctrl filterparent eulerdamp",
+    "frictionloss damper gravity refsafe",
+    "constraint actuation spring damper",
+    "contact group",
+]
+
+
+@pytest.mark.parametrize("flags", sweep(FLAGS, quick=FLAGS[:1]))
 def test_flags_match_mujoco(flags):
     bodies = arm('range="-5 5" stiffness="1" damping=".1" frictionloss=".1" solreflimit=".003 1"', body='gravcomp=".5"')
     bodies = bodies.replace(

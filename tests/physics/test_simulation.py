@@ -5,6 +5,7 @@ import pytest
 import torch
 import warp as wp
 from mujoco_oracle import gymnasium_model, load, mujoco_step, scaled_errors, visited_states
+from tiers import sweep
 
 from warpenvs.physics import Simulation
 from warpenvs.physics.collision import MAX_CONTACTS
@@ -22,7 +23,7 @@ def stepped(model, qpos, qvel, ctrl, substeps=5):
     return sim
 
 
-@pytest.mark.parametrize("name", ["half_cheetah", "ant"])
+@pytest.mark.parametrize("name", sweep(["half_cheetah", "ant"], quick=["ant"]))
 def test_a_step_matches_mujoco(name):
     model = gymnasium_model(name)
     states = visited_states(model, 1000)
@@ -46,6 +47,7 @@ def test_substeps_equal_repeated_steps(ant):
     np.testing.assert_array_equal(at_once.qpos.numpy(), one_by_one.qpos.numpy())
 
 
+@pytest.mark.slow
 def test_a_thrown_ball_follows_its_parabola():
     model = load('<body pos="0 0 10"><freejoint/><geom size=".1"/></body>', '<option integrator="RK4"/>')
     sim = stepped(model, model.qpos0[None], [[2.0, 0, 3.0, 0, 0, 0]], None, 500)
@@ -112,7 +114,7 @@ def test_a_mistake_is_named_and_changes_nothing(ant, mistake, error, words):
     np.testing.assert_array_equal(sim.qpos.numpy(), before)
 
 
-@pytest.mark.parametrize("friction", [0, 0.001, 0.05])
+@pytest.mark.parametrize("friction", sweep([0, 0.001, 0.05], quick=[0.001]))
 def test_a_slippery_box_slides_as_in_mujoco(friction):
     box = '<body pos="0 0 .2" euler="10 20 0"><freejoint/><geom type="box" size=".1 .1 .1"/></body>'
     model = load(box, f'<default><geom friction="{friction} 0 0"/></default>')
@@ -121,6 +123,7 @@ def test_a_slippery_box_slides_as_in_mujoco(friction):
     np.testing.assert_allclose(stepped(model, *start, 500).qpos.numpy()[:, :3], want[:, :3], atol=2e-3)
 
 
+@pytest.mark.slow
 def test_a_heavy_body_does_not_loosen_the_solve_for_a_light_one():
     heavy = '<body pos="5 0 1"><freejoint/><geom size="1" mass="1000" conaffinity="0"/></body>'
     model = load(
@@ -131,6 +134,7 @@ def test_a_heavy_body_does_not_loosen_the_solve_for_a_light_one():
     assert np.percentile(errors, 99) < 1e-4
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("cone", ["pyramidal", "elliptic"])
 def test_impratio_100_and_a_mass_ratio_of_1000_stay_finite_and_near_mujoco(cone):
     balls = "".join(
@@ -146,6 +150,7 @@ def test_impratio_100_and_a_mass_ratio_of_1000_stay_finite_and_near_mujoco(cone)
     assert np.isfinite(sim.qvel.numpy()).all() and abs(sim.qpos.numpy()).max() < 100
 
 
+@pytest.mark.slow
 def test_a_capsule_comes_to_rest_flat_on_a_cylinder():
     capsule = '<body pos="0 0 .14" euler="0 88 0"><freejoint/><geom type="capsule" size=".03 .1"/></body>'
     model = load('<geom type="cylinder" size=".3 .1"/>' + capsule, floor="")
@@ -155,6 +160,7 @@ def test_a_capsule_comes_to_rest_flat_on_a_cylinder():
     assert abs(sim.qvel.numpy()[0, :3]).max() < 0.01
 
 
+@pytest.mark.slow
 def test_a_hopper_folded_through_itself():
     """In a plane, segments cross exactly, and leave rounding errors for a direction."""
     model, rng = gymnasium_model("hopper"), np.random.default_rng(0)

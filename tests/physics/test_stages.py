@@ -5,6 +5,7 @@ import numpy as np
 import pytest
 from kernels import run
 from mujoco_oracle import assert_steps_like_mujoco, gymnasium_model, load, mujoco_results, visited_states
+from tiers import sweep
 
 from warpenvs.compiler import FLOAT64, zeros
 from warpenvs.physics.dynamics import joint_space
@@ -15,7 +16,7 @@ from warpenvs.physics.kinematics import from_tree_axes, to_tree_axes
 from warpenvs.physics.spatial import lower, symmetric
 
 
-@pytest.mark.parametrize("name", ["half_cheetah", "ant"])
+@pytest.mark.parametrize("name", sweep(["half_cheetah", "ant"], quick=["half_cheetah"]))
 def test_stages(name):
     source = gymnasium_model(name)
     model, states = import_model(source), visited_states(source, 200)
@@ -45,6 +46,7 @@ def test_stages(name):
         np.testing.assert_allclose(got[field], want, atol=1e-9 * (1 + abs(want).max()), err_msg=field)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", ["half_cheetah", "ant", "hopper", "humanoidstandup"])
 def test_steps_and_contact_forces(name):
     assert np.mean(assert_steps_like_mujoco(gymnasium_model(name), 500) > 0) > 0.5
@@ -80,6 +82,7 @@ def random_model(seed):
     return load(bodies, f"{options}<actuator>{motors}</actuator>")
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("seed", range(4))
 def test_random_models(seed):
     assert assert_steps_like_mujoco(random_model(seed)).any()

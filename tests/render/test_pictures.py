@@ -9,7 +9,7 @@ import pygame
 import pytest
 import torch
 import warp as wp
-from batches import ALL_TASKS, MODES, MUJOCO_TASKS, actions_for, assert_same, make, python
+from batches import ALL_TASKS, MODES, MUJOCO_TASKS, TASK_SWEEP, actions_for, assert_same, make, python
 from gymnasium.envs.mujoco import hopper_v5
 
 from warpenvs.envs import numpy_output
@@ -18,7 +18,7 @@ from warpenvs.render.camera import Camera
 SMALL = {"width": 40, "height": 30}
 
 
-@pytest.mark.parametrize("task", ALL_TASKS)
+@pytest.mark.parametrize("task", TASK_SWEEP)
 def test_frames_show_each_env_and_the_window_shows_the_first(task):
     size = SMALL if task in MUJOCO_TASKS else {}
     envs, shown = (make(task, 3, render_mode=mode, **size) for mode in ("rgb_array", "human"))

@@ -6,6 +6,7 @@ import pytest
 from batches import make
 from mujoco_oracle import gymnasium_model, load, visited_states
 from scipy.spatial import ConvexHull
+from tiers import sweep
 
 from warpenvs.compiler.buffers import HostBuffers
 from warpenvs.compiler.device import resolve_device
@@ -51,7 +52,7 @@ def assert_sees_what_mujoco_does(model, camera, qpos):
     return set(segmentation.ravel().tolist())
 
 
-@pytest.mark.parametrize("name", ["ant", "half_cheetah", "humanoid"])
+@pytest.mark.parametrize("name", sweep(["ant", "half_cheetah", "humanoid"], quick=["ant", "half_cheetah"]))
 def test_gymnasiums_models(name):
     model = gymnasium_model(name)
     qpos = visited_states(model, 40)[0][::10]

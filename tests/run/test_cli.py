@@ -8,6 +8,7 @@ import numpy as np
 import pytest
 import torch
 from batches import ALL_TASKS
+from tiers import sweep
 
 from warpenvs.cli import main
 from warpenvs.envs.registry import entries
@@ -67,17 +68,19 @@ def test_an_interrupted_video_leaves_the_old_one(tmp_path):
     assert list(tmp_path.iterdir()) == [path] and path.read_bytes() == b"old"
 
 
-@pytest.mark.parametrize(
-    "path", sorted((Path(__file__).parents[2] / "configs").glob("rollout_*.toml")), ids=lambda p: p.name
-)
-def test_the_example_configs_run_and_flags_override_them(capsys, monkeypatch, path):
-    monkeypatch.chdir(path.parent)
+CONFIGS = Path(__file__).parents[2] / "configs"
+EXAMPLES = sorted(path.name for path in CONFIGS.glob("rollout_*.toml"))
+
+
+@pytest.mark.parametrize("name", sweep(EXAMPLES, quick=["rollout_pendulum_controller.toml"]))
+def test_the_example_configs_run_and_flags_override_them(capsys, monkeypatch, name):
+    monkeypatch.chdir(CONFIGS)
     summary = run_json(
-        capsys, f"rollout {path.name} --steps 2e1 --num-envs 3 --num-rebuilds 2 --seed 5 --set max_episode_steps=4"
+        capsys, f"rollout {name} --steps 2e1 --num-envs 3 --num-rebuilds 2 --seed 5 --set max_episode_steps=4"
     )
     assert [(each["build_seed"], each["steps"]) for each in summary["rebuilds"]] == [(5, 10), (6, 10)]
     assert summary["lengths"]["max"] == 4 and summary["rebuilds"][0]["config"]["randomize"]
-    assert "rebuild 1, seed 6" in run(capsys, f"rollout {path.name} --episodes 4 --num-rebuilds 2 --seed 5")[1]
+    assert "rebuild 1, seed 6" in run(capsys, f"rollout {name} --episodes 4 --num-rebuilds 2 --seed 5")[1]
 
 
 def test_both_ways_to_reset_give_the_same_and_are_timed(capsys):

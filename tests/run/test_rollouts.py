@@ -64,6 +64,7 @@ def test_a_limit_by_episodes_takes_each_envs_first_ones(tmp_path):
     assert asdict(summary.lengths) == spread([len(each.rewards) for each in episodes])
 
 
+@pytest.mark.slow
 def test_episode_counts_do_not_favour_short_episodes():
     """The first 2,000 to end among 2,000 envs last about 15 steps, where an episode lasts 22."""
     wide, alone = (rollout(config(num_envs=count, episodes=2000)).lengths for count in (2000, 1))

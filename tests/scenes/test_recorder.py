@@ -203,6 +203,7 @@ main(sys.argv[1:])
 """
 
 
+@pytest.mark.slow
 def test_a_killed_run_resumes_under_torchrun(record):
     line = "movi-a --scenes 12 --frames 4 --layout frames --num-envs 2"
     record(f"{line} --out whole/data")
