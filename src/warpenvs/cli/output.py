@@ -1,4 +1,4 @@
-"""Progress and tables."""
+"""Progress, tables, and text that is safe to print."""
 
 import sys
 from collections.abc import Sequence
@@ -6,6 +6,11 @@ from collections.abc import Sequence
 from rich import progress
 from rich.console import Console
 from rich.table import Column, Table
+
+
+def printable(text: str) -> str:
+    """With control characters spelt out, since a terminal would obey those that come from a file."""
+    return "".join(each if each.isprintable() else repr(each)[1:-1] for each in text)
 
 
 def progress_display(*columns: progress.ProgressColumn) -> progress.Progress:
@@ -18,5 +23,5 @@ def print_table(headers: Sequence[str], rows: Sequence[Sequence[str]], text_colu
     columns = [Column(name, justify="left" if k in text_columns else "right") for k, name in enumerate(headers)]
     table = Table(*columns, box=None, pad_edge=False)
     for row in rows:
-        table.add_row(*row)
+        table.add_row(*map(printable, row))
     Console(markup=False, highlight=False, width=None if sys.stdout.isatty() else 200).print(table)

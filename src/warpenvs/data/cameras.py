@@ -8,8 +8,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from warpenvs.data.checks import integer, several
-from warpenvs.data.files import numbers, read_json
+from warpenvs.data.files import numbers
 from warpenvs.data.options import PartialView
+from warpenvs.files import read_json
 
 
 @dataclass(frozen=True)

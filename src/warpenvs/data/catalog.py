@@ -9,7 +9,8 @@ from numpy.typing import NDArray
 
 from warpenvs.data import layout
 from warpenvs.data.checks import choice
-from warpenvs.data.files import inside, numbers, read_json
+from warpenvs.data.files import inside, numbers
+from warpenvs.files import read_json
 
 _SCALE_TOLERANCE = 1e-4  # m
 _scene_set = choice(layout.SCENE_SETS)

@@ -2,7 +2,6 @@
 
 import functools
 import io
-import json
 import math
 import os
 import tokenize
@@ -13,7 +12,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-_KINDS = {"f": "floats", "iu": "integers"}
+_KINDS = {"f": "floats", "iu": "integers", "biuf": "numbers"}
 _READ_ONLY = os.O_RDONLY | getattr(os, "O_BINARY", 0)
 _GAP_WORTH_READING = 8192  # bytes between two frames, which take less time than another call to the system
 
@@ -28,17 +27,6 @@ def inside(root: str, name: Any, source: str) -> str:
     if path is None or not path.parts or path.anchor or ".." in path.parts:
         raise ValueError(f"{source}: {name!r} is not the name of a folder inside {root}")
     return os.path.join(root, name)
-
-
-def read_json(path: str) -> dict[str, Any]:
-    with open(path, "rb") as file:
-        try:
-            content = json.loads(file.read())  # from bytes, it finds the encoding and skips a byte-order mark
-        except (ValueError, RecursionError) as error:
-            raise ValueError(f"{path} is not valid JSON: {error}") from None
-    if not isinstance(content, dict):
-        raise ValueError(f"{path} must hold a JSON object, not a {type(content).__name__}")
-    return content
 
 
 def numbers(value: Any, shape: tuple[int, ...], what: str) -> NDArray[np.float64]:
@@ -76,6 +64,12 @@ def _read_header(file: io.FileIO, path: str, kinds: str) -> tuple[tuple[int, ...
     if size < needed:
         raise DamagedFile(f"{path} is truncated: it has {size} bytes, and shape {shape} needs {needed}")
     return shape, fortran, dtype
+
+
+def stored_shape(path: str) -> tuple[int, ...]:
+    """Of a .npy file whose numbers are all there."""
+    with open(path, "rb", buffering=0) as file:
+        return _read_header(file, path, "biuf")[0]
 
 
 def read_array(path: str, kinds: str) -> NDArray[Any]:

@@ -3,6 +3,8 @@
 Lengths are in metres, z is up, and quaternions are (w, x, y, z), from body to world.
 """
 
+import re
+
 # In the root, beside the scenes.
 SPLIT_FILE = "dataset_split.json"
 SCALE_FILE = "object_scales.json"
@@ -26,8 +28,18 @@ FRAME_PREFIX = "frame_"
 TRUE_SIZE = "true_size"  # a key of the conversion file: the scene's own vertices and faces are its objects' meshes
 
 
+def asset_folder(name: str) -> str:
+    return f"{ASSET_FOLDER}/{name}"
+
+
 def scene_folder(scene: int) -> str:
     return f"movi_{scene}"
+
+
+def scene_number(name: str) -> int | None:
+    """Of a folder that `scene_folder` names."""
+    found = re.fullmatch(r"movi_(0|[1-9][0-9]*)", name)
+    return int(found[1]) if found else None
 
 
 def object_key(index: int) -> str:

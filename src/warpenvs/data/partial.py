@@ -12,12 +12,13 @@ from warpenvs.data.cache import CACHE
 from warpenvs.data.cameras import Cameras, Pinhole
 from warpenvs.data.depth import Tables, compile_camera, mesh_tables, photograph
 from warpenvs.data.farthest import Points, thinned
-from warpenvs.data.files import inside, read_json
+from warpenvs.data.files import inside
 from warpenvs.data.objects import Objects, padded, stored_bodies
 from warpenvs.data.options import Options
 from warpenvs.data.poses import to_bodies, to_world
 from warpenvs.data.scene import Scene
 from warpenvs.data.vertices import by_object, spans
+from warpenvs.files import read_json
 from warpenvs.physics.scenes.shapes import COLLISION_MESH, VISUAL_MESH
 from warpenvs.physics.scenes.wavefront import read_obj
 

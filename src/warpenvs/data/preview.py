@@ -7,10 +7,11 @@ from numpy.typing import NDArray
 
 from warpenvs.compiler.buffers import Buffers
 from warpenvs.data import layout
-from warpenvs.data.files import read_array, read_json
+from warpenvs.data.files import read_array
 from warpenvs.data.poses import to_bodies
 from warpenvs.data.vertices import FrameFolders, PackedFrames, one_frame
 from warpenvs.envs.tasks.scene_pictures import EYE, TARGET, Stage
+from warpenvs.files import read_json
 from warpenvs.physics.scenes.meshes import Mesh
 
 SIDE = 256  # pixels

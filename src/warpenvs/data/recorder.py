@@ -5,12 +5,14 @@ import itertools
 from collections.abc import Callable, Iterator
 from contextlib import closing
 from dataclasses import dataclass, field
+from functools import partial
 from pathlib import Path
 from typing import Any
 
 from warpenvs.compiler.device import resolve_device
 from warpenvs.compiler.launch import MAX_ENVS, checked_count
 from warpenvs.data import layout
+from warpenvs.data.integrity import check_asset, check_scene
 from warpenvs.data.robots import Policy, RobotScenes
 from warpenvs.data.staging import Folder, claimed
 from warpenvs.data.takes import Source, scene_seed
@@ -97,29 +99,48 @@ class Recorder:
         plan, summary = self._plan, Summary()
         try:
             with closing(self._envs), claimed(plan.out, self._manifest) as folder:
+                self._check(folder)
                 for asset in self._source.assets:
-                    if not folder.has(name := f"{layout.ASSET_FOLDER}/{asset.name}"):
+                    if not folder.has(name := layout.asset_folder(asset.name)):
                         with folder.publishing(name) as draft:
                             write_asset(draft, asset)
                 pending = self._pending(folder, summary, advance)
                 while scenes := list(itertools.islice(pending, self._envs.num_envs)):
                     self._record(folder, scenes, summary, advance)
-                # Whichever rank finishes last finds them all, so no rank waits for another.
-                # Scenes past those asked for count too, or a smaller request would drop them from the splits.
-                present = next(scene for scene in itertools.count() if not folder.has(layout.scene_folder(scene)))
-                summary.complete = present >= plan.scenes
-                for name, pieces in catalog(plan.out, present).items() if summary.complete else ():
-                    if name == layout.SPLIT_FILE and folder.has(name) and split_was_edited(plan.out):
-                        summary.split_kept = True
-                        continue
-                    with folder.publishing(name) as draft, open(draft, "w", encoding="utf-8") as file:
-                        file.writelines(pieces)
+                # Whichever rank finishes last finds them all, so no rank waits for another to record.
+                summary.complete = all(folder.has(layout.scene_folder(scene)) for scene in range(plan.scenes))
+                if summary.complete:
+                    summary.split_kept = _describe(folder)
         except OSError as error:
             if error.errno not in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG):
                 raise
             kept = "The finished scenes are whole; make room and run the same command to resume."
             raise OSError(error.errno, f"cannot write to {plan.out}: {error.strerror}. {kept}") from None
         return summary
+
+    def _check(self, folder: Folder) -> None:
+        """Raise if what is there is not whole. It is the user's to delete, since they may have added files to it."""
+        faults = {}
+        for name, check in self._checks(folder):
+            try:
+                check(folder.root / name)
+            except (ValueError, RuntimeError, FileNotFoundError, NotADirectoryError) as error:
+                faults[name] = str(error)
+        if faults:
+            advice = f"to record what is damaged again, delete it from {folder.root} and run the same command"
+            raise ValueError(f"{next(iter(faults.values()))}; {advice}: {' '.join(faults)}")
+
+    def _checks(self, folder: Folder) -> Iterator[tuple[str, Callable[[Path], None]]]:
+        """For each asset that is there, and each scene that is this rank's: its folder's name, and its check."""
+        plan, source = self._plan, self._source
+        for asset in source.assets:
+            if folder.has(name := layout.asset_folder(asset.name)):
+                yield name, partial(check_asset, asset=asset)
+        for scene in folder.scenes():
+            if scene % plan.ranks == plan.rank:
+                # Past those asked for, a scene may have been brought from another recording.
+                seed = scene_seed(plan.seed, scene) if scene < plan.scenes else None
+                yield layout.scene_folder(scene), partial(check_scene, seed=seed, arrays=source.arrays)
 
     def _pending(self, folder: Folder, summary: Summary, advance: Callable[[], None]) -> Iterator[int]:
         for scene in self._plan.share:
@@ -139,6 +160,20 @@ class Recorder:
             summary.diverged += take.diverged
             summary.contact_overflows += take.contact_overflow
             advance()
+
+
+def _describe(folder: Folder) -> bool:
+    """Write the files that list the scenes. Returns whether an edited split file was kept."""
+    with folder.lock():
+        scenes = folder.scenes()  # also past those asked for, or a smaller request would drop them from the splits
+        files = catalog(folder.root, scenes)
+        edited = folder.has(layout.SPLIT_FILE) and split_was_edited(folder.root, scenes)
+        if edited:
+            del files[layout.SPLIT_FILE]
+        for name, pieces in files.items():
+            with folder.publishing(name) as draft, open(draft, "w", encoding="utf-8") as file:
+                file.writelines(pieces)
+    return edited
 
 
 def _source(plan: Plan) -> Source:

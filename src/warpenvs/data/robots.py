@@ -20,9 +20,14 @@ from warpenvs.rng.seeds import POLICY
 
 Policy = Callable[[Any], Any]  # from a batch of flat observations to actions
 
+_BY_STEP = ("actions.npy", "rewards.npy", "terminated.npy")
+_QPOS = "qpos.npy"
+
 
 class RobotScenes:
     """An episode goes on past its termination, so that every scene has as many frames."""
+
+    arrays: tuple[str, ...] = (*_BY_STEP, _QPOS)
 
     def __init__(self, task: MujocoTask, policy_name: str, policy: Policy | None) -> None:
         """Without a policy, each scene's actions are uniform draws under its own seed."""
@@ -58,14 +63,14 @@ class RobotScenes:
                 raise ValueError(f"the policy {self._policy_name} gave wrong actions: {error}") from None
             actions[step], qpos[step + 1] = to_numpy(chosen) if is_array(chosen) else chosen, envs.qpos
             mishaps.note(info)
-        by_step = {"actions.npy": actions, "rewards.npy": rewards, "terminated.npy": terminated}
+        by_step = dict(zip(_BY_STEP, (actions, rewards, terminated), strict=True))
         for env, (seed, length) in enumerate(zip(seeds, mishaps.lengths, strict=True)):
             poses = self._poses(qpos[:length, env])
             arrays = {name: values[: length - 1, env] for name, values in by_step.items()}
             target = poses[0, :, :3].mean(axis=0, dtype=float)
             eye = target + 2.5 * self._model.stat.extent * upper_direction(camera_stream(seed))
             flags = bool(mishaps.diverged[env]), bool(mishaps.overflowed[env])
-            yield Take(seed, self._actors, poses, eye, target, *flags, arrays | {"qpos.npy": qpos[:length, env]})
+            yield Take(seed, self._actors, poses, eye, target, *flags, arrays | {_QPOS: qpos[:length, env]})
 
     def _poses(self, qpos: NDArray[Any]) -> NDArray[np.float32]:
         data, poses = mujoco.MjData(self._model), np.empty((len(qpos), self._model.nbody, 7), np.float32)

@@ -10,10 +10,11 @@ from numpy.typing import NDArray
 from warpenvs.data import layout
 from warpenvs.data.catalog import Scales
 from warpenvs.data.farthest import Indices, Points, could_be_farthest
-from warpenvs.data.files import FrameFile, numbers, read_array, read_json
+from warpenvs.data.files import FrameFile, numbers, read_array
 from warpenvs.data.options import Options
 from warpenvs.data.poses import to_bodies
 from warpenvs.data.vertices import FrameFolders, PackedFrames, Vertices, one_frame
+from warpenvs.files import read_json
 
 _PHYSICS = {"mass": 1.0, "friction": 0.5, "restitution": 0.5}  # where a scene gives none
 _TOLERANCE = 1e-3  # of a quaternion's length; and in m, for each m of size, of a vertex that follows its pose

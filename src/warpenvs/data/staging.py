@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 import shutil
 import uuid
 from collections.abc import Iterator
@@ -12,10 +13,11 @@ from typing import Any
 from filelock import FileLock, Timeout
 
 from warpenvs.data import layout
-from warpenvs.data.files import read_json
 from warpenvs.data.writing import write_json
+from warpenvs.files import Draft, read_json, require_keys
 
 _STAGING = ".staging"
+_WORKSPACE = re.compile("[0-9a-f]{32}")
 
 
 class Folder:
@@ -25,18 +27,27 @@ class Folder:
     def has(self, name: str) -> bool:
         return (self.root / name).exists()
 
+    def scenes(self) -> list[int]:
+        """The numbers of those that are there, in order."""
+        numbers = map(layout.scene_number, os.listdir(self.root))
+        return sorted(number for number in numbers if number is not None)
+
+    def lock(self) -> FileLock:
+        """It keeps the other ranks waiting."""
+        return FileLock(self.root / _STAGING / "lock")
+
     @contextmanager
     def publishing(self, name: str) -> Iterator[Path]:
         """A path to make. It becomes `name` when the block ends, unless another process has made that folder since."""
-        draft, final = self._workspace / "draft", self.root / name
-        yield draft
-        final.parent.mkdir(exist_ok=True)
+        draft = Draft(self.root / name, self._workspace)
+        yield draft.path
+        draft.target.parent.mkdir(exist_ok=True)
         try:
-            draft.replace(final)
+            draft.publish()
         except OSError:
-            if not (draft.is_dir() and final.is_dir()):
+            if not (draft.path.is_dir() and draft.target.is_dir()):
                 raise
-            shutil.rmtree(draft)
+            draft.discard()
 
 
 @contextmanager
@@ -53,7 +64,7 @@ def claimed(root: Path, manifest: dict[str, Any]) -> Iterator[Folder]:
         # The system frees a dead process's lock, which tells its leftovers from another rank's work.
         with FileLock(workspace.with_suffix(".lock")):
             folder = Folder(root, workspace)
-            with FileLock(staging / "lock"):
+            with folder.lock():
                 _sweep(staging)
                 workspace.mkdir()
                 _agree(folder, json.loads(json.dumps(manifest), parse_constant=str))  # JSON has no Infinity
@@ -68,7 +79,7 @@ def _remove(workspace: Path) -> None:
 
 
 def _sweep(staging: Path) -> None:
-    for workspace in [path for path in staging.iterdir() if path.is_dir()]:
+    for workspace in [path for path in staging.iterdir() if _WORKSPACE.fullmatch(path.name)]:
         try:
             with FileLock(workspace.with_suffix(".lock"), timeout=0):
                 pass
@@ -85,6 +96,7 @@ def _agree(folder: Folder, manifest: dict[str, Any]) -> None:
     found = read_json(path := str(folder.root / layout.MANIFEST))
     if found.get("version") != manifest["version"]:
         raise ValueError(f"{path} has version {found.get('version')!r}, and this release writes {manifest['version']}")
+    require_keys(found, manifest, path)
     for key, old, new in _differences(found, manifest):
         raise ValueError(
             f"{folder.root} was recorded with {key}={old!r}, not {new!r}; give the same settings, or a new folder"

@@ -66,6 +66,7 @@ class Source(Protocol):
     assets: list[Asset]
     frame_rate: float  # Hz
     simulated_objects: int | None  # if some are not recorded
+    arrays: tuple[str, ...]  # the names of the files that its takes add
 
     def settings(self) -> dict[str, Any]:
         """With the assets, all that decides a scene besides its seed; fit for JSON."""

@@ -14,6 +14,7 @@ _MOVI_A_EYE = np.array([7.48113, -6.50764, 5.34367])  # m
 
 class ThrownScenes:
     simulated_objects: int | None = None
+    arrays: tuple[str, ...] = ()
 
     def __init__(self, task: MoviA) -> None:
         self._task, self.frame_rate = task, task.frame_rate

@@ -4,7 +4,7 @@ import functools
 import hashlib
 import io
 import json
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -12,9 +12,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from warpenvs.data import layout
-from warpenvs.data.files import read_json
 from warpenvs.data.poses import to_world
 from warpenvs.data.takes import Asset, Source, Take
+from warpenvs.files import blaming, read_json
 from warpenvs.physics.scenes.shapes import COLLISION_MESH, VISUAL_MESH
 from warpenvs.physics.scenes.wavefront import obj_text
 
@@ -125,32 +125,44 @@ def _camera_pose(eye: NDArray[Any], target: NDArray[Any]) -> list[list[float]]:
     return np.vstack([np.column_stack([axes / np.linalg.norm(axes, axis=0), eye]), [0, 0, 0, 1]]).tolist()
 
 
-def split_was_edited(root: Path) -> bool:
-    """Whether the split file is other than ours for as many scenes as it lists."""
+def split_was_edited(root: Path, scenes: Sequence[int]) -> bool:
+    """Whether the split file is other than ours, for these scenes or for those of an earlier run.
+
+    The split file cannot tell which those were, since its last scene may have been taken out. The files that are
+    written before and after it can: wherever a run was killed, one of them has the split file's scenes.
+    """
+    found = (root / layout.SPLIT_FILE).read_text(encoding="utf-8", errors="replace")
+    earlier = (_listed(root / layout.SCALE_FILE, "scales"), _listed(root / layout.CAMERA_FILE, "scenes"))
+    return all(found != "".join(catalog(root, each)[layout.SPLIT_FILE]) for each in (scenes, *earlier) if each)
+
+
+def _listed(path: Path, key: str) -> list[int]:
+    """The scenes in a map of a file; none if that is missing or damaged, since it is about to be written anew."""
     try:
-        found = read_json(str(root / layout.SPLIT_FILE))
-        scenes = sum(len(found[key]) for key in layout.SPLIT_KEYS.values())
-    except (ValueError, KeyError, TypeError):
-        return True
-    return found != json.loads("".join(catalog(root, scenes)[layout.SPLIT_FILE]))
+        return [scene for scene in map(layout.scene_number, read_json(path)[key]) if scene is not None]
+    except (FileNotFoundError, ValueError, KeyError, TypeError):
+        return []
 
 
-def catalog(root: Path, scenes: int) -> dict[str, Iterator[str]]:
-    """The text of each file that describes the whole dataset, in pieces. The split file comes last."""
+def catalog(root: Path, scenes: Sequence[int]) -> dict[str, Iterator[str]]:
+    """The text of each file that describes the whole dataset, in pieces, and in the order in which to write them."""
 
     def by_scene(key: str) -> Iterator[str]:
-        for name in map(layout.scene_folder, range(scenes)):
-            yield f'"{name}": {json.dumps(read_json(str(root / name / layout.CONVERSION))[OWN_KEY][key])}'
+        for name in map(layout.scene_folder, scenes):
+            conversion = read_json(path := root / name / layout.CONVERSION)
+            with blaming(path):  # it may be another rank's to check
+                value = conversion[OWN_KEY][key]
+            yield f'"{name}": {json.dumps(value)}'
 
     def members(split: str) -> Iterator[str]:
-        return (f'"{layout.scene_folder(scene)}"' for scene in range(scenes) if split_of(scene) == split)
+        return (f'"{layout.scene_folder(scene)}"' for scene in scenes if split_of(scene) == split)
 
     maps = {key: key for key in ("scales", "fingerprint", "radius0")}
     splits = {key: split for split, key in layout.SPLIT_KEYS.items()}
     return {
         layout.SCALE_FILE: _streamed({"converted": root.resolve().name}, maps, by_scene, "{}"),
-        layout.CAMERA_FILE: _streamed({}, {"scenes": "camera"}, by_scene, "{}"),
         layout.SPLIT_FILE: _streamed({"scene_set": layout.SCENE_SETS[0]}, splits, members, "[]"),
+        layout.CAMERA_FILE: _streamed({}, {"scenes": "camera"}, by_scene, "{}"),
     }
 
 

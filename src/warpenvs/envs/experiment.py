@@ -10,13 +10,14 @@ from typing import Any
 import numpy as np
 
 from warpenvs.compiler.buffers import checked, checked_mask, dtype_name, is_array, to_numpy
-from warpenvs.compiler.launch import checked_count
+from warpenvs.compiler.launch import MAX_ENVS, checked_count
 from warpenvs.envs.attributes import TaskAttributes
 from warpenvs.envs.copying import Copier
 from warpenvs.envs.per_env_parameters import state_name
 from warpenvs.envs.pictures import Pictures
 from warpenvs.envs.randomization import Draw, Variation, check_values, checked_draw, checked_variation, parameter
 from warpenvs.envs.snapshot import Snapshot, read_snapshot
+from warpenvs.files import reason
 from warpenvs.rng.seeds import MAX_SEED
 
 
@@ -128,8 +129,8 @@ class Experiment(TaskAttributes):
         saved = saved if isinstance(saved, Snapshot) else read_snapshot(saved)
         try:
             seed, rebuild, variation, draws = self._checked_header(saved)
-        except (ValueError, TypeError, KeyError, AttributeError) as error:
-            raise ValueError(f"{what} does not fit this env: {error}") from None
+        except (ValueError, TypeError, KeyError, AttributeError, OverflowError) as error:
+            raise ValueError(f"{what} does not fit this env: {reason(error)}") from None
         if mask is not None:
             engine.require_reset("a masked restore")
         whole, mask, source = mask is None and source is None, self._mask(mask), self._source(saved, source)
@@ -151,17 +152,17 @@ class Experiment(TaskAttributes):
             if value != own["keywords"].get(name):
                 raise ValueError(f"it has {name}={value!r}, not {own['keywords'].get(name)!r}")
         for name, values in header["model"].items():
-            ours = own["model"].get(name, values)
+            if name.startswith("variable ") and name not in own["model"]:
+                raise ValueError(f"it has the {name}, which this task has not")
+            ours = own["model"].get(name, values)  # a later release may have stored more of the model
             if values != ours and (len(values) != len(ours) or not np.allclose(values, ours, 1e-6, 1e-9)):
                 raise ValueError(f"it is of another model, whose {name} differs")
         if header["randomize"].keys() != engine.draws.keys():
             raise ValueError(
                 f"its envs have their own {list(header['randomize'])}, and these their own {list(engine.draws)}"
             )
-        layout = {
-            name: ((saved.num_envs, items), np.dtype(dtype).name)
-            for name, (items, dtype) in self._copier.layout.items()
-        }
+        count = checked_count(header["num_envs"], "num_envs", 1, MAX_ENVS)
+        layout = {name: ((count, items), np.dtype(dtype).name) for name, (items, dtype) in self._copier.layout.items()}
         if {name: (tuple(array.shape), dtype_name(array)) for name, array in saved._arrays.items()} != layout:
             raise ValueError("its arrays have other names, shapes or types")
         seed = checked_count(header["seed"], "seed", 0, MAX_SEED)

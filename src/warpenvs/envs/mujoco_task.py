@@ -3,7 +3,6 @@
 from collections.abc import Collection, Hashable, Mapping
 from dataclasses import dataclass
 from functools import cached_property
-from operator import attrgetter
 from pathlib import Path
 from typing import Any, ClassVar, Self
 
@@ -15,6 +14,7 @@ from numpy.typing import NDArray
 
 from warpenvs.compiler import DType, Real, Vector, zeros
 from warpenvs.compiler.launch import checked_count
+from warpenvs.envs.signature import model_signature
 from warpenvs.envs.task import POSITIVE, Parameter, Sim, Task
 from warpenvs.physics.contacts import least_friction, precision
 from warpenvs.physics.derived import Derived
@@ -34,16 +34,6 @@ from warpenvs.rng.generator import Generator
 
 # By path, because importing `gymnasium.envs.mujoco` needs packages that only rendering uses.
 _ASSETS = Path(gymnasium.__file__).parent / "envs" / "mujoco" / "assets"
-
-_SIGNATURE = """
-    opt.timestep opt.gravity opt.integrator opt.density opt.viscosity opt.wind opt.impratio opt.disableflags
-    qpos0 qpos_spring body_parentid body_pos body_quat body_mass body_ipos body_inertia site_pos
-    jnt_type jnt_bodyid jnt_pos jnt_axis jnt_limited jnt_range jnt_margin jnt_stiffness jnt_solref jnt_solimp
-    dof_damping dof_armature tendon_stiffness tendon_damping tendon_lengthspring wrap_objid wrap_prm
-    geom_type geom_bodyid geom_pos geom_quat geom_size geom_contype geom_conaffinity geom_condim geom_priority
-    geom_friction geom_margin geom_gap geom_solref geom_solimp
-    actuator_trnid actuator_gear actuator_gainprm actuator_biasprm actuator_ctrlrange actuator_forcerange
-"""
 
 
 @dataclass(kw_only=True)
@@ -94,8 +84,7 @@ class MujocoTask(Task[MujocoSim]):
         return self, fingerprint(self.mj_model)
 
     def signature(self) -> dict[str, list[float]]:
-        values = {name: attrgetter(name)(self.mj_model) for name in _SIGNATURE.split()}
-        return {name: np.ravel(value).astype(float).tolist() for name, value in values.items()}
+        return model_signature(self.mj_model)
 
     def parameters(self) -> dict[str, Parameter]:
         nominal = nominal_parameters(self.model)

@@ -94,6 +94,27 @@ def task_name(text: str) -> str:
     return module + colon + name
 
 
+def stored_task(text: str, source: str | os.PathLike[str]) -> str:
+    """As `task_name`, for a task that a stored run names.
+
+    Its module is code that the user has not asked for: it is imported only for want of the task, and with a notice.
+    """
+    if not isinstance(text, str):
+        raise ValueError(f"its task must be a string, got {text!r}")
+    module, _, name = text.removeprefix(f"{NAMESPACE}:").rpartition(":")
+    if not module or module in sys.modules:
+        return task_name(text)
+    if name.removeprefix(f"{NAMESPACE}/") in _entries:
+        return task_name(name)
+    print(f"warpenvs: importing the module {module!r} for the task {name!r} of {os.fspath(source)}", file=sys.stderr)
+    return task_name(text)
+
+
+def is_stored_task(name: str, stored: str) -> bool:
+    """Whether a task's name is the one that a run has stored, with or without its module."""
+    return name in (stored, stored.rpartition(":")[2])
+
+
 def entry(text: str) -> Entry:
     return _entries[task_name(text).rpartition(":")[2]]
 

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from warpenvs.compiler.buffers import to_numpy
-from warpenvs.envs.archive import read_archive, write_archive
+from warpenvs.files import read_archive, write_archive
 
 VERSION = 1
 

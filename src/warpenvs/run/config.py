@@ -17,12 +17,15 @@ from warpenvs.envs.keywords import convert
 from warpenvs.envs.pictures import CAMERA_KEYWORDS, picture_options
 from warpenvs.envs.program import MAX_STEPS
 from warpenvs.envs.randomization import per_env_draws
-from warpenvs.envs.registry import suggestion, task_name
+from warpenvs.envs.registry import stored_task, suggestion, task_name
+from warpenvs.files import blaming
 from warpenvs.rng.seeds import MAX_SEED
-from warpenvs.run.trajectories import read_manifest
+from warpenvs.run.trajectories import MANIFEST, read_manifest
 
 VERSION = 1
 _LIMITS = {"steps", "episodes"}
+# Of a saved run's config. A default in place of a lost one would replay other episodes.
+_REPLAYED = "num_envs rebuild max_episode_steps keywords randomize variation num_rebuilds steps episodes"
 _BOUNDS = {
     "num_envs": (1, MAX_ENVS),
     "seed": (0, MAX_SEED),
@@ -93,6 +96,9 @@ class RolloutConfig(EnvConfig):
 
     def __post_init__(self) -> None:
         super().__post_init__()
+        for name in ("policy", "save", "minari", "video"):
+            if getattr(self, name) == "":  # as from a shell variable that is not set
+                raise ValueError(f"{name} must not be empty")
         for name in ("policy", "save", "video"):
             if (path := getattr(self, name)) is not None:
                 object.__setattr__(self, name, os.path.expanduser(path))
@@ -175,5 +181,8 @@ def _toml_values(path: Path) -> dict[str, Any]:
 def _replay_values(folder: Path) -> dict[str, Any]:
     """The saved run's config, less its outputs and its machine."""
     dropped = ("save", "minari", "video", "video_envs", "device", "threads")
-    saved = {key: value for key, value in read_manifest(folder)["config"].items() if key not in dropped}
-    return saved | {"policy": str(folder.absolute())}
+    config = read_manifest(folder, _REPLAYED.split())["config"]
+    with blaming(folder / MANIFEST):
+        task = stored_task(config["task"], folder)
+    saved = {key: value for key, value in config.items() if key not in dropped}
+    return saved | {"task": task, "policy": str(folder.absolute())}

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from warpenvs.envs.archive import replacing
+from warpenvs.files import replacing
 from warpenvs.run.checkpoint import COLUMNS
 
 
@@ -45,5 +45,5 @@ def draw_curves(path: Path, curves: Mapping[str, Sequence[Curve]]) -> None:
         axes.grid(alpha=0.3)
         axes.spines[["top", "right"]].set_visible(False)
     figure.axes[0].set_ylabel("episode return in training")
-    with replacing(path) as file:
-        figure.savefig(file, format="png")
+    with replacing(path) as draft:
+        figure.savefig(draft, format="png")

@@ -12,8 +12,9 @@ import gymnasium
 import numpy as np
 from gymnasium.error import DependencyNotInstalled
 
-from warpenvs.envs.registry import entry
-from warpenvs.run.trajectories import Episode, load_episodes, read_manifest
+from warpenvs.envs.registry import entry, stored_task
+from warpenvs.files import blaming
+from warpenvs.run.trajectories import MANIFEST, Episode, load_episodes, read_manifest
 
 
 def checked_minari(dataset_id: str) -> Any:
@@ -37,15 +38,17 @@ def checked_minari(dataset_id: str) -> Any:
 
 def export_minari(folder: str | os.PathLike[str], dataset_id: str) -> Any:
     """Make a local Minari dataset of a folder's episodes. One that the rollout cut short counts as truncated."""
-    minari, config = checked_minari(dataset_id), read_manifest(Path(folder))["config"]
+    minari = checked_minari(dataset_id)
+    needed = ("max_episode_steps", "keywords", "randomize", "variation", "policy")
+    config = read_manifest(Path(folder), needed)["config"]
     varied = {name: config[name] for name in ("randomize", "variation") if config[name]}
-    env = gymnasium.make(
-        entry(config["task"]).id, config["max_episode_steps"], **config["keywords"], **varied, observation="flat"
-    )
+    with blaming(Path(folder, MANIFEST)):
+        task_id = entry(stored_task(config["task"], folder)).id
+        env = gymnasium.make(task_id, config["max_episode_steps"], **config["keywords"], **varied, observation="flat")
 
     def buffer(episode: Episode) -> Any:
         last = np.arange(len(episode.rewards)) == len(episode.rewards) - 1
-        same_bodies = episode.build_seed == 0 or "size" not in config["variation"]
+        same_bodies = episode.build_seed == 0 or "size" not in varied.get("variation", ())
         return minari.data_collector.EpisodeBuffer(
             # Only then does `reset(seed=)` start it on the dataset's env, which is build 0 of seed 0.
             seed=episode.seed if episode.index == episode.rebuild == 0 and same_bodies else None,

@@ -7,6 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from warpenvs.envs.pictures import CAMERA_KEYWORDS
+from warpenvs.envs.registry import is_stored_task
 from warpenvs.run import load_policy
 from warpenvs.run.checkpoint import Checkpoint
 from warpenvs.run.training import torch_threads
@@ -19,8 +20,9 @@ class TrainedPolicy:
 
     def __init__(self, run: str, task: str) -> None:
         saved = Checkpoint.read(run)
-        if (config := saved.config()).task != task:
-            raise ValueError(f"the policy in {run} was trained on {config.task}, not {task}")
+        if not is_stored_task(task, saved.task):
+            raise ValueError(f"the policy in {run} was trained on {saved.task}, not {task}")
+        config = saved.config()
         self.keywords = {name: value for name, value in config.keywords.items() if name not in CAMERA_KEYWORDS}
         # Named by its weights, since a run may move, or be trained further, before a recording is resumed.
         weights = (saved.arrays[name].tobytes() for name in sorted(saved.arrays) if name.startswith("agent/"))

@@ -1,16 +1,16 @@
 """The folder of a training run: who may write to it, and what is written."""
 
 import json
-import shutil
+from dataclasses import replace
 from pathlib import Path
-from typing import Any
 
 import filelock
 
-from warpenvs.envs.archive import replacing
-from warpenvs.run.checkpoint import COLUMNS, FILE, Checkpoint, settings_of
+from warpenvs.envs.registry import is_stored_task
+from warpenvs.files import remove_drafts, replacing
+from warpenvs.run.checkpoint import FILE, Checkpoint, settings_of
 from warpenvs.run.curves import curve, draw_curves
-from warpenvs.run.ppo import LOSSES
+from warpenvs.run.logs import Logs
 from warpenvs.run.train_config import TrainConfig
 
 CURVE, _CONFIG, _LOGS = "curve.png", "config.json", "tensorboard"
@@ -27,6 +27,8 @@ def earlier_run(folder: Path, config: TrainConfig, resume: bool, overwrite: bool
     if resume and (folder / FILE).exists():
         saved = Checkpoint.read(folder)
         given, stored = (json.loads(json.dumps(settings_of(each))) for each in (config, saved.config()))
+        if is_stored_task(config.task, saved.task):
+            stored["task"] = config.task
         if changed := [key for key in given if given[key] != stored[key] and key not in _MAY_CHANGE]:
             differences = "; ".join(f"{key} is {stored[key]!r}, not {given[key]!r}" for key in changed)
             raise ValueError(f"cannot resume {folder} with another config: its {differences}")
@@ -42,7 +44,8 @@ class RunFolder:
 
     def __init__(self, path: Path) -> None:
         self._path = path
-        self._writer: Any = None
+        self._logs: Logs | None = None
+        self._task = ""
         path.mkdir(parents=True, exist_ok=True)
         self._lock = filelock.FileLock(path / ".lock", blocking=False)
         try:
@@ -51,38 +54,36 @@ class RunFolder:
             raise FileExistsError(f"another process is training in {path}") from None
 
     def start(self, first: Checkpoint, new: bool) -> None:
-        from torch.utils.tensorboard import SummaryWriter
-
+        # A resumed run may not have needed its task's module, and the next process to load it will.
+        self._task = first.task if new else Checkpoint.read(self._path).task
+        for name in (FILE, CURVE, _CONFIG):
+            remove_drafts(self._path / name)
+        first = self._named(first)
         first.write()
-        for leftover in (leftover for name in _FILES for leftover in self._path.glob(f".{name}.*.partial")):
-            leftover.unlink()
         if new:
             (self._path / CURVE).unlink(missing_ok=True)
-        with replacing(self._path / _CONFIG) as file:
-            file.write(json.dumps(first.settings, indent=2).encode())
-        # Written afresh from the history, since a killed run may have logged more, or less, than it saved.
-        shutil.rmtree(self._path / _LOGS, ignore_errors=True)
-        self._writer = SummaryWriter(str((self._path / _LOGS).absolute()), flush_secs=5, max_queue=1000)
+        with replacing(self._path / _CONFIG) as draft:
+            draft.write_text(json.dumps(first.settings, indent=2), encoding="utf-8")
+        self._logs = Logs(self._path / _LOGS)
         for row in first.history:
             self.log(row)
 
+    def _named(self, checkpoint: Checkpoint) -> Checkpoint:
+        return replace(checkpoint, settings=checkpoint.settings | {"task": self._task})
+
     def log(self, row: list[float]) -> None:
-        now = dict(zip(COLUMNS, row, strict=True))
-        scalars = {f"losses/{name}": now[name] for name in LOSSES}
-        scalars["charts/steps_per_second"] = now["steps"] / now["seconds"]
-        if now["episodes"]:
-            scalars["charts/episodic_return"] = now["return_sum"] / now["episodes"]
-            scalars["charts/episodic_length"] = now["length_sum"] / now["episodes"]
-            scalars["charts/diverged"] = now["diverged"]
-        for name, value in scalars.items():
-            self._writer.add_scalar(name, value, int(now["steps"]))
+        assert self._logs is not None
+        self._logs.add(row)
 
     def save(self, checkpoint: Checkpoint) -> None:
-        checkpoint.write()
-        self._writer.flush()
-        draw_curves(self._path / CURVE, {checkpoint.settings["task"]: [curve(checkpoint.history)]})
+        assert self._logs is not None
+        self._named(checkpoint).write()
+        self._logs.flush()
+        draw_curves(self._path / CURVE, {self._task: [curve(checkpoint.history)]})
 
     def close(self) -> None:
-        if self._writer is not None:
-            self._writer.close()
-        self._lock.release()
+        try:
+            if self._logs is not None:
+                self._logs.close()
+        finally:
+            self._lock.release()

@@ -2,8 +2,9 @@
 
 import json
 import os
-import shutil
-from collections.abc import Iterator
+import tokenize
+from collections.abc import Iterable, Iterator
+from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 from typing import IO, Any
@@ -11,8 +12,13 @@ from typing import IO, Any
 import numpy as np
 from numpy.typing import NDArray
 
+from warpenvs.compiler.launch import checked_count
+from warpenvs.envs.registry import is_stored_task
+from warpenvs.files import Draft, blaming, read_json, require_keys, writing
+from warpenvs.rng.seeds import MAX_SEED
+
 FORMAT, VERSION = "warpenvs trajectories", 1
-_MANIFEST = "trajectories.json"
+MANIFEST = "trajectories.json"
 _BY_STEP = ("actions", "rewards", "terminated", "truncated", "counted")
 
 
@@ -61,16 +67,18 @@ class TrajectoryWriter:
     """Memory stays flat. The folder gets its name only when it is whole, and never replaces another."""
 
     def __init__(self, folder: Path) -> None:
-        if folder.exists():
+        if folder.exists() or folder.is_symlink():
             raise ValueError(f"{folder} exists already; choose a new folder for the trajectories")
-        self._folder, self._partial = folder, folder.with_name(f".{folder.name}.{os.getpid()}.partial")
+        self._folder = folder
+        self._draft = Draft(folder)
         self._arrays: dict[str, _GrowingArray] = {}
         self._rebuilds: list[int] = []
 
     def start_build(self, rebuild: int, observations: NDArray[Any]) -> None:
-        self._close_arrays()
         self._rebuilds.append(rebuild)
-        _build_folder(self._partial, rebuild).mkdir(parents=True)
+        with writing(self._folder):
+            self._close_arrays()
+            _build_folder(self._draft.path, rebuild).mkdir(parents=True)
         self._extend(observations=observations[None], final_observations=observations[:0])
 
     def add_step(self, observations: NDArray[Any], final: list[NDArray[Any]], **by_step: NDArray[Any]) -> None:
@@ -80,33 +88,38 @@ class TrajectoryWriter:
             self._extend(final_observations=np.stack(final))
 
     def _extend(self, **arrays: NDArray[Any]) -> None:
-        for name, rows in arrays.items():
-            if name not in self._arrays:
-                self._arrays[name] = _GrowingArray(
-                    _build_folder(self._partial, self._rebuilds[-1]) / f"{name}.npy", rows
-                )
-            self._arrays[name].extend(rows)
+        with writing(self._folder):
+            for name, rows in arrays.items():
+                if name not in self._arrays:
+                    path = _build_folder(self._draft.path, self._rebuilds[-1]) / f"{name}.npy"
+                    self._arrays[name] = _GrowingArray(path, rows)
+                self._arrays[name].extend(rows)
 
     def _close_arrays(self) -> None:
         while self._arrays:
             self._arrays.popitem()[1].close()
 
     def finish(self, config: dict[str, Any]) -> None:
-        self._close_arrays()
         manifest = {"format": FORMAT, "version": VERSION, "rebuilds": self._rebuilds, "config": config}
-        (self._partial / _MANIFEST).write_text(json.dumps(manifest, indent=2, default=_plain), encoding="utf-8")
-        try:
-            self._partial.rename(self._folder)
-        except OSError as error:
-            spare = self._partial.rename(self._folder.with_name(f"{self._folder.name}-{os.getpid()}"))
-            raise OSError(f"cannot make {self._folder} ({error.strerror}); the trajectories are in {spare}") from None
+        with writing(self._folder):
+            self._close_arrays()
+            (self._draft.path / MANIFEST).write_text(json.dumps(manifest, indent=2, default=_plain), encoding="utf-8")
+            try:
+                self._draft.publish()
+            except OSError:
+                if not (os.path.lexists(self._folder) and self._draft.path.exists()):
+                    raise
+                self._draft.target = spare = self._folder.with_name(f"{self._folder.name}-{os.getpid()}")
+                self._draft.publish()
+                raise OSError(f"{self._folder} was taken meanwhile; the trajectories are in {spare}") from None
 
     def discard(self) -> None:
         """Remove whatever is unfinished."""
-        try:
-            self._close_arrays()
-        finally:
-            shutil.rmtree(self._partial, ignore_errors=True)
+        for array in self._arrays.values():
+            with suppress(OSError):  # on a full disk, closing fails as writing did
+                array.close()
+        self._arrays.clear()
+        self._draft.discard()
 
 
 def _plain(value: Any) -> Any:
@@ -114,25 +127,71 @@ def _plain(value: Any) -> Any:
 
 
 def is_saved_run(path: str) -> bool:
-    return os.path.isfile(os.path.join(path, _MANIFEST))
+    return os.path.isfile(os.path.join(path, MANIFEST))
 
 
-def read_manifest(folder: Path) -> dict[str, Any]:
+def read_manifest(folder: Path, keys: Iterable[str] = ()) -> dict[str, Any]:
+    """Its config has a task, a seed, and these other keys."""
     try:
-        manifest = json.loads((folder / _MANIFEST).read_text(encoding="utf-8-sig"))
-        kind, version = manifest["format"], manifest["version"]
-    except (OSError, ValueError, KeyError, TypeError) as error:
+        manifest = read_json(folder / MANIFEST)
+        require_keys(manifest, ("format", "version"), MANIFEST)
+    except (OSError, ValueError) as error:
         raise ValueError(f"{folder} is not a folder of saved trajectories ({error})") from None
+    kind, version = manifest["format"], manifest["version"]
     if (kind, version) != (FORMAT, VERSION):
         raise ValueError(f"{folder} holds {kind} of version {version}; this release reads {FORMAT} of {VERSION}")
+    with blaming(folder / MANIFEST):
+        config = manifest["config"]
+        require_keys(config, ("task", "seed", *keys), "its config")
+        if not isinstance(config["task"], str):
+            raise ValueError(f"its task must be a string, got {config['task']!r}")
+        checked_count(config["seed"], "its seed", 0, MAX_SEED)
+        _check_rebuilds(manifest["rebuilds"])
     return manifest
+
+
+def _check_rebuilds(rebuilds: Any) -> None:
+    if not isinstance(rebuilds, list) or not rebuilds:
+        raise ValueError(f"its rebuilds must be a list of ints, got {rebuilds!r}")
+    distinct = {checked_count(rebuild, "each of its rebuilds", 0, 2**31 - 1) for rebuild in rebuilds}
+    if len(distinct) < len(rebuilds):
+        raise ValueError(f"its rebuilds must all differ, got {rebuilds}")
 
 
 def _read_array(path: Path) -> NDArray[Any]:
     try:
-        return np.lib.format.open_memmap(path, mode="r")
-    except ValueError as error:
+        array = np.lib.format.open_memmap(path, mode="r")
+    except (ValueError, SyntaxError, TypeError, OverflowError, tokenize.TokenError) as error:
         raise ValueError(f"{path} is not a whole .npy file of numbers ({error})") from None
+    if array.dtype.kind not in "biuf":
+        raise ValueError(f"{path} must hold numbers, got {array.dtype}")
+    return array
+
+
+def _read_build(folder: Path) -> dict[str, NDArray[Any]]:
+    """Its arrays, which must be of the same steps and envs."""
+    paths = {name: folder / f"{name}.npy" for name in (*_BY_STEP, "observations", "final_observations")}
+    saved = {name: _read_array(path) for name, path in paths.items()}
+
+    def require_shape(name: str, shape: tuple[int, ...], by: str) -> None:
+        if saved[name].shape != shape:
+            raise ValueError(f"{paths[name]} has shape {saved[name].shape}, and {by} needs {shape}")
+
+    if saved["rewards"].ndim != 2:
+        raise ValueError(f"{paths['rewards']} must have shape (steps, envs), got {saved['rewards'].shape}")
+    steps, envs = saved["rewards"].shape
+    for name in ("terminated", "truncated", "counted"):
+        require_shape(name, (steps, envs), "rewards.npy")
+        if saved[name].dtype != bool:
+            raise ValueError(f"{paths[name]} must hold bools, got {saved[name].dtype}")
+    require_shape("actions", (steps, envs, *saved["actions"].shape[2:]), "rewards.npy")
+    observation = saved["observations"].shape[2:]
+    require_shape("observations", (steps + 1, envs, *observation), "rewards.npy")
+    ends = int(np.count_nonzero(saved["terminated"] | saved["truncated"]))
+    require_shape("final_observations", (ends, *observation), "what terminated.npy and truncated.npy say")
+    if (saved["counted"][1:] > saved["counted"][:-1]).any():
+        raise ValueError(f"{paths['counted']} counts a step of an env that has played its share")
+    return saved
 
 
 def recorded_actions(path: Path, task: str, rebuild: int) -> NDArray[Any]:
@@ -140,7 +199,7 @@ def recorded_actions(path: Path, task: str, rebuild: int) -> NDArray[Any]:
     if not path.is_dir():
         return _read_array(path)
     manifest = read_manifest(path)
-    if manifest["config"]["task"] != task:
+    if not is_stored_task(task, manifest["config"]["task"]):
         raise ValueError(f"{path} is a recording of {manifest['config']['task']}, not {task}")
     if rebuild not in (rebuilds := manifest["rebuilds"]):
         raise ValueError(f"{path} has the rebuilds {rebuilds}, and not {rebuild}")
@@ -152,8 +211,7 @@ def load_episodes(folder: str | os.PathLike[str]) -> Iterator[Episode]:
     manifest = read_manifest(Path(folder))
     seed = manifest["config"]["seed"]
     for rebuild in manifest["rebuilds"]:
-        names = (*_BY_STEP, "observations", "final_observations")
-        saved = {name: _read_array(_build_folder(Path(folder), rebuild) / f"{name}.npy") for name in names}
+        saved = _read_build(_build_folder(Path(folder), rebuild))
         ended = saved["terminated"] | saved["truncated"]
         final_rows = np.cumsum(ended).reshape(ended.shape) - 1
         for env in range(ended.shape[1]):

@@ -1,19 +1,27 @@
 """Writing chosen envs to a video file, side by side."""
 
 import math
-import os
+import signal
+import subprocess
 from collections.abc import Sequence
+from contextlib import suppress
+from fractions import Fraction
 from pathlib import Path
-from typing import Any
 
-import imageio_ffmpeg
 import numpy as np
+from gymnasium.error import DependencyNotInstalled
 from numpy.typing import NDArray
 
+from warpenvs.files import Draft, writing
+
+# Players want yuv420p, whose sides must be even.
+_H264 = "-vcodec libx264 -crf 15 -pix_fmt yuv420p -vf scale=ceil(iw/2)*2:ceil(ih/2)*2"
 _PALETTE = "split[a][b];[a]palettegen=stats_mode=single[p];[b][p]paletteuse=new=1"  # per frame, so none are held back
-CODECS: dict[str, dict[str, Any]] = {
-    **{suffix: {"codec": "libx264", "quality": 7} for suffix in (".mp4", ".mkv", ".mov")},
-    ".gif": {"codec": "gif", "pix_fmt_out": "pal8", "output_params": ["-filter_complex", _PALETTE]},
+_FORMATS = {
+    ".mp4": f"-f mp4 {_H264}",
+    ".mkv": f"-f matroska {_H264}",
+    ".mov": f"-f mov {_H264}",
+    ".gif": f"-f gif -pix_fmt pal8 -filter_complex {_PALETTE}",
 }
 _MAX_FPS = 60  # players show no more, so faster tasks skip frames
 
@@ -27,50 +35,79 @@ def grid(frames: Sequence[NDArray[np.uint8]]) -> NDArray[np.uint8]:
 
 def check_video(path: str, envs: Sequence[int], num_envs: int) -> None:
     """Raise for what would only fail once frames are written."""
-    if Path(path).suffix.lower() not in CODECS:
-        raise ValueError(f"the video {path!r} must end in one of {', '.join(CODECS)}")
+    if Path(path).suffix.lower() not in _FORMATS:
+        raise ValueError(f"the video {path!r} must end in one of {', '.join(_FORMATS)}")
     if Path(path).is_dir() or not Path(path).absolute().parent.is_dir():
         raise ValueError(f"the video {path!r} must be a file in a folder that exists")
     if wrong := [env for env in envs if not 0 <= env < num_envs]:
         raise ValueError(f"the video's envs must be from 0 to {num_envs - 1}, got {wrong[0]}")
+    _ffmpeg()
+
+
+def _ffmpeg() -> str:
+    """The program's path."""
+    try:
+        import imageio_ffmpeg
+
+        return imageio_ffmpeg.get_ffmpeg_exe()
+    except (ImportError, RuntimeError) as error:
+        raise DependencyNotInstalled(f"{error}; a video needs pip install imageio-ffmpeg") from None
 
 
 class Video:
     """Plays in real time. The file appears whole when it is finished, and until then an old one is left alone."""
 
     def __init__(self, path: str, envs: Sequence[int], fps: int) -> None:
-        # Absolute, so that ffmpeg cannot take the name for an option or a URL.
-        self._path, self._envs = Path(path).absolute(), envs
-        self._partial = self._path.with_name(f".warpenvs-{os.getpid()}{self._path.suffix}")
+        self._path = path
+        self._draft = Draft(Path(path).absolute())  # so that ffmpeg cannot take the name for an option or a URL
+        self._envs = envs
         self._stride = math.ceil(fps / _MAX_FPS)
-        self._fps, self._calls = fps / self._stride, 0
-        self._writer: Any = None
+        self._fps = Fraction(fps / self._stride).limit_denominator()
+        self._calls = 0
+        self._encoder: subprocess.Popen[bytes] | None = None
 
     def add(self, frames: Sequence[NDArray[np.uint8]]) -> None:
         self._calls += 1
         if (self._calls - 1) % self._stride:
             return
         frame = grid([frames[env] for env in self._envs])
-        if self._writer is None:
-            options = CODECS[self._path.suffix.lower()]
-            self._partial.touch()  # a folder that cannot be written fails here, with a clear message
-            self._writer = imageio_ffmpeg.write_frames(
-                str(self._partial),
-                frame.shape[1::-1],
-                fps=self._fps,
-                macro_block_size=2,
-                ffmpeg_log_level="error",
-                **options,
-            )
-            self._writer.send(None)
-        self._writer.send(frame)
+        if self._encoder is None:
+            self._encoder = self._start(*frame.shape[:2])
+        assert self._encoder.stdin is not None
+        try:
+            self._encoder.stdin.write(frame.tobytes())
+        except BrokenPipeError:
+            self._wait()  # raises with ffmpeg's own reason
+            raise
+
+    def _start(self, height: int, width: int) -> subprocess.Popen[bytes]:
+        """By hand, because `imageio_ffmpeg.write_frames` does not tell whether ffmpeg succeeded."""
+        with writing(self._path):
+            self._draft.path.touch()
+        # Without -xerror, older versions exit with 0 when they cannot finish the file.
+        source = f"-y -v error -xerror -f rawvideo -pix_fmt rgb24 -s {width}x{height} -r {self._fps} -i -"
+        output = _FORMATS[self._draft.target.suffix.lower()]
+        command = [_ffmpeg(), *source.split(), *output.split(), str(self._draft.path)]
+        return subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.DEVNULL, stderr=subprocess.PIPE)
+
+    def _wait(self) -> None:
+        assert self._encoder is not None
+        _, complaint = self._encoder.communicate()
+        status = self._encoder.returncode
+        if status < 0:
+            raise OSError(f"cannot write {self._path}: ffmpeg was stopped ({signal.strsignal(-status)})")
+        if status > 0:
+            first_line = complaint.decode(errors="replace").partition("\n")[0]
+            raise OSError(f"cannot write {self._path}: ffmpeg ended with status {status}. {first_line}")
 
     def finish(self) -> None:
-        self._writer.close()
-        self._partial.replace(self._path)
+        self._wait()
+        with writing(self._path):
+            self._draft.publish()
 
     def discard(self) -> None:
         """Remove whatever is unfinished."""
-        if self._writer is not None:
-            self._writer.close()
-            self._partial.unlink(missing_ok=True)
+        if self._encoder is not None:
+            with suppress(BrokenPipeError), self._encoder:  # closes its pipes, and waits for it
+                self._encoder.kill()
+        self._draft.discard()
