@@ -40,16 +40,17 @@ def film(path, count=12, shape=(32, 48)):
         video.discard()
 
 
-def test_all_of_a_folder_is_on_the_disk_before_it_has_its_name(tmp_path, monkeypatch):
+@pytest.mark.parametrize("frames", [1, 20])
+def test_all_of_a_folder_is_on_the_disk_before_it_has_its_name(tmp_path, monkeypatch, frames):
     draft = Draft(tmp_path / "scene")
-    for frame in range(20):
+    for frame in range(frames):
         (draft.path / str(frame)).mkdir(parents=True)
         (draft.path / str(frame) / "vertices").write_text("v")
     synced = {}
     monkeypatch.setattr(os, "fsync", lambda file: synced.update({os.fstat(file).st_ino: draft.target.exists()}))
     draft.publish()
     inside = {path.stat().st_ino: False for path in (draft.target, *draft.target.rglob("*"))}
-    assert len(inside) == 41 and synced == inside | {tmp_path.stat().st_ino: True}
+    assert len(inside) == 1 + 2 * frames and synced == inside | {tmp_path.stat().st_ino: True}
 
 
 def test_an_error_that_the_disk_reports_late_keeps_the_old_file(tmp_path, monkeypatch):

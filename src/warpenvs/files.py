@@ -64,16 +64,18 @@ def _sync_folder(path: AnyPath) -> None:
 
 
 def _sync_tree(root: Path) -> None:
-    tree = list(os.walk(root))
-
-    def sync_share(first: int) -> None:
-        for folder, _, names in tree[first::_SYNC_THREADS]:
+    def sync_all(share: list[tuple[str, list[str], list[str]]]) -> None:
+        for folder, _, names in share:
             for name in names:
                 _sync(os.path.join(folder, name), os.O_RDWR)
             _sync_folder(folder)
 
+    tree = list(os.walk(root))
+    if len(tree) < _SYNC_THREADS:  # starting threads would cost more than they save
+        sync_all(tree)
+        return
     with ThreadPoolExecutor(_SYNC_THREADS) as pool:
-        list(pool.map(sync_share, range(min(len(tree), _SYNC_THREADS))))
+        list(pool.map(sync_all, [tree[first::_SYNC_THREADS] for first in range(_SYNC_THREADS)]))
 
 
 def remove_drafts(target: Path) -> None:
