@@ -221,7 +221,9 @@ class Program:
             task.conclude(sim, action)
             observation = self._noisy(_joined(task.observe(sim)))
             sound = _within(MAX_STATE, *sim.qpos, *sim.qvel)
-            sound &= _within(_MAX_OUTPUT, reward, *observation, *values, *_flattened(sim.carried))
+            # What `Task.info` reports is for people to read, so it may be infinite or NaN.
+            scored = _flattened({key.name: info[key.name] for key in self.info_keys if not key.at_reset})
+            sound &= _within(_MAX_OUTPUT, reward, *observation, *scored, *_flattened(sim.carried))
             with when(valid & sound):
                 self._save(sim)
                 self._observation.set(observation)
