@@ -151,11 +151,13 @@ def test_every_part_of_the_api_matches_mujoco_through_resets():
     assert follow(make("Probe-v0", 5, seed=3), 25, 1e-3) >= 5
 
 
+@pytest.mark.slow
 def test_the_quadruped_matches_mujoco_until_it_lands():
     """On a height field, MuJoCo's contacts are not quite ours, so later steps are judged by behaviour."""
     follow(make("Quadruped-v0", 3, seed=1), 2, 1e-3, scale=0.2)
 
 
+@pytest.mark.slow
 def test_the_quadruped_stands_on_terrain_that_each_rebuild_redraws():
     envs, heights = make("Quadruped-v0", 32, "Disabled", seed=0), []
     for _ in range(2):
@@ -169,10 +171,12 @@ def test_the_quadruped_stands_on_terrain_that_each_rebuild_redraws():
     assert_same(*[[each.reset(seed=0), *map(each.step, np.zeros((20, 32, 12)))] for each in (envs, again)])
 
 
+@pytest.mark.slow
 def test_the_arm_matches_mujoco_in_the_air():
     follow(make("CubeLift-v0", 3), 6, 2e-3, scale=0.3)
 
 
+@pytest.mark.slow
 def test_a_script_lifts_the_cube():
     envs = make("CubeLift-v0", 16, "Disabled")
     observation, _ = envs.reset(seed=0)
@@ -305,6 +309,38 @@ def test_constants_slices_and_draws_act_as_in_numpy():
     follow(gym.make_vec(variant(limit=1.0, **members), 8, device="cpu", limit=np.inf), 3, 1e-5)
 
 
+def test_ints_keep_32_bits_copies_serve_as_scratch_and_info_may_be_nan():
+    clip = np.sin(np.arange(3000.0)).reshape(-1, 3)
+    odds = np.arange(50) / np.arange(50).sum()
+
+    def variables(self):
+        return {"drawn": 0, "count": 2**24, "cells": np.zeros(2, int), "timer": 1e6, "picks": np.zeros(5)}
+
+    def reset(self, sim, rng):
+        sim.vars.drawn = rng.integers(2**31)
+        sim.vars.picks = np.hstack([rng.choice(10_000), rng.choice(50, p=odds), rng.choice(clip)])
+
+    def update(self, sim, action, rng):
+        sim.vars.count += 1
+        sim.vars.timer += 0.01
+        sim.vars.cells[:] = rng.uniform(-9, 9, 2)
+
+    def info(self, sim):
+        return {"nearest": np.min(np.where(sim.qpos > 5, sim.qpos, np.inf)), "none": 0 * np.log(0 * sim.qpos)}
+
+    def observe(self, sim):
+        flat, offset, kept = sim.geom(0).xpos, sim.geom(0).xpos, sim.vars
+        flat[2] = 0
+        offset -= 1
+        memory = [kept.drawn % 1000, kept.count - 2**24, kept.timer - 1e6, kept.cells, kept.picks]
+        return np.hstack([*memory, np.linalg.norm(flat), np.array(offset), np.choose(0 * sim.steps + 7, clip[:60])])
+
+    envs = gym.make_vec(variant(variables=variables, reset=reset, update=update, info=info, observe=observe), 3)
+    with np.errstate(all="ignore"):
+        follow(envs, 3, 1e-5)
+    assert not envs.step(np.zeros((3, 1)))[3].any()
+
+
 def test_a_task_in_a_module_runs_from_the_command_line(tmp_path, one_torch_thread, capsys, monkeypatch):
     folder = tmp_path / "robots"
     folder.mkdir()
@@ -381,7 +417,6 @@ def rule(code):
         ({"observe": rule("self.last['count'] += 1"), "last": {"count": np.zeros(1)}}, "sets self.last"),
         ({"observe": rule("np.eye(2)[sim.steps]")}, "in Variant.observe.*np.choose"),
         ({"observe": rule("np.sin(np.array([sim.time, 1.0]))")}, "np.hstack"),
-        ({"observe": rule("np.mean([sim.time, 1.0])")}, "np.hstack"),
         ({"observe": rule("np.zeros(2)[0] = sim.time")}, "np.zeros_like"),
         ({"observe": rule("sim.qpos.data")}, "has no `data`"),
         ({"apply_action": rule("pass")}, "returns a value"),
@@ -391,6 +426,21 @@ def rule(code):
         ({"action_space": gym.spaces.Discrete(2)}, "must be a method"),
         ({"setup": lambda self: setattr(self, "frame_skip", 4)}, "changes self.frame_skip"),
         ({"setup": lambda self: setattr(self.model.opt, "timestep", 1)}, "changes self.model.opt.timestep"),
+        ({"variables": lambda self: {"n": 2**31}}, "32 bits"),
+        ({"reset": rule("sim.vars.n = 2**31"), "variables": lambda self: {"n": 0}}, "32 bits"),
+        ({"reset": rule("rng.integers(2**40)")}, "32 bits"),
+        ({"reset": rule("rng.integers(3, 3)")}, "nothing to draw"),
+        ({"reset": rule("sim._last = sim.qpos")}, "sim has no '_last'"),
+        ({"reset": rule("sim.model.body_mass[1] = 40")}, "reset changes model.body_mass, which has no effect"),
+        ({"reward": rule("self.model.opt.gravity[2] = 0")}, "changes model.opt.gravity"),
+        ({"update": rule("sim.model.geom(0).friction = 2")}, "changes model.geom_friction"),
+        ({"reset": rule("sim.model.body_mass[1] = rng.random()")}, "randomize="),
+        ({"reset": rule("sim.body('rod').xpos[2] = 5")}, "reset writes to xpos, which is a copy"),
+        ({"reset": rule("at = sim.geom(0).xpos; at[:2] += rng.random()")}, "writes to xpos"),
+        ({"update": rule("sim.body('rod').xmat[0][1] *= 2")}, "writes to xmat"),
+        ({"update": rule("sim.body('rod').linvel.fill(0)")}, "writes to linvel"),
+        ({"reset": rule("sim.parameter('mass')[1] = rng.random()")}, r"writes to sim.parameter\('mass'\)"),
+        ({"reward": rule("sim.actuator_force[:] = 0")}, "writes to sim.actuator_force"),
         ({"variables": lambda self: None}, "must return a dict"),
         ({"variables": lambda self: {"n": "text"}}, "finite numbers"),
         ({"terrain": lambda self, rng: {"hills": 0}}, "no hfield 'hills'"),

@@ -4,7 +4,7 @@ import inspect
 import itertools
 import numbers
 from collections.abc import Hashable, Iterator, Mapping
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
@@ -15,13 +15,14 @@ import numpy as np
 from gymnasium import spaces
 from numpy.typing import NDArray
 
-from warpenvs.compiler import BOOL, INT, Bool, Real, Vector, array, cast, narrow, traced
-from warpenvs.compiler.scalar import dtype_of, same
+from warpenvs.compiler import FLOAT32, FLOAT64, INT, Bool, Real, Vector, array, cast, map_record
+from warpenvs.compiler.scalar import same
+from warpenvs.compiler.strict import Scalar, kind_of_all, lift, lower, objects
 from warpenvs.envs import custom
 from warpenvs.envs.custom.keywords import chosen, instance
-from warpenvs.envs.custom.mistakes import check_members, set_up, traced_once
+from warpenvs.envs.custom.mistakes import check_members, model_unchanged, set_up, traced_once
 from warpenvs.envs.custom.sim import FORCES, Sim, index_of, unchanged
-from warpenvs.envs.custom.values import Rng, as_numpy
+from warpenvs.envs.custom.values import Rng
 from warpenvs.envs.mujoco_task import MujocoSim, MujocoTask
 from warpenvs.physics.forward import State
 from warpenvs.physics.importer import read_model_file
@@ -98,6 +99,8 @@ class CustomTask(MujocoTask):
                 raise ValueError(f"{self.name}.variables has the key {name!r}, which cannot be an attribute's name")
             if value.dtype.kind not in "bif" or not np.isfinite(value).all():
                 raise ValueError(f"{self.name}'s variable {name} must be finite numbers or bools, got {value!r}")
+            if value.dtype.kind == "i" and (value != value.astype(np.int32)).any():
+                raise ValueError(f"{self.name}'s variable {name} must fit in an int of 32 bits, got {value!r}")
         return dict(sorted(variables.items()))
 
     @cached_property
@@ -154,51 +157,82 @@ class CustomTask(MujocoTask):
             (steps, *memory), mocap = env.carried["variables"], env.carried["mocap"].reshape(-1, 7)
             stored, variables = iter(memory), {}
             for name, first in self._variables.items():
-                values = [_as_kind(x, first.dtype.kind) for x in itertools.islice(stored, first.size)]
+                values = [_loaded(x, first.dtype) for x in itertools.islice(stored, first.size)]
                 variables[name] = array(values).reshape(first.shape)[()]
             arrays = {"qpos": env.qpos, "qvel": env.qvel, "mocap_pos": mocap[:, :3], "mocap_quat": mocap[:, 3:]}
             arrays |= {name: narrowed(env.carried[name]) for name in ("act", "ctrl")}
             env.view = Sim(self.mj_model, self.model, arrays, variables, cast(steps, INT), self.dt, self._parameters)
         return env.view
 
+    @cached_property
+    def _traced_methods(self) -> set[str]:
+        return set()
+
+    @contextmanager
+    def _calling(self, env: MujocoSim, method: str) -> Iterator[Sim]:
+        sim = self._view(env)
+        sim._loans.clear()
+        # A model with meshes is slow to compare, and some rules are traced several times.
+        is_first = method not in self._traced_methods
+        self._traced_methods.add(method)
+        with model_unchanged(self.rules, method) if is_first else nullcontext():
+            with traced_once(self.rules, method):
+                yield sim
+        for loan in sim._loans:
+            if loan.has_unread_write:
+                raise ValueError(
+                    f"{self.name}.{method} writes to {loan.name}, which is a copy, so the env does not change. "
+                    "Move things through qpos, qvel or mocap_pos, and set parameters with randomize= and "
+                    "set_parameter. For an array to work in, take its .copy()."
+                )
+
     @contextmanager
     def _reading(self, env: MujocoSim, method: str) -> Iterator[Sim]:
-        sim = self._view(env)
-        before = sim._contents()
-        with traced_once(self.rules, method):
+        before = self._view(env)._contents()
+        with self._calling(env, method) as sim:
             yield sim
         if not unchanged(before, sim._contents()):
             raise ValueError(f"{self.name}.{method} changes sim. Only reset, apply_action and update may.")
 
     @contextmanager
     def _changing(self, env: MujocoSim, method: str) -> Iterator[Sim]:
-        sim = self._view(env)
-        with traced_once(self.rules, method):
+        with self._calling(env, method) as sim:
             yield sim
+        self._keep(env, method)
+
+    def _keep(self, env: MujocoSim, method: str) -> None:
+        """Take over what the method left in the view."""
+        sim = self._view(env)
         if not all(same(x, 0) for x in sim._contents(*FORCES)):
             raise ValueError(f"{self.name}.{method} applies a force, which would be lost. Do that in apply_action.")
-        memory = [sim.steps]
+        memory = [*lower(sim.steps).flat]
         for name, first in self._variables.items():
-            memory += [self._checked_variable(name, x, first) for x in array(getattr(sim.vars, name)).flat]
-        env.qpos, env.qvel = array(sim.qpos + 0.0), array(sim.qvel + 0.0)
-        mocap = np.hstack([sim.mocap_pos, sim.mocap_quat]).ravel()
-        carried = {"act": sim.act, "ctrl": sim.ctrl, "mocap": mocap, "variables": memory}
-        env.carried = {name: array(values) + 0.0 for name, values in carried.items()}
+            memory += self._checked_variable(name, getattr(sim.vars, name), first).flat
+        env.qpos, env.qvel = lower(sim.qpos), lower(sim.qvel)
+        env.carried = {
+            "act": lower(sim.act),
+            "ctrl": lower(sim.ctrl),
+            "mocap": np.hstack([lower(sim.mocap_pos), lower(sim.mocap_quat)]).ravel(),
+            "variables": map_record(lambda x: cast(x, FLOAT64), array(memory)),  # which holds every int exactly
+        }
 
-    def _checked_variable(self, name: str, value: Any, first: NDArray[Any]) -> Any:
-        if first.dtype.kind != "f" and dtype_of(value) not in (BOOL, *[INT] * (first.dtype.kind == "i")):
+    def _checked_variable(self, name: str, value: Any, first: NDArray[Any]) -> Vector:
+        if kind_of_all(value, first) != first.dtype.kind:
             kind = "a bool" if first.dtype.kind == "b" else "an int"
             raise ValueError(f"{self.name}'s variable {name} starts as {kind}, and cannot hold more. Start it at 0.0.")
-        return value
+        values = lower(value)
+        if first.dtype.kind == "i" and any(isinstance(x, int) and not -(2**31) <= x < 2**31 for x in values.flat):
+            raise ValueError(f"{self.name}'s variable {name} is an int of 32 bits, which cannot hold {value}")
+        return values
 
     def _clipped(self, action: Any) -> Any:
         if isinstance(space := self.action_space(), spaces.Box):
-            return as_numpy(np.clip(action, space.low.tolist(), space.high.tolist()))
-        return action
+            return np.clip(lift(action), space.low, space.high)
+        return lift(action)
 
     def _numbers(self, value: Any, what: str, most_axes: int | None = None) -> Any:
-        values = array(value)
-        if not all(traced(x) or isinstance(x, (numbers.Real, np.bool_)) for x in values.flat):
+        values = objects(value)
+        if not all(isinstance(x, (Scalar, numbers.Real, np.bool_)) for x in values.flat):
             advice = " Join vectors with np.hstack." if values.ndim else ""
             raise TypeError(f"{self.name}'s {what} must be numbers, got {type(value).__name__}.{advice}")
         if most_axes is not None and values.ndim > most_axes:
@@ -206,7 +240,7 @@ class CustomTask(MujocoTask):
                 form = "a vector" if most_axes else "one number"
                 raise ValueError(f"{self.name}'s {what} must be {form}, got the shape {values.shape}")
             values = values.reshape((1,) * most_axes)
-        return values[()] + 0.0
+        return lower(values, "f")[()]
 
     def _named(self, values: Any, method: str, most_axes: int | None) -> dict[str, Any]:
         if not isinstance(values, Mapping):
@@ -223,20 +257,22 @@ class CustomTask(MujocoTask):
 
     def step(self, sim: MujocoSim, action: Vector) -> None:
         assert sim.rng is not None
-        with self._changing(sim, "apply_action") as view:
+        with self._calling(sim, "apply_action") as view:
             if self.rules.apply_action(view, self._clipped(action), Rng(sim.rng)) is not None:  # type: ignore[func-returns-value]
                 raise TypeError(f"{self.name}.apply_action returns a value, which nothing uses. Assign it to sim.ctrl.")
-            result = view._step(sim.warm_start, self.frame_skip)
+        result = view._step(sim.warm_start, self.frame_skip)
+        self._keep(sim, "apply_action")
         sim.warm_start, sim.contact_overflow = result.state.warm_start, result.contact_overflow
 
     def reward(self, sim: MujocoSim, action: Any) -> Real | dict[str, Real]:
         with self._reading(sim, "reward") as view:
             reward = self.rules.reward(view, self._clipped(action))
-        if not isinstance(reward, Mapping):
-            return self._numbers(reward, "reward", 0)
-        if shared := sorted({*reward} & {*self.info(sim)}):
+            if not isinstance(reward, Mapping):
+                return self._numbers(reward, "reward", 0)
+            terms = self._named(reward, "reward", 0)
+        if shared := sorted({*terms} & {*self.info(sim)}):
             raise ValueError(f"{self.name}'s reward and info both have the key {shared[0]!r}")
-        return self._named(reward, "reward", 0)
+        return terms
 
     def info(self, sim: MujocoSim) -> dict[str, Real]:
         with self._reading(sim, "info") as view:
@@ -244,10 +280,10 @@ class CustomTask(MujocoTask):
 
     def terminated(self, sim: MujocoSim) -> Bool:
         with self._reading(sim, "terminated") as view:
-            ended = array(self.rules.terminated(view))
-        if ended.size != 1 or ended.item() is None or dtype_of(ended.item()) != BOOL:
+            ended = objects(self.rules.terminated(view))
+        if ended.size != 1 or ended.item() is None or kind_of_all(ended) != "b":
             raise ValueError(f"{self.name}.terminated must return one bool. Join several with |, & or np.any.")
-        return ended.item()
+        return lower(ended).item()
 
     def conclude(self, sim: MujocoSim, action: Any) -> None:
         assert sim.rng is not None
@@ -257,18 +293,21 @@ class CustomTask(MujocoTask):
     def observe(self, sim: MujocoSim) -> Vector | dict[str, Vector]:
         with self._reading(sim, "observe") as view:
             observed = self.rules.observe(view)
-        if not isinstance(observed, Mapping):
-            groups = {"": self._numbers(observed, "observation", 1)}
-        elif not (groups := self._named(observed, "observe", None)):
-            raise ValueError(f"{self.name}.observe returns an empty dict")
+            if not isinstance(observed, Mapping):
+                groups = {"": self._numbers(observed, "observation", 1)}
+            elif not (groups := self._named(observed, "observe", None)):
+                raise ValueError(f"{self.name}.observe returns an empty dict")
         groups = {name: array(x).reshape(array(x).shape or 1) for name, x in groups.items()}
         if not all(x.size for x in groups.values()):
             raise ValueError(f"{self.name}.observe returns an empty array")
         return groups if isinstance(observed, Mapping) else groups[""]
 
 
-def _as_kind(value: Real, kind: str) -> Any:
-    return value != 0 if kind == "b" else cast(value, INT) if kind == "i" else narrow(value)
+def _loaded(value: Real, dtype: np.dtype[Any]) -> Any:
+    """A variable, from the float64 that it is stored as."""
+    if dtype.kind == "b":
+        return value != 0
+    return cast(value, INT if dtype.kind == "i" else FLOAT64 if dtype.itemsize >= 8 else FLOAT32)
 
 
 def _located(rules: type[custom.Task], xml_file: str, given: bool) -> Path:

@@ -1,31 +1,32 @@
 """Checks for what a user's rules may do in good faith, and a kernel would silently ignore."""
 
+import copy
 import difflib
-import pickle
-import random
 import re
-from collections import deque
 from collections.abc import Iterator
 from contextlib import contextmanager
-from functools import cached_property
 from typing import Any
 
+import mujoco
 import numpy as np
 
 from warpenvs.compiler import TraceError
 from warpenvs.envs.custom import Task
+from warpenvs.envs.custom.outside import nothing_kept_outside
+from warpenvs.physics.importer import fingerprint
 
-_GENERATORS = (np.random.Generator, np.random.RandomState, random.Random)
 _FROM_GYMNASIUM = {
     "step": "Split it into apply_action, reward, terminated, update and observe",
     "truncated": "Episodes are truncated by max_episode_steps alone",
     "observation_space": "The space follows from what observe returns",
 }
+_MODEL_ADVICE = "Change the model in edit(), or for each env with randomize= and set_parameter"
 # By words of NumPy's errors that hide their cause, what to write instead.
 _ADVICE = {
     "are valid indices|used as indices": "If the index depends on the state, write `np.choose(i, rows)` for `rows[i]`",
     "with a sequence": "Write `np.hstack` to join vectors, and `np.zeros_like(traced)` for an array to fill",
-    "loop of ufunc|for the input types|'DType' object": "Write `np.hstack([a, b])` for `np.array([a, b])` or `[a, b]`",
+    "cannot become a Python number": f"A model's arrays cannot take one either. {_MODEL_ADVICE}",
+    "loop of ufunc|for the input types": "Write `np.hstack([a, b])` for `np.array([a, b])` or `[a, b]`",
     "Cannot cast ufunc": "Write `a = a + b` for `a += b` where `a` is a float array",
 }
 
@@ -62,53 +63,36 @@ def set_up(rules: Task) -> None:
         raise TypeError(f"{type(rules).__name__}.action_space must be a method")
 
 
-def _contents(value: Any, depth: int = 3) -> list[Any]:
-    """The objects that it holds, and bytes for what changes in place."""
-    if isinstance(value, _GENERATORS):
-        return [value, pickle.dumps(value)]
-    if isinstance(value, np.ndarray):
-        return [value, value.tobytes()]
-    if depth and isinstance(value, (dict, list, tuple, set, deque)):
-        members = value.values() if isinstance(value, dict) else value
-        return [value, *[each for member in members for each in _contents(member, depth - 1)]]
-    return [value]
+def _changed_fields(before: mujoco.MjModel, after: mujoco.MjModel) -> list[str]:
+    return [
+        f"{prefix}{name}"
+        for prefix, old, new in (("model.", before, after), ("model.opt.", before.opt, after.opt))
+        for name in dir(old)
+        if name[0] != "_"
+        and isinstance(getattr(old, name), (np.ndarray, int, float))
+        and not np.array_equal(getattr(old, name), getattr(new, name), equal_nan=True)
+    ]
 
 
-def _attributes(rules: Task) -> dict[str, list[Any]]:
-    shared = {name: value for base in type(rules).__mro__[::-1] for name, value in vars(base).items()}
-    return {
-        name: _contents(value)
-        for name, value in (shared | vars(rules)).items()
-        if not name.startswith("__") and not isinstance(shared.get(name), cached_property)
-    }
-
-
-def _differs(before: list[Any], after: list[Any]) -> bool:
-    pairs = zip(before, after, strict=False)
-    return len(before) != len(after) or not all(a is b or (type(a) is type(b) is bytes and a == b) for a, b in pairs)
-
-
-def _global_streams() -> tuple[Any, ...]:
-    return random.getstate(), pickle.dumps(np.random.get_state())
+@contextmanager
+def model_unchanged(rules: Task, method: str) -> Iterator[None]:
+    """The kernel has its own copy of the model's numbers by the time that a rule runs."""
+    before = copy.copy(rules.model)
+    yield
+    if fingerprint(before) != fingerprint(rules.model):
+        fields = ", ".join(_changed_fields(before, rules.model)) or "the model"
+        raise ValueError(f"{type(rules).__name__}.{method} changes {fields}, which has no effect. {_MODEL_ADVICE}.")
 
 
 @contextmanager
 def traced_once(rules: Task, method: str) -> Iterator[None]:
     """Around a call of a method that becomes part of the kernel."""
-    label, before, streams = f"{type(rules).__name__}.{method}", _attributes(rules), _global_streams()
-    try:
-        yield
-    except (AttributeError, IndexError, TypeError, ValueError) as error:
-        for words, advice in _ADVICE.items():
-            if re.search(words, str(error)):
-                raise TraceError(f"in {label}: {error}. {advice}.") from error
-        raise
-    drawing = "so every env and episode would get one value. Draw from the rng of reset, apply_action or update."
-    if _global_streams() != streams:
-        raise ValueError(f"{label} draws from np.random or random, but runs only once, {drawing}")
-    for name, contents in _attributes(rules).items():
-        if _differs(before.get(name, []), contents):
-            if isinstance(contents[0], _GENERATORS):
-                raise ValueError(f"{label} draws from self.{name}, but runs only once, {drawing}")
-            advice = "Set constants in setup(), and declare what changes in variables()."
-            raise ValueError(f"{label} sets self.{name}, but runs only once. {advice}")
+    label = f"{type(rules).__name__}.{method}"
+    with nothing_kept_outside(rules, label):
+        try:
+            yield
+        except (AttributeError, IndexError, TypeError, ValueError) as error:
+            for words, advice in _ADVICE.items():
+                if re.search(words, str(error)):
+                    raise TraceError(f"in {label}: {str(error).rstrip('.')}. {advice}.") from error
+            raise

@@ -9,7 +9,8 @@ import numpy as np
 
 from warpenvs.compiler import Int, Matrix, Real, Vector, array, zeros
 from warpenvs.compiler.scalar import same
-from warpenvs.envs.custom.values import as_numpy, handed
+from warpenvs.compiler.strict import as_array, elements, kind_of_all, lift, lower
+from warpenvs.envs.custom.values import Loan, Readout
 from warpenvs.envs.registry import suggestion
 from warpenvs.physics.collision.terrain import Terrain
 from warpenvs.physics.derived import Derived
@@ -38,21 +39,21 @@ def index_of(source: mujoco.MjModel, kind: str, key: Any, count: int | None = No
 
 
 def _fitted(name: str, value: Any, like: Any) -> Any:
-    """A copy of the value, in the shape of `like`."""
-    value, shape = np.asarray(value, dtype=object), np.asarray(like, dtype=object).shape
+    """A copy of the value, in the shape of `like`, and of its kind if that holds it."""
+    value, shape = elements(value, kind_of_all(value, like)), elements(like).shape
     if value.size != 1 and value.shape != shape[max(len(shape) - value.ndim, 0) :]:
         raise ValueError(f"{name} has the shape {shape}, and cannot take a value of shape {value.shape}")
-    return array(np.broadcast_to(value.reshape(()) if value.size == 1 else value, shape))[()]
+    return lift(np.broadcast_to(value.reshape(()) if value.size == 1 else value, shape))
 
 
 class Values:
     """Named values as attributes. One keeps its shape when it is assigned, and no other name can be."""
 
+    __slots__ = ("_values",)
     _label: ClassVar[str] = "sim.vars"
-    _values: dict[str, Any]
 
     def __init__(self, values: Mapping[str, Any]) -> None:
-        self._values = dict(values)
+        self._values = {name: lift(value) for name, value in values.items()}
 
     def _unknown(self, name: str) -> AttributeError:
         known = [*self._values, *[each for each in dir(type(self)) if each[0] != "_"]]
@@ -61,13 +62,13 @@ class Values:
     def __getattr__(self, name: str) -> Any:
         if name[0] == "_" or name not in self._values:
             raise AttributeError(name) if name[0] == "_" else self._unknown(name)
-        return as_numpy(self._values[name])
+        return self._values[name]
 
     def _assign(self, name: str, value: Any) -> None:
         self._values[name] = value
 
     def __setattr__(self, name: str, value: Any) -> None:
-        if name[0] == "_":
+        if name[0] == "_" and hasattr(type(self), name):
             super().__setattr__(name, value)
         elif name in self._values:
             self._assign(name, _fitted(f"{self._label}.{name}", value, self._values[name]))
@@ -81,6 +82,7 @@ class Sim(Values):
     Poses and velocities always match the state. Forces are those of the last timestep, as after `mj_step`.
     """
 
+    __slots__ = ("_dt", "_fresh", "_loans", "_model", "_parameters", "_solved", "_source", "_steps", "_variables")
     _label = "sim"
 
     if TYPE_CHECKING:
@@ -104,10 +106,11 @@ class Sim(Values):
         parameters: Mapping[str, Vector],
     ) -> None:
         forces = zip(FORCES, (zeros(model.nv), zeros(len(model.bodies), 6)), strict=True)
-        super().__init__({name: array(values) for name, values in arrays.items()} | dict(forces))
+        super().__init__({name: as_array(values, "f") for name, values in (*arrays.items(), *forces)})
         self._source, self._model, self._variables = source, model, Values(variables)
         self._steps, self._dt, self._parameters = steps, dt, parameters
         self._solved: Derived | None = None
+        self._loans: list[Loan] = []
         self._fresh: tuple[list[Any], Sensors] | None = None
 
     def _assign(self, name: str, value: Any) -> None:
@@ -116,7 +119,15 @@ class Sim(Values):
 
     def _copy(self, name: str) -> Vector:
         """For the physics, which reads lazily, and must not see later changes."""
-        return array(self._values[name])
+        values = lower(self._values[name])
+        return values if name in ("qpos", "qvel") else narrowed(values)
+
+    def _lent(self, name: str, values: Any) -> Any:
+        """A copy for the rules, of values that they cannot change."""
+        readout = as_array(lift(values), "f").view(Readout)
+        readout.loan = Loan(name)
+        self._loans.append(readout.loan)
+        return readout
 
     @property
     def model(self) -> mujoco.MjModel:
@@ -131,15 +142,15 @@ class Sim(Values):
     @property
     def steps(self) -> Int:
         """Since the episode began."""
-        return as_numpy(self._steps)
+        return lift(self._steps)
 
     @property
     def time(self) -> Real:
-        return as_numpy(self._steps * self._dt)
+        return self.steps * self._dt
 
     @property
     def actuator_force(self) -> Vector:
-        return handed(self._sensors().data.actuation.forces)
+        return self._lent("sim.actuator_force", self._sensors().data.actuation.forces)
 
     def joint(self, name: str | int) -> "Joint":
         return Joint(self, index_of(self._source, "joint", name))
@@ -161,29 +172,30 @@ class Sim(Values):
         """Its values, as a vector even if there is one."""
         sensor = self._model.sensors[index := index_of(self._source, "sensor", name)]
         refuse([f"{sensor.label} {sensor.refusal}"] if sensor.refusal else [])
-        return handed((Sensors(self._forces()) if sensor.needs_forces else self._sensors()).read(index))
+        sensors = Sensors(self._forces()) if sensor.needs_forces else self._sensors()
+        return self._lent(f"sim.sensor({name!r})", sensors.read(index))
 
     def ground_height(self, geom: str | int, point: Any) -> Real:
         """The z of a level plane or height field at a point's x and y."""
         ground = self._model.geoms[index_of(self._source, "geom", geom)]
-        origin, turn = self.geom(geom).xpos, self.geom(geom).xmat
+        origin, turn = lower(self.geom(geom).xpos), lower(self.geom(geom).xmat)
         if ground.type not in (GeomType.PLANE, GeomType.HFIELD) or not same(turn[2, 2], 1):
             raise ValueError(f"the geom {geom!r} is not a fixed, level plane or height field")
         if ground.type == GeomType.PLANE:
-            return origin[2]
-        place = array(narrowed(array(point)[:2] - origin[:2]) @ turn[:2, :2])
-        return origin[2] + Terrain(self._model.assets, ground.asset).height(place)
+            return lift(origin[2])
+        place = array(narrowed(lower(point, "f")[:2] - origin[:2]) @ turn[:2, :2])
+        return lift(origin[2] + Terrain(self._model.assets, ground.asset).height(place))
 
     def parameter(self, name: str) -> Vector:
         """This env's values of a parameter that `randomize` can name."""
         if name not in (known := self._parameters):
             raise ValueError(f"there is no parameter {name!r}.{suggestion(name, known)} There are: {', '.join(known)}.")
-        return handed(known[name])
+        return self._lent(f"sim.parameter({name!r})", known[name])
 
     def _contents(self, *names: str) -> list[Any]:
         """Of those arrays, or of all and of the variables: to tell whether they have changed."""
         held = [self._values[name] for name in names] or [*self._values.values(), *self._variables._values.values()]
-        return [x for values in held for x in np.asarray(values, dtype=object).flat]
+        return [x for values in held for x in lower(values).flat]
 
     def _placed(self) -> Model:
         model = with_mocap(self._model, np.hstack([self._copy("mocap_pos"), self._copy("mocap_quat")]))
@@ -194,7 +206,7 @@ class Sim(Values):
         contents = self._contents(*self._values)
         if self._fresh is None or not unchanged(self._fresh[0], contents):
             qpos, qvel, ctrl, act = map(self._copy, ("qpos", "qvel", "ctrl", "act"))
-            self._fresh = contents, Sensors(Derived(self._placed(), qpos, qvel, narrowed(ctrl), None, act))
+            self._fresh = contents, Sensors(Derived(self._placed(), qpos, qvel, ctrl, None, act))
         return self._fresh[1]
 
     def _forces(self) -> Derived:
@@ -204,7 +216,7 @@ class Sim(Values):
         qpos, qvel, ctrl, act = map(self._copy, ("qpos", "qvel", "ctrl", "act"))
         result = step(self._placed(), State(qpos, qvel, warm_start, act), ctrl, substeps)
         self.qpos, self.qvel, self.act = result.state.qpos, result.state.qvel, result.state.act
-        self._values |= {name: zeros(*self._values[name].shape) for name in FORCES}
+        self._values |= {name: np.zeros_like(self._values[name]) for name in FORCES}
         self._solved, self._steps = result.derived, self._steps + 1
         return result
 
@@ -254,25 +266,25 @@ class Part:
 
     @property
     def xpos(self) -> Vector:
-        return handed(self._frame().position)
+        return self._sim._lent("xpos", self._frame().position)
 
     @property
     def xmat(self) -> Matrix:
         """(3, 3), so that `v @ xmat` is a vector in the frame's own axes."""
-        return handed(self._frame().rotation)
+        return self._sim._lent("xmat", self._frame().rotation)
 
     @property
     def xquat(self) -> Vector:
-        return handed(self._frame().quaternion)
+        return self._sim._lent("xquat", self._frame().quaternion)
 
     @property
     def angvel(self) -> Vector:
-        return handed(self._frame().velocity[0])
+        return self._sim._lent("angvel", self._frame().velocity[0])
 
     @property
     def linvel(self) -> Vector:
         """Of its origin."""
-        return handed(self._frame().velocity[1])
+        return self._sim._lent("linvel", self._frame().velocity[1])
 
 
 class Body(Part):
@@ -287,7 +299,7 @@ class Body(Part):
 
     @property
     def subtree_com(self) -> Vector:
-        return handed(self._sim._sensors().data.subtree_com[self._body])
+        return self._sim._lent("subtree_com", self._sim._sensors().data.subtree_com[self._body])
 
     @property
     def contact_force(self) -> Vector:
@@ -295,7 +307,8 @@ class Body(Part):
         if self._sim._model.bodies[self._body].weld == WORLD:
             raise ValueError("a body that has no joints above it has no contact_force; read that of the other body")
         data = self._sim._forces()
-        return handed(data.frames.trees[data.frames.shared].rotation @ data.reactions.contacts[self._body][3:])
+        force = data.frames.trees[data.frames.shared].rotation @ data.reactions.contacts[self._body][3:]
+        return self._sim._lent("contact_force", force)
 
 
 class _BodyPlaces(dict[str, int]):

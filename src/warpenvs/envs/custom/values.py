@@ -1,54 +1,69 @@
-"""The arrays and the generator that a user's rules handle, which must act as NumPy's do."""
+"""The generator that a user's rules draw from, and the copies that they read the physics through."""
 
+from dataclasses import dataclass
 from typing import Any, NoReturn
 
 import numpy as np
+from numpy.typing import NDArray
 
-from warpenvs.compiler import TraceError, array
-from warpenvs.compiler.arrays import TracedArray
+from warpenvs.compiler.strict import Scalar, StrictArray, as_array, is_known, known, lift, lower
 from warpenvs.rng.generator import Generator, Size
 
-_SCALARS = {bool: np.bool_, int: np.int64, float: np.float64}
+
+@dataclass
+class Loan:
+    """One copy of values that follow from the state, and its views."""
+
+    name: str
+    has_unread_write: bool = False
 
 
-def as_numpy(value: Any) -> Any:
-    """What is known while tracing folds to Python's numbers, with which `~(x > 0)` is -2 and `1 / x` may raise."""
-    if isinstance(value, TracedArray):
-        return value.view(RulesArray)
-    return _SCALARS[type(value)](value) if type(value) in _SCALARS else value
+class _Lent(Scalar):
+    """An element that tells of its use, for `np.array(readout)` and `plain.dot(readout)` do not ask the array."""
 
+    __slots__ = ("_loan", "_value")
 
-def handed(values: Any) -> Any:
-    """A copy for the rules."""
-    return as_numpy(array(values)[()])
-
-
-class RulesArray(TracedArray):
-    """The physics does without these checks and conversions, which would slow its tracing."""
-
-    def __array_ufunc__(self, ufunc: np.ufunc, method: str, *inputs: Any, **options: Any) -> Any:
-        return as_numpy(super().__array_ufunc__(ufunc, method, *inputs, **options))
-
-    def __array_function__(self, function: Any, types: Any, args: Any, options: Any) -> Any:
-        return as_numpy(super().__array_function__(function, types, args, options))
-
-    def __iter__(self) -> Any:
-        return (self[index] for index in range(len(self)))
-
-    def __getitem__(self, index: Any) -> Any:
-        return as_numpy(super().__getitem__(index))
-
-    def __setitem__(self, index: Any, value: Any) -> None:
-        # An array of objects would take a whole vector as one entry.
-        if isinstance(value, (np.ndarray, list, tuple)) and not isinstance(self[index], np.ndarray):
-            if (value := array(value)).size != 1:
-                raise ValueError(f"one entry of an array cannot take a value of shape {value.shape}")
-            value = value.item()
-        super().__setitem__(index, value)
+    def __init__(self, scalar: Scalar, loan: Loan) -> None:
+        self._value, self._loan = scalar.value, loan
 
     @property
-    def data(self) -> NoReturn:
-        raise TraceError("a traced array has no `data`. Write `sim.sensor(name)` for `sim.sensor(name).data`.")
+    def value(self) -> Any:  # type: ignore[override]
+        self._loan.has_unread_write = False
+        return self._value
+
+
+class Readout(StrictArray):
+    """A rule may use it as scratch. But a write that it never reads back was meant to change the env, and cannot."""
+
+    loan: Loan | None
+
+    def __array_finalize__(self, source: Any) -> None:
+        self.loan = getattr(source, "loan", None)
+        self._note(written=False)
+        if self.base is None:
+            self.loan = None
+
+    def _note(self, written: bool) -> None:
+        if self.loan is not None:
+            self.loan.has_unread_write = written
+
+    def plain(self) -> NDArray[Any]:
+        self._note(written=False)
+        return super().plain()
+
+    def __getitem__(self, index: Any) -> Any:
+        self._note(written=False)
+        return super().__getitem__(index)
+
+    def __setitem__(self, index: Any, value: Any) -> None:
+        super().__setitem__(index, value)
+        if self.loan is None:
+            return
+        items = self.plain()
+        for place, item in np.ndenumerate(items):
+            if isinstance(item, Scalar):
+                items[place] = _Lent(item, self.loan)
+        self._note(written=True)
 
 
 class Rng:
@@ -58,36 +73,43 @@ class Rng:
         self._generator = generator
 
     def __getattr__(self, name: str) -> NoReturn:
-        known = ", ".join(each for each in vars(Rng) if each[0] != "_")
-        raise AttributeError(f"rng has no {name!r}. It has: {known}.")
+        methods = ", ".join(each for each in vars(Rng) if each[0] != "_")
+        raise AttributeError(f"rng has no {name!r}. It has: {methods}.")
 
     def random(self, size: Size = None) -> Any:
-        return as_numpy(self._generator.random(size))
+        return lift(self._generator.random(size))
 
     def uniform(self, low: Any = 0.0, high: Any = 1.0, size: Size = None) -> Any:
-        return as_numpy(self._generator.uniform(low, high, size))
+        return lift(self._generator.uniform(lower(low), lower(high), size))
 
     def normal(self, loc: Any = 0.0, scale: Any = 1.0, size: Size = None) -> Any:
-        return as_numpy(self._generator.normal(handed(loc), handed(scale), size))
+        loc, scale = as_array(loc), as_array(scale)
+        return loc + scale * self.standard_normal(np.broadcast_shapes(loc.shape, scale.shape) if size is None else size)
 
     def standard_normal(self, size: Size = None) -> Any:
-        return as_numpy(self._generator.standard_normal(size))
+        return lift(self._generator.standard_normal(size))
 
     def integers(self, low: Any, high: Any = None, size: Size = None) -> Any:
-        return as_numpy(self._generator.integers(low, high, size))
+        if high is None:
+            low, high = 0, low
+        if (is_known(low) and np.any(known(low) < -(2**31))) or (is_known(high) and np.any(known(high) > 2**31)):
+            raise ValueError(f"traced ints have 32 bits, so rng.integers cannot draw from {low} to {high}")
+        if is_known(low) and is_known(high) and np.any(known(low) >= known(high)):
+            raise ValueError(f"rng.integers has nothing to draw from {low} to {high}, which is excluded")
+        return lift(self._generator.integers(lower(low), lower(high), size))
 
     def poisson(self, lam: Any = 1.0, size: Size = None) -> Any:
-        return as_numpy(self._generator.poisson(lam, size))
+        return lift(self._generator.poisson(lower(lam), size))
 
     def choice(self, a: Any, size: Size = None, *, p: Any = None) -> Any:
         """With replacement, from `range(a)` or from the rows of `a`."""
-        rows = array(np.arange(a) if isinstance(a, (int, np.integer)) else a)
-        if not rows.ndim or not len(rows) or (p is not None and array(p).shape != (len(rows),)):
+        is_count = isinstance(a, (int, np.integer))
+        rows = np.arange(a) if is_count else known(a) if is_known(a) else as_array(a)
+        if not rows.ndim or not len(rows) or (p is not None and as_array(p).shape != (len(rows),)):
             raise ValueError("rng.choice takes a fixed count or some rows, and a p with one entry for each")
         if p is None:
             index = self.integers(len(rows), size=size)
         else:
-            bounds = np.cumsum(array(p))
-            index = np.sum(array(self.random(size))[..., None] >= bounds / bounds[-1], axis=-1)
-        picked = [np.choose(each, rows) for each in array(index).flat]
-        return handed(array(picked).reshape(array(index).shape + rows.shape[1:]))
+            bounds = np.cumsum(known(p) if is_known(p) else as_array(p))
+            index = np.searchsorted(bounds / bounds[-1], self.random(size), side="right")
+        return index if is_count else np.choose(as_array(index)[(..., *[None] * (rows.ndim - 1))], rows)
