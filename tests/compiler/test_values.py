@@ -91,11 +91,8 @@ def numpy_idioms(x):
         "nested lists": np.vstack([[x[0], x[1]], [[x[2], 0.0]], np.dot(matrix, [x[0], 1.0, x[1]]), x[:2] - [x[3], 1]]),
         "joined": np.hstack([np.block([x, x[0]]), np.column_stack([x, x]).ravel(), np.atleast_1d(x[0])], dtype=float),
         "as floats": np.hstack([(x > 0).astype(float), (x[0] > 0).astype(np.float32), x[1].item(), x[2].clip(0, 1)]),
-        "as ints": np.hstack([(3 * x).astype(int), np.count_nonzero(x > 0), x.argmax(), np.argmin(np.rint(x))]),
-        "spread": np.hstack([x.std(), np.var(matrix, axis=1), np.round(x, 1), x[0].round(), np.degrees(x[0])]),
-        "logarithms": np.hstack([np.log1p(x * x), np.log2(abs(x)), np.log10(abs(x))]),
-        "chosen": np.hstack([np.choose(matrix[0].argmax(), matrix.T), np.choose(1 * (x > 0), [-2, 5]), x.take([1])]),
-        "interpolated": np.hstack([np.interp(x, [-1, 0, 1], [3, 1, 2]), np.interp(x[0], [0, 1], x[1:3])]),
+        "as ints": (3 * x).astype(int),
+        "taken": np.hstack([x.take([1]), np.degrees(x[0])]),
         "mixed": (x[0] > 0) * 2.5 + (1 - x[1]) * np.float32(2) - np.ones(2) * x[2],
     }
 

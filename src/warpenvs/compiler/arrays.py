@@ -1,4 +1,7 @@
-"""NumPy over traced values: an object array that routes NumPy's functions to the tracer."""
+"""The part of NumPy that the physics uses: an object array that routes its functions to the tracer.
+
+Users' rules get `strict` instead.
+"""
 
 from __future__ import annotations
 
@@ -12,7 +15,7 @@ from numpy.typing import NDArray
 
 from warpenvs.compiler import elementary, scalar
 from warpenvs.compiler.graph import BOOL, INT, TraceError
-from warpenvs.compiler.scalar import Int, Real, Value, select, traced
+from warpenvs.compiler.scalar import Real, Value, select, traced
 
 # Arrays of traced values and numbers. Plain float arrays mix with them freely.
 Vector: TypeAlias = NDArray[Any]
@@ -39,8 +42,7 @@ class TracedArray(np.ndarray):
         super().__setitem__(_static(index), value)
 
     # NumPy's own methods would ask the elements for numbers or for their truth.
-    argmax, argmin, round = _method(np.argmax), _method(np.argmin), _method(np.round)
-    mean, std, var = _method(np.mean), _method(np.std), _method(np.var)
+    mean = _method(np.mean)
     astype = _method(lambda x, dtype, copy=True: _astype(x, dtype))
 
 
@@ -107,9 +109,6 @@ _SCALAR_FORMS: dict[np.ufunc, Callable[..., Any]] = {
     np.reciprocal: lambda x: 1 / x,
     np.hypot: lambda x, y: scalar.sqrt(x * x + y * y),
     np.power: elementary.power,
-    np.log1p: lambda x: np.log(1 + x),
-    np.log2: lambda x: np.log(x) / math.log(2),
-    np.log10: lambda x: np.log(x) / math.log(10),
     np.minimum: scalar.minimum,
     np.maximum: scalar.maximum,
     np.sign: lambda x: select(x > 0, 1, select(x < 0, -1, x)),
@@ -176,11 +175,6 @@ def _mean(x: Any, axis: int | None = None) -> Real:
     return x.sum(axis) / (x.size if axis is None else x.shape[axis])
 
 
-def _var(x: Any, axis: int | None = None) -> Real:
-    x = array(x).ravel() if axis is None else np.moveaxis(array(x), axis, 0)
-    return _mean((x - _mean(x, 0)) ** 2, 0)
-
-
 def _astype(x: Any, dtype: Any, copy: bool = True) -> Any:
     """The width of an int or a float is the program's to choose. Numbers that are all known become a plain array."""
     if np.dtype(dtype).kind == "O":
@@ -195,39 +189,6 @@ def _astype(x: Any, dtype: Any, copy: bool = True) -> Any:
     if np.dtype(dtype).kind not in forms:
         raise _unsupported(f"astype({np.dtype(dtype)})")
     return _wrapped(np.frompyfunc(forms[np.dtype(dtype).kind], 1, 1)(_plain(x)))
-
-
-def _round(x: Any, decimals: int = 0) -> Any:
-    return np.rint(x * 10.0**decimals) / 10.0**decimals
-
-
-def _first_best(beats: np.ufunc) -> Callable[[Any], Int]:
-    def call(x: Any) -> Int:
-        (best, *others), place = array(x).flat, 0
-        for index, each in enumerate(others, 1):
-            better = beats(each, best)
-            best, place = select(better, each, best), select(better, index, place)
-        return place
-
-    return call
-
-
-def _choose(index: Any, choices: Any, mode: str = "clip") -> Any:
-    """A kernel cannot raise, so an index out of range takes the nearest choice."""
-    if mode != "clip" or any(scalar.dtype_of(each) not in (BOOL, INT) for each in array(index).flat):
-        raise TraceError('np.choose in traced code takes ints, as from `x.astype(int)`, and no mode but "clip".')
-    chosen = _where(index <= 0, choices[0], choices[0])
-    for place in range(1, len(choices)):
-        chosen = _where(index >= place, choices[place], chosen)
-    return chosen
-
-
-def _interp(x: Any, xp: Any, fp: Any) -> Any:
-    value = _where(x < xp[0], fp[0], fp[0]) + 0.0
-    for left, right, low, high in zip(xp[:-1], xp[1:], fp[:-1], fp[1:], strict=True):
-        between = _where(x >= left, low + (high - low) * ((x - left) / (right - left)), value)
-        value = _where(x >= right, high, between)
-    return value
 
 
 def _norm(x: Any, ord: float | None = None, axis: int | None = None) -> Real:
@@ -282,15 +243,7 @@ _FUNCTIONS: dict[Any, Callable[..., Any]] = {
     np.clip: _clip,
     np.cross: _cross,
     np.mean: _mean,
-    np.var: _var,
-    np.std: lambda x, axis=None: np.sqrt(_var(x, axis)),
     np.astype: _astype,
-    np.round: _round,
-    np.argmax: _first_best(np.greater),
-    np.argmin: _first_best(np.less),
-    np.choose: _choose,
-    np.interp: _interp,
-    np.count_nonzero: lambda x, axis=None: np.sum(x != 0, axis),
     np.linalg.norm: _norm,
     np.sum: _reduction(np.add),
     np.prod: _reduction(np.multiply),

@@ -84,15 +84,15 @@ class Value(Node):
 
     def __index__(self) -> NoReturn:
         raise TraceError(
-            "a traced value cannot be a Python index or count. Write `np.choose(i, rows)` for `rows[i]`, and loop "
-            "a fixed number of times. Outside a task, there are also `Table(rows)[i]` and `for i in repeat(n)`."
+            "a traced value cannot be a Python index or count. "
+            "Write `Table(rows)[i]` for `rows[i]`, and `for i in repeat(n)` for `for i in range(n)`."
         )
 
     def __getattr__(self, name: str) -> Any:
         # On a plain object array, `np.sin` calls each element's `sin`.
         if isinstance(ufunc := vars(np).get(name), np.ufunc):
             return functools.partial(ufunc, self)
-        if name in ("all", "any", "astype", "clip", "max", "mean", "min", "round", "sum"):
+        if name in ("all", "any", "astype", "clip", "max", "mean", "min", "sum"):
             return functools.partial(getattr(np, name), self)
         if name in ("copy", "item"):
             return lambda: self
