@@ -7,9 +7,11 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+import warp as wp
 from kernels import Compiled
 
 from warpenvs.compiler import FLOAT64, TraceError, cast
+from warpenvs.compiler.device import quiet
 from warpenvs.compiler.strict import kind_of_all, lift, lower
 from warpenvs.compiler.strict.dispatch import ELEMENTWISE, FUNCTIONS, name_of
 
@@ -160,9 +162,10 @@ OF_NUMBERS = """
 np.ptp(m, 0); np.cross(x[:3], x[3:]); np.cross(m, [0, 0, 1]); np.round(x[:2], 1); np.around(7 * x[:2], -1); x[0] - x[0]
 """
 OTHERS = """
-np.linalg.solve(square, small[:3]); np.linalg.inv(square[:2, :2]); np.linalg.det(square)
+np.linalg.solve(square, small[:3]); np.linalg.inv(square[::-2, :2]); np.linalg.det(square)
 np.linalg.det(i[:4].reshape(2, 2))
-np.linalg.solve(square[:2, :2], small[:4].reshape(2, 2)); np.linalg.solve([[0, 2], [1, 1]], small[:2])
+np.zeros_like(f, shape=2)
+np.linalg.solve(square[::-2, :2], small[:4].reshape(2, 2)); np.linalg.solve([[0, 2], [1, 1]], small[:2])
 np.linalg.norm(m, np.inf, (1, 0)); np.linalg.norm(m, -1); np.linalg.norm(m, "fro"); np.linalg.norm(f[:2], 3)
 np.linalg.norm(f, 0); np.linalg.norm(m, 1, 1); np.einsum("ij,kj", m, m); np.einsum("ii", square)
 np.matmul(m, [1.0, 0, 0])
@@ -177,7 +180,8 @@ np.nan_to_num(f[:2], nan=1, posinf=2, neginf=-3); np.isclose(f[0], f[1], 0.5, 0.
 np.divide(f[:2], f[2:4], out=np.zeros_like(f[:2]), where=f[2:4] != 0); np.add(b[0], b[1], dtype=int)
 small.sum(dtype=int); small.astype(int); (40 * i).astype(np.int8); np.hstack([small[0], 1], dtype=np.float32)
 assigned(np.zeros_like(f, dtype=int), slice(None), 2.5 * small); in_place(i[:2].copy(), "fill", small[0])
-assigned(i[:2].copy().flat, 0, small[0])[:]; in_place(small[:2].copy(), "__imatmul__", square[:2, :2]); round(small[0])
+assigned(i[:2].copy().flat, 0, small[0])[:]; in_place(small[:2].copy(), "__imatmul__", square[::-2, :2])
+round(small[0])
 np.hstack([i[0] * 20000, small[0]])[0] ** 2; (i[0] + 2**30) / 1 - 2**30; (i[0] * 0 + 3) ** 18 % 10
 3.0 * (3 ** abs(i[0]) % 10)
 ~(0.0 * small[0] > 1); ~(np.hstack([f[0], 0.0])[1] > 1); 1 / np.zeros_like(f)[0]; np.sqrt(np.zeros_like(f) - 1)
@@ -206,15 +210,15 @@ def listed(text):
     return [each.strip() for each in re.split("[;\n]", text) if each.strip()]
 
 
-def check_expressions(cases, seed, lanes):
-    inputs = samples(seed, 40, 6, np.float64)
+def check_expressions(cases, seed, lanes, real=np.float64, tolerance=1e-12):
+    inputs = samples(seed, 40, 6, real)
     expressions = {f"{text} for x = {x}": compiled(text, x) for text, x in cases}
     found = []
     for name, (kind, got) in traced_results(expressions, inputs, lanes).items():
         want = np.array([expressions[name](*row) for row in zip(*inputs, strict=True)])
         # The order of a sum decides how it rounds, and whether a large term swallows the rest.
-        rows = ~(inputs[0] == 1e20).any(axis=1)
-        found += differences(name, kind, got, want, 1e-12, 1e-12, rows, zero_signs=False)
+        rows = ~(inputs[0] == real(1e20)).any(axis=1)
+        found += differences(name, kind, got, want, tolerance, tolerance, rows, zero_signs=False)
     assert not found, "\n".join(found)
 
 
@@ -232,8 +236,25 @@ def test_every_function_on_every_kind(capfd):
 
 
 @pytest.mark.slow
-def test_every_function_in_lanes():
-    check_expressions(all_cases(), seed=1, lanes=None)
+@pytest.mark.parametrize("real, tolerance", [(np.float32, 2e-5), (np.float64, 1e-12)])
+def test_every_function_in_lanes(real, tolerance):
+    check_expressions(all_cases(), 1, None, real, tolerance)
+
+
+@pytest.mark.slow
+def test_every_ufunc_and_a_table_compile_for_cuda(tmp_path):
+    def program(narrow, wide, ints):
+        results = [np.choose(lift(ints)[0], TABLE), np.choose(lift(ints)[0], np.where(TABLE > 0, TABLE, np.inf))]
+        for ufunc, values in itertools.product(ELEMENTWISE, map(lift, (narrow, wide, ints))):
+            if kind_of_all(values) == "i" or any(loop.startswith("d") for loop in ufunc.types):
+                results.append(ufunc(*values[: ufunc.nin]))
+        return {"all": lower(np.hstack(results))}
+
+    kernel = Compiled(program, *[np.zeros((1, 2), dtype) for dtype in (np.float32, np.float64, np.int32)]).kernel
+    with quiet():
+        wp.compile_aot_module(kernel.warp_kernel.module, arch=90, module_dir=tmp_path, use_ptx=False)
+    (cubin,) = tmp_path.glob("*.cubin")
+    assert cubin.read_bytes().startswith(b"\x7fELF")
 
 
 def test_no_function_lacks_a_case_or_a_place_in_the_manual():
