@@ -215,9 +215,13 @@ class Table(_Rows[T]):
         """As `Array.at`."""
         return self._read(index)
 
-    def __iter__(self) -> Iterator[T]:
+    def numbered(self) -> Iterator[tuple[Int, T]]:
         for index in repeat(self._rows) if self._rows else ():
-            yield self._read(index)
+            yield index, self._read(index)
+
+    def __iter__(self) -> Iterator[T]:
+        for _, record in self.numbered():
+            yield record
 
 
 class List(_Rows[T]):

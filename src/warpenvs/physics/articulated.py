@@ -23,10 +23,13 @@ from warpenvs.physics.spatial import lower_outer, symmetric
 
 # Each update passes over all earlier ones. An env with more terms than this solves in joint space.
 MOST_UPDATES = 13
+_FEWEST_DOFS = 10  # with fewer, as a planar walker has, the Hessian is as quick to eliminate
 
 
 def suits(model: Model, rows: list[Row], kinds: list[Kind]) -> bool:
     """Whether each row is of one dof, and contacts are mostly with the world, as those of a robot that walks are."""
+    if model.nv < _FEWEST_DOFS:
+        return False
     if any(nonzero(row.jacobian).sum() != 1 for row in rows) or not any(kind.with_world for kind in kinds):
         return False
     trees = {model.bodies[link].tree for link in model.links}

@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from dataclasses import dataclass
 
-from warpenvs.compiler import Real, Vector, select, sqrt, zeros
+from warpenvs.compiler import Real, Vector, array, select, sqrt, zeros
 from warpenvs.physics.kinematics import Frames, joint_quaternion, to_tree_axes
 from warpenvs.physics.laws import Bilateral, Bounded, Unilateral, impedance
 from warpenvs.physics.model import DryFriction, JointType, Limit, Model
@@ -20,6 +20,9 @@ class Row:
     reference: Real
     invweight: Real
     pushes: Pushes = ()
+
+    def residuals(self, acceleration: Vector) -> Vector:
+        return array([self.jacobian @ acceleration - self.reference])
 
 
 def limit_rows(model: Model, qpos: Vector, qvel: Vector, tendons: list[Coordinate]) -> Iterator[Row]:

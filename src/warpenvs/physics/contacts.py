@@ -124,16 +124,23 @@ class Contacts:
         self._stored = List[Any].following(found)
         for contact in found:
             rows = self._rows(contact)
-            self._stored.push((rows.axes[1:], rows.law.weight, rows.reference))
+            # Contacts between bodies have more room and are rarer, so their rows are worked out at each use.
+            if kind.with_world:
+                self._stored.push((rows.axes[1:], rows.law.weight, rows.reference))
         self.law = type(rows.law)
 
     def slots(self) -> Iterator[tuple[Int, Contact, ContactRows]]:
         """A loop in the kernel."""
         for slot, contact in self.found.slots():
-            tangents, weight, reference = self._stored.at(slot)
             rows = self._rows(contact)
-            law = replace(rows.law, weight=weight)
-            yield slot, contact, replace(rows, axes=np.vstack([rows.axes[:1], tangents]), law=law, reference=reference)
+            if self.kind.with_world:
+                tangents, weight, reference = self._stored.at(slot)
+                axes, law = np.vstack([rows.axes[:1], tangents]), replace(rows.law, weight=weight)
+                rows = replace(rows, axes=axes, law=law, reference=reference)
+            yield slot, contact, rows
+
+    def residuals(self, rows: ContactRows, accelerations: LinkMotions) -> Vector:
+        return rows.rates(accelerations.across(self.kind, rows.links)) - rows.reference
 
     def _rows(self, contact: Contact) -> ContactRows:
         model, condim = self._model, self.kind.condim

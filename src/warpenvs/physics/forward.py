@@ -45,7 +45,7 @@ def forward(model: Model, state: State, ctrl: Vector, launch: Scope | None = Non
     qpos, frames = state.qpos, kinematics(model, state.qpos)
     qvel = to_tree_axes(model, frames, state.qvel)
     tendons = tendon_coordinates(model, frames, qpos)
-    found, velocities = collide(model, frames), LinkMotions(model, frames, qvel)
+    found, velocities = collide(model, frames, launch), LinkMotions(model, frames, qvel)
     contacts = [Contacts(model, frames, velocities, kind, each) for kind, each in found.items()]
     rows = [
         *equality_rows(model, frames, qpos, qvel, tendons),

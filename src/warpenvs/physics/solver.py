@@ -13,6 +13,8 @@ import numpy as np
 from warpenvs.compiler import (
     FLOAT32,
     FLOAT64,
+    Bool,
+    Int,
     Place,
     Real,
     Scope,
@@ -28,7 +30,7 @@ from warpenvs.compiler import (
 from warpenvs.compiler.graph import current
 from warpenvs.physics import articulated
 from warpenvs.physics.articulated import Articulated
-from warpenvs.physics.collision import Contact
+from warpenvs.physics.collision import Contact, capacity
 from warpenvs.physics.constraints import Row
 from warpenvs.physics.contacts import ContactRows, Contacts, LinkMotions
 from warpenvs.physics.dynamics import Load
@@ -89,29 +91,36 @@ class Solver:
         """The accelerations. The guess decides only how soon they are found."""
         if not self._rows and not self._contacts:
             return self._algebra.minimum(self._quadratic()).acceleration
+        with self._launch.ahead():
+            is_first = Variable[Bool](True)
         with self._warm_started(guess):
-            return self._iterate()
+            # Recalled residuals are those of no point, so they need a full step. Cones do better without one.
+            answer = self._iterate(guess, select(is_first.get() & self._curved, 0, self._full_steps))
+        is_first.set(False)
+        return answer
 
     @contextmanager
     def _warm_started(self, guess: Vector) -> Iterator[None]:
-        for residuals, values in self._evaluate(guess):
-            residuals.here.set(values)
-        of_rows = [(RowMemory(self._launch), residuals) for _, residuals in self._rows]
-        of_contacts = {each: ContactMemory(self._launch, len(each.pairs), each.kind.condim) for each in self._contacts}
-        for row_memory, residuals in of_rows:
-            residuals.here.set(row_memory.recall(residuals.here.get()))
-        for contacts, contact, _, residuals in self._each_contact(self._contacts):
-            of_contacts[contacts].recall(contact.pair, residuals.here)
+        of_rows = [RowMemory(self._launch) for _ in self._rows]
+        of_contacts = {
+            x: ContactMemory(self._launch, len(x.pairs), x.kind.condim, capacity(self._model, x.kind))
+            for x in self._contacts
+        }
+        for memory, (row, residuals) in zip(of_rows, self._rows, strict=True):
+            residuals.here.set(memory.recall(row.residuals(guess)))
+        motions = LinkMotions(self._model, self._frames, guess)
+        for contacts, contact, rows, residuals in self._each_contact(self._contacts):
+            residuals.here.set(of_contacts[contacts].recall(contact, contacts.residuals(rows, motions)))
         yield
-        for row_memory, residuals in of_rows:
-            row_memory.keep(residuals.ahead.get(), residuals.law.weight > 0)
-        for memory in of_contacts.values():
-            memory.forget()
+        for memory, (row, residuals) in zip(of_rows, self._rows, strict=True):
+            memory.keep(residuals.ahead.get(), row.law.weight > 0)
+        for each in of_contacts.values():
+            each.forget()
         for contacts, contact, _, residuals in self._each_contact(self._contacts):
-            of_contacts[contacts].keep(contact.pair, residuals.ahead.get())
+            of_contacts[contacts].keep(contact, residuals.ahead.get())
 
-    def _iterate(self) -> Vector:
-        point, answer, full_steps = Variable(zeros(self._model.nv)), Variable(zeros(self._model.nv)), self._full_steps
+    def _iterate(self, guess: Vector, full_steps: Int) -> Vector:
+        point, answer = Variable(guess), Variable(guess)
         for iteration, keep_going in iterate(MAX_ITERATIONS):
             minimum = self._algebra.minimum(self._quadratic())
             target = minimum.acceleration
@@ -155,10 +164,10 @@ class Solver:
 
     def _evaluate(self, acceleration: Vector) -> Iterator[tuple[_Residuals, Vector]]:
         for row, residuals in self._rows:
-            yield residuals, array([row.jacobian @ acceleration - row.reference])
+            yield residuals, row.residuals(acceleration)
         motions = LinkMotions(self._model, self._frames, acceleration)
         for contacts, _, rows, residuals in self._each_contact(self._contacts):
-            yield residuals, rows.rates(motions.across(contacts.kind, rows.links)) - rows.reference
+            yield residuals, contacts.residuals(rows, motions)
 
     def _quadratic(self) -> Quadratic:
         """The one that fits the costs where the residuals now are."""

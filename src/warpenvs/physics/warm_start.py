@@ -5,14 +5,12 @@ accelerations say less: a stiff row's residual is a small difference, whose sign
 None of this outlasts a launch, so a snapshot need not hold it.
 """
 
-from collections.abc import Iterator
-
 import numpy as np
 
-from warpenvs.compiler import Array, Int, Place, Scope, Variable, Vector, distinct, repeat, select, when, zeros
+from warpenvs.compiler import Array, Int, Scope, Variable, Vector, repeat, select, zeros
+from warpenvs.physics.collision import MOST_NUMBERS, Contact
 
-_PER_PAIR = 4  # contacts
-_MOST_PLACES = 64
+_MOST_PLACES = 32
 
 
 class RowMemory:
@@ -31,41 +29,33 @@ class RowMemory:
 
 
 class ContactMemory:
-    """Of the contacts of one kind. Each has a place by its pair; if two want the same, one is forgotten."""
+    """Of the contacts of one kind. Each has a place by its pair and number; if two want the same, one is forgotten."""
 
-    def __init__(self, launch: Scope, pairs: int, rows: int) -> None:
+    def __init__(self, launch: Scope, pairs: int, rows: int, capacity: int) -> None:
         self._pairs = pairs
-        places = min(_PER_PAIR * pairs, _MOST_PLACES)
+        places = min(2 * capacity, _MOST_PLACES)
         with launch.ahead():
             self._residuals = Array.blank(zeros(rows), places)
-            self._tags = Array.blank(0, places)  # the stamp of the solve that wrote each place, plus the pair
+            self._tags = Array.blank(0, places)  # the stamp of the solve that wrote each place, plus the contact's key
             for place in repeat(places):
                 self._tags.at(place).set(-1)
             self._stamp = Variable(0)
-        self._latest = Variable((-1, 0))  # the pair of the contact before, and its place
 
-    def recall(self, pair: Int, residuals: Place[Vector]) -> None:
-        """Overwrite the residuals if the last solve had this contact. Call it for each contact in order."""
-        for place in self._place(pair):
-            with when(self._tags.at(place).get() == self._stamp.get() + pair):
-                residuals.set(self._residuals.at(place).get())
+    def recall(self, contact: Contact, guess: Vector) -> Vector:
+        """The contact's residuals in the last solve, if that had it."""
+        place, tag = self._find(contact)
+        return np.where(self._tags.at(place).get() == tag, self._residuals.at(place).get(), guess)
 
     def forget(self) -> None:
         """Between recalling and keeping."""
         stamp = self._stamp.get()
-        self._stamp.set(select(stamp < 2**30, stamp + self._pairs, 0))
-        self._latest.set((-1, 0))
+        self._stamp.set(select(stamp < 2**30, stamp + MOST_NUMBERS * self._pairs, 0))
 
-    def keep(self, pair: Int, residuals: Vector) -> None:
-        """Call it for each contact in order."""
-        for place in self._place(pair):
-            self._tags.at(place).set(self._stamp.get() + pair)
-            self._residuals.at(place).set(residuals)
+    def keep(self, contact: Contact, residuals: Vector) -> None:
+        place, tag = self._find(contact)
+        self._tags.at(place).set(tag)
+        self._residuals.at(place).set(residuals)
 
-    def _place(self, pair: Int) -> Iterator[Int]:
-        before, place = self._latest.get()
-        size = len(self._tags)
-        further = place + (self._pairs % size or 1)
-        place = select(before == pair, select(further < size, further, further - size), pair % size)
-        self._latest.set((pair, place))
-        return distinct(place)
+    def _find(self, contact: Contact) -> tuple[Int, Int]:
+        number, size = contact.key % MOST_NUMBERS, len(self._tags)
+        return (contact.pair + number * (self._pairs % size or 1)) % size, self._stamp.get() + contact.key

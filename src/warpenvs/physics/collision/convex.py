@@ -4,7 +4,7 @@ Their contacts are as deep as MuJoCo's, but where a whole edge or face touches, 
 """
 
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -55,8 +55,7 @@ def convex_convex(a: Solid, b: Solid, margin: Real, multi_point: Bool = True) ->
                 least.get() >= minimum(0.9 * deepest.distance + 0.1 * margin + 100 * _tolerance() * size, margin)
             ):
                 found.push((deepest.point, deepest.distance))
-            for point, distance in four(found, normal, size):
-                yield Meeting(point, normal, distance)
+            yield from four(found, normal, size)
 
 
 def _inner_point(shape: Shape, near: Vector) -> Vector:
@@ -77,7 +76,7 @@ def _deepest(a: Solid, b: Solid, margin: Real) -> Meeting:
         turn = meeting.normal - normalized(ray.get(), zeros(3))
         keep_going((meeting.distance < margin) & (turn @ turn > 100 * _tolerance()))
         ray.set(0.25 * thickness * meeting.normal)
-    found = best.get()
+    found = replace(best.get(), number=0)
     for shape, sign in ((a.shape, 1), (b.shape, -1)):  # a sphere's point follows from the normal, more precisely
         on_sphere = shape.center + sign * (shape.radius + 0.5 * found.distance) * found.normal
         found = Meeting(

@@ -21,7 +21,7 @@ from warpenvs.compiler import (
     when,
     zeros,
 )
-from warpenvs.physics.collision.shapes import MAX_CORNERS, Facet
+from warpenvs.physics.collision.shapes import MAX_CORNERS, Facet, Meeting
 from warpenvs.physics.spatial import cross, normalized
 
 _LEAST_FACING = 0.3  # the cosine between a facet's normal and the contact's, below which it is seen too much on edge
@@ -63,7 +63,7 @@ def overlap(first: Facet, second: Facet, normal: Vector, size: Real) -> Iterator
                     yield origin + array([*spot, 0.5 * (top + bottom)]) @ frame, bottom - top
 
 
-def four(found: List[tuple[Vector, Real]], normal: Vector, size: Real) -> Iterator[tuple[Vector, Real]]:
+def four(found: List[tuple[Vector, Real]], normal: Vector, size: Real) -> Iterator[Meeting]:
     """The deepest point, the farthest from it, and the farthest on each side of those two. There must be one."""
 
     def best(*scores: Callable[[Vector, Real], Real]) -> list[tuple[Vector, Real, Real]]:
@@ -78,6 +78,6 @@ def four(found: List[tuple[Vector, Real]], normal: Vector, size: Real) -> Iterat
     (farthest,) = best(lambda point, _: sqrt((point - deepest[0]) @ (point - deepest[0])))
     left = normalized(cross(normal, farthest[0] - deepest[0]), zeros(3))
     sides = best(lambda point, _: left @ (point - deepest[0]), lambda point, _: left @ (deepest[0] - point))
-    for point, distance, apart in Table([(*deepest[:2], math.inf), farthest, *sides]):
+    for number, (point, distance, apart) in Table([(*deepest[:2], math.inf), farthest, *sides]).numbered():
         with when(apart > _DISTINCT * size):
-            yield point, distance
+            yield Meeting(point, normal, distance, number)

@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
-from warpenvs.compiler import Bool, Real, Table, Variable, Vector, array, repeat, select, when, zeros
+from warpenvs.compiler import Bool, Int, Real, Table, Variable, Vector, array, repeat, select, when, zeros
 from warpenvs.physics.assets import Assets
 from warpenvs.physics.collision.shapes import Shape, hull_face
 from warpenvs.physics.model import GeomType
@@ -28,6 +28,7 @@ class Touch:
     center: Vector  # of the ball that touches
     radius: Real  # 0 for a corner
     distance: Real  # m, between the surfaces; negative if they overlap
+    number: Int = 0  # as a `Meeting`'s
     counts: Bool = True
     along: Vector = field(default_factory=lambda: zeros(3))  # as a `Contact`'s
 
@@ -41,7 +42,7 @@ def plane_capsule(plane: Plane, shape: Shape, margin: Real, assets: Assets) -> I
     middle, rise = plane.distance(shape.center) - radius, half_length * (plane.normal @ axis)
     with when(middle - abs(rise) < margin):
         yield Touch(shape.center + half_length * axis, radius, middle + rise, along=axis)
-        yield Touch(shape.center - half_length * axis, radius, middle - rise, along=axis)
+        yield Touch(shape.center - half_length * axis, radius, middle - rise, 1, along=axis)
 
 
 def plane_ellipsoid(plane: Plane, shape: Shape, margin: Real, assets: Assets) -> Iterator[Touch]:
@@ -57,9 +58,10 @@ def plane_cylinder(plane: Plane, shape: Shape, margin: Real, assets: Assets) -> 
     x, y = radius * normalized(-up[:2], (1.0, 0.0))
     arms = array([[x, y, 0.0], [y, -x, 0.0], [0.0, 0.0, select(up[2] > 0, -half_length, half_length)]])
     with when(plane.distance(shape.center) + up @ (arms[0] + arms[2]) < margin):
-        for weights in Table(np.array([[1, 0, 1], [1, 0, -1], [-0.5, 0.75**0.5, 1], [-0.5, -(0.75**0.5), 1]]).tolist()):
+        rims = np.array([[1, 0, 1], [1, 0, -1], [-0.5, 0.75**0.5, 1], [-0.5, -(0.75**0.5), 1]])
+        for number, weights in Table(rims.tolist()).numbered():
             point = shape.pose.point(array(weights) @ arms)
-            yield Touch(point, 0.0, plane.distance(point))
+            yield Touch(point, 0.0, plane.distance(point), number)
 
 
 def plane_box(plane: Plane, shape: Shape, margin: Real, assets: Assets) -> Iterator[Touch]:
@@ -67,11 +69,12 @@ def plane_box(plane: Plane, shape: Shape, margin: Real, assets: Assets) -> Itera
     up, middle = plane.normal @ shape.pose.rotation, plane.distance(shape.center)
     with when(middle - abs(up) @ shape.size < margin):
         found = Variable(0)
-        for corner in Table([shape.size * (x, y, z) for z in (-1, 1) for y in (-1, 1) for x in (-1, 1)]):
+        corners = [shape.size * (x, y, z) for z in (-1, 1) for y in (-1, 1) for x in (-1, 1)]
+        for number, corner in Table(corners).numbered():
             rise = up @ corner
             counts = (rise <= 0) & (middle + rise < margin) & (found.get() < 4)
             found.add(counts)
-            yield Touch(shape.pose.point(corner), 0.0, middle + rise, counts)
+            yield Touch(shape.pose.point(corner), 0.0, middle + rise, number, counts)
 
 
 def plane_mesh(plane: Plane, shape: Shape, margin: Real, assets: Assets) -> Iterator[Touch]:
@@ -81,7 +84,7 @@ def plane_mesh(plane: Plane, shape: Shape, margin: Real, assets: Assets) -> Iter
         _, count, corner = hull_face(assets, shape, -up, 4)
         for index in repeat(count, most=4):
             rise = up @ (local := corner(index))
-            yield Touch(shape.pose.point(local), 0.0, middle + rise, (index == 0) | (rise <= 0))
+            yield Touch(shape.pose.point(local), 0.0, middle + rise, index, (index == 0) | (rise <= 0))
 
 
 COLLIDERS = {

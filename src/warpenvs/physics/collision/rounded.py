@@ -6,6 +6,7 @@ from dataclasses import replace
 import numpy as np
 
 from warpenvs.compiler import (
+    Int,
     Real,
     Table,
     Variable,
@@ -50,7 +51,7 @@ def capsule_capsule(a: Shape, b: Shape, margin: Real) -> Iterator[Meeting]:
             gap = np.where(inside, (between @ perpendicular) * perpendicular, gap)
             length = sqrt(gap @ gap)
             normal = normalized(select(length < 1e-6 * (a.radius + b.radius), 0.0, 1.0) * gap, perpendicular)
-            yield _meeting(a, s, normal, length - a.radius - b.radius)
+            yield _meeting(a, s, normal, length - a.radius - b.radius, end)
 
 
 def capsule_cylinder(a: Shape, b: Shape, margin: Real) -> Iterator[Meeting]:
@@ -65,7 +66,7 @@ def capsule_cylinder(a: Shape, b: Shape, margin: Real) -> Iterator[Meeting]:
         first, latest = found.get()
         with when((attempt == 0) | (minimum(abs(s - first), abs(s - latest)) > 0.1 * a.radius)):
             found.set((select(attempt == 0, s, first), s))
-            yield _meeting(a, s, -outward, distance)
+            yield _meeting(a, s, -outward, distance, attempt)
 
 
 def capsule_box(a: Shape, b: Shape, margin: Real) -> Iterator[Meeting]:
@@ -81,9 +82,10 @@ def capsule_box(a: Shape, b: Shape, margin: Real) -> Iterator[Meeting]:
             minimum((crossing + stretch).min(), a.half_length),
         )
         other = select(s - low > high - s, low, high)
-        for along in Table([s, select((low < high) & (abs(other - s) > 0.1 * a.radius), other, np.nan)]):
+        other = select((low < high) & (abs(other - s) > 0.1 * a.radius), other, np.nan)
+        for number, along in Table([s, other]).numbered():
             gap, outward = _box_distance(b.size, middle + along * axis)
-            yield _meeting(a, along, -(b.pose.rotation @ outward), gap - a.radius)
+            yield _meeting(a, along, -(b.pose.rotation @ outward), gap - a.radius, number)
 
 
 def _box_distance(size: Vector, point: Vector) -> tuple[Real, Vector]:
@@ -125,5 +127,6 @@ def _cylinder_distance(cylinder: Shape, offset: Vector) -> tuple[Real, Vector]:
     ) * cylinder.axis
 
 
-def _meeting(capsule: Shape, s: Real, normal: Vector, distance: Real) -> Meeting:
-    return Meeting(capsule.center + s * capsule.axis + (capsule.radius + 0.5 * distance) * normal, normal, distance)
+def _meeting(capsule: Shape, s: Real, normal: Vector, distance: Real, number: Int) -> Meeting:
+    point = capsule.center + s * capsule.axis + (capsule.radius + 0.5 * distance) * normal
+    return Meeting(point, normal, distance, number)

@@ -18,6 +18,7 @@ from warpenvs.compiler import (
     array,
     cast,
     clip,
+    distinct,
     maximum,
     minimum,
     repeat,
@@ -80,6 +81,7 @@ class Meeting:
     point: Vector  # m, midway between the surfaces
     normal: Vector  # from the first shape to the second
     distance: Real  # m, negative if they overlap
+    number: Int = 0  # tells it from the pair's others, as long as the shapes move little; uniform
 
 
 @dataclass(frozen=True)
@@ -193,26 +195,31 @@ def hull_vertex(assets: Assets, hull: Hull, way: Vector) -> Vector:
     for shift in (1, 2):
         place = (np.roll(axis, shift) @ way / maximum(abs(major), 1e-30) + 1) * (0.5 * hull.resolution)
         cell = cell * hull.resolution + clip(cast(place, INT), 0, hull.resolution - 1)
-    first, count = assets.table("hull_cells")(hull.first_cell + cell)
-    best = Variable((-math.inf, first))
+    best = Variable(zeros(5))
+    # Few lanes get this far, so they take turns: reading a row for all lanes costs no more than for one.
+    for own in distinct(hull.first_cell + cell):
+        first, count = assets.table("hull_cells")(own)
+        best.set(_farthest_row(points, first, count, way))
+    return best.get()
+
+
+def _farthest_row(table: Callable[[Int], Vector], first: Int, count: Int, way: Vector) -> Vector:
+    best = Variable((-math.inf, table(first)))
     for index in repeat(count):
-        reach = points(first + index)[:3] @ way
-        best.set(_better(best.get(), (reach, first + index)))
-    return points(best.get()[1])
-
-
-def _better(old: tuple[Real, Int], new: tuple[Real, Int]) -> tuple[Real, Int]:
-    return select(new[0] > old[0], new[0], old[0]), select(new[0] > old[0], new[1], old[1])
+        reach, kept = best.get()
+        row = table(first + index)
+        better = row[:3] @ way > reach
+        best.set((select(better, row[:3] @ way, reach), np.where(better, row, kept)))
+    return best.get()[1]
 
 
 def hull_face(assets: Assets, shape: Shape, way: Vector, most: int) -> Polygon:
     """Of the faces at the farthest vertex, the one that looks most along a direction. That vertex comes first."""
-    vertex, faces = hull_vertex(assets, shape.hull, way), assets.table("hull_faces")
+    vertex, best = hull_vertex(assets, shape.hull, way), Variable(zeros(6))
     first, count = (cast(x, INT) for x in vertex[3:])
-    best = Variable((-math.inf, first))
-    for index in repeat(count):
-        best.set(_better(best.get(), (faces(first + index)[:3] @ way, first + index)))
-    face = faces(best.get()[1])
+    for own in distinct(first):
+        best.set(_farthest_row(assets.table("hull_faces"), own, count, way))
+    face = best.get()
     start, size, place = (cast(x, INT) for x in face[3:])
     kept = minimum(size, most)
 

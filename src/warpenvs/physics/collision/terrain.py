@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -139,11 +139,12 @@ def terrain_capsule(terrain: Terrain, capsule: Shape, margin: Real) -> Iterator[
             is_end = (index == 0) | (index == gaps)
             with when(is_end):
                 ends.set(minimum(ends.get(), nearest.distance))
-                yield from Table([nearest, *others])
+                for number, meeting in Table([nearest, *others]).numbered():
+                    yield replace(meeting, number=number + 4 * minimum(index, 1))
             with when(~is_end & (nearest.distance < middle.get().distance)):
                 middle.set(nearest)
         with when(middle.get().distance < ends.get() - 0.01 * capsule.radius):
-            yield middle.get()
+            yield replace(middle.get(), number=8)
 
 
 def _ball(terrain: Terrain, center: Vector, radius: Real, margin: Real) -> list[Meeting]:
@@ -218,4 +219,4 @@ def terrain_solid(terrain: Terrain, solid: Solid, margin: Real) -> Iterator[Meet
             ):
                 offer(point, triangle.normal, distance)
     for quarter in repeat(4):
-        yield quarters.at(quarter).get()[0]
+        yield replace(quarters.at(quarter).get()[0], number=quarter)

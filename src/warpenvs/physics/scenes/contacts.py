@@ -97,7 +97,8 @@ def _on_floor(bodies: Bodies, index: Int, margin: Real) -> Iterator[tuple[Vector
                     found.push((scaled @ point, height + scaled[2] @ point))
                     any_found.set(True)
             with when(any_found.get()):
-                yield from four(found, UP, frame.radius)
+                for meeting in four(found, UP, frame.radius):
+                    yield meeting.point, meeting.distance
 
 
 def _near(offset: Vector, reach: Real) -> Bool:

@@ -1,0 +1,178 @@
+"""Which pairs of geoms are near enough to test, in the shared frame.
+
+Geoms ride on carriers: each link is one, and so is each geom that cannot move. Two carriers sleep until they may have
+closed the gap that was last found between their geoms. That outlasts no launch, and changes no result.
+"""
+
+import math
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from dataclasses import dataclass, replace
+from itertools import groupby
+
+import numpy as np
+
+from warpenvs.compiler import (
+    Array,
+    Bool,
+    Int,
+    Real,
+    Scope,
+    Table,
+    Variable,
+    any_lane,
+    array,
+    repeat,
+    select,
+    sqrt,
+    traced,
+    when,
+)
+from warpenvs.compiler.scalar import same
+from warpenvs.physics.collision.bounds import Bound
+from warpenvs.physics.collision.planes import Plane
+from warpenvs.physics.collision.shapes import Shape
+from warpenvs.physics.kinematics import Frames
+from warpenvs.physics.model import WORLD, Model
+from warpenvs.physics.spatial import Pose, join
+
+Candidate = tuple[int, int, float]  # two geoms and their margin
+
+_ROUNDING = 1e-5  # the share of a length that is given up, so that float32's errors never hide a contact
+_MANY_PAIRS = 12  # of two carriers; their geoms are then mostly small, and spheres are enough to part them
+
+
+@dataclass(frozen=True)
+class _Run:
+    """The candidates that join the same two things, as a span of a table."""
+
+    ends: tuple[Int, Int]
+    first: Int
+    count: Int
+    margin: Real
+
+
+class Carriers:
+    def __init__(self, model: Model, frames: Frames, geoms: Iterable[int], launch: Scope) -> None:
+        self._model, self._launch = model, launch
+        riders: dict[tuple[int, int], list[int]] = {}  # by link, or else by geom
+        for geom in sorted(geoms):
+            link = model.bodies[model.geoms[geom].body].weld
+            riders.setdefault((link, geom if link == WORLD else -1), []).append(geom)
+        self._of = {geom: carrier for carrier, each in enumerate(riders.values()) for geom in each}
+        poses = [frames.shared_pose(model, link or model.geoms[geom].body) for link, geom in riders]
+        rows = np.stack([join(pose.position, pose.rotation.flat) for pose in poses])
+        self._constants = [x[0] if all(not traced(y) and same(y, x[0]) for y in x) else None for x in rows.T]
+        with launch.ahead():
+            self._local = {geom: _on_carrier(model, geom) for geom in self._of}
+            self._bounds = {geom: Bound.of(model.geoms[geom]).placed(pose) for geom, pose in self._local.items()}
+            around = [
+                Bound.around([self._bounds[geom] for geom in each], _long_axis(model, link))
+                for (link, _), each in riders.items()
+            ]
+            self._around, reaches = Table(around), [bound.reach for bound in around]
+            self._poses = Array([0.0 if traced(x) else float(x) for x in rows.flat])
+        self._moved = Table([self._move(carrier, row, reaches[carrier]) for carrier, row in enumerate(rows)])
+
+    def _move(self, carrier: int, pose: np.ndarray, reach: Real) -> Real:
+        """Keep the new pose, and return the most that a point of the carrier has moved since the last."""
+        changes = []
+        for place, x in enumerate(pose, start=12 * carrier):
+            changes.append(x - self._poses.at(place).get() if traced(x) else 0.0)
+            if traced(x):
+                self._poses.at(place).set(x)
+        shift, turn = np.split(array(changes), [3])
+        # A unit vector moves by at most `sqrt(turn @ turn / 2)`, and `(a + b)**2 <= 2 * a**2 + 2 * b**2`.
+        return sqrt(2 * (shift @ shift) + reach**2 * (turn @ turn))
+
+    def _pose(self, carrier: Int) -> Pose:
+        items = enumerate(self._constants)
+        row = array([self._poses.at(12 * carrier + k).get() if known is None else known for k, known in items])
+        return Pose(row[:3], row[3:].reshape(3, 3))
+
+    def shapes(self, geoms: Sequence[int]) -> Callable[[Int], Shape]:
+        """The shape of each of these geoms, by its place among them."""
+        model = self._model
+        with self._launch.ahead():
+            table = Table([(self._of[x], Shape.of(model.geoms[x], self._local[x], model.assets)) for x in geoms])
+
+        def shape(place: Int) -> Shape:
+            carrier, local = table.at(place)
+            return replace(local, pose=self._pose(carrier) @ local.pose)
+
+        return shape
+
+    def near_each_other(self, candidates: Sequence[Candidate]) -> Iterator[Int]:
+        """A loop over the places of the candidates that may touch."""
+        turned = [(a, b, margin) if self._of[a] < self._of[b] else (b, a, margin) for a, b, margin in candidates]
+        order, runs = _runs([(self._of[a], self._of[b]) for a, b, _ in turned], [margin for *_, margin in turned])
+        places = {geom: place for place, geom in enumerate(self._bounds)}
+        pairs = Table(
+            [(index, places[turned[index][0]], places[turned[index][1]], turned[index][2]) for index in order]
+        )
+        with self._launch.ahead():
+            bounds, gaps = Table(list(self._bounds.values())), Array.blank(0.0, len(runs))
+            for number in repeat(len(runs)):
+                gaps.at(number).set(0.0)
+        for number, run in Table(runs).numbered():
+            gap = gaps.at(number)
+            gap.set(gap.get() * (1 - _ROUNDING) - (self._moved.at(run.ends[0]) + self._moved.at(run.ends[1])))
+            with when(any_lane(gap.get() <= 0)):
+                first, second = map(self._pose, run.ends)
+                between = Pose((second.position - first.position) @ first.rotation, first.rotation.T @ second.rotation)
+                slack = _ROUNDING * abs(first.position).sum()
+                gap.set(0.0)
+                with when(run.count > 1):
+                    a, b = map(self._around.at, run.ends)
+                    gap.set(a.gap(b.placed(between)) - (run.margin + slack))
+                with when(any_lane(gap.get() <= 0)):
+                    least = Variable(math.inf)
+                    for row in repeat(run.count, most=max(each.count for each in runs)):
+                        index, *geoms, margin = pairs.at(run.first + row)
+                        a, b = map(bounds.at, geoms)
+                        apart = _gap(a, b.placed(between), margin + slack, run.count >= _MANY_PAIRS)
+                        least.set(select(apart < least.get(), apart, least.get()))
+                        with when(apart <= 0):
+                            yield index
+                    gap.set(select(least.get() > gap.get(), least.get(), gap.get()))
+
+    def near_surfaces(self, candidates: Sequence[Candidate], tops: dict[int, Plane]) -> Iterator[Int]:
+        """Likewise where each first geom lies below a plane."""
+        places = {geom: place for place, geom in enumerate(tops)}
+        order, runs = _runs([(places[a], self._of[b]) for a, b, _ in candidates], [x for *_, x in candidates])
+        planes, indices = Table(list(tops.values())), Table(order)
+        for run in Table(runs):
+            bound = self._around.at(run.ends[1]).placed(self._pose(run.ends[1]))
+            with when(bound.height(planes.at(run.ends[0])) < run.margin):
+                for row in repeat(run.count, most=max(each.count for each in runs)):
+                    yield indices.at(run.first + row)
+
+
+def _gap(first: Bound, second: Bound, margin: Real, try_rough: Bool) -> Real:
+    """Beyond the margin."""
+    gap = Variable(0.0)
+    with when(try_rough):
+        gap.set(first.rough_gap(second) - margin)
+    with when(any_lane(gap.get() <= 0)):
+        gap.set(first.gap(second) - margin)
+    return gap.get()
+
+
+def _runs(ends: list[tuple[int, int]], margins: list[float]) -> tuple[list[int], list[_Run]]:
+    """An order of the candidates, and its runs."""
+    order, runs = sorted(range(len(ends)), key=ends.__getitem__), list[_Run]()
+    for couple, members in groupby(order, ends.__getitem__):
+        own = [margins[index] for index in members]
+        runs.append(_Run(couple, runs[-1].first + runs[-1].count if runs else 0, len(own), max(own)))
+    return order, runs
+
+
+def _on_carrier(model: Model, geom: int) -> Pose:
+    pose, body = model.geoms[geom].pose, model.geoms[geom].body
+    while model.bodies[body].weld not in (body, WORLD):
+        pose, body = model.bodies[body].pose @ pose, model.bodies[body].parent
+    return pose
+
+
+def _long_axis(model: Model, link: int) -> np.ndarray:
+    body = model.bodies[link]
+    return array(body.principal_axes[:, np.argmin(body.gyration)])

@@ -1,0 +1,188 @@
+"""Finding contacts, in the shared frame."""
+
+from collections import defaultdict
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, replace
+from itertools import accumulate
+from typing import Any
+
+import numpy as np
+
+from warpenvs.compiler import Int, List, Real, Scope, Table, array, narrow, when, zeros
+from warpenvs.physics.collision import planes, rounded
+from warpenvs.physics.collision.broad import Candidate, Carriers
+from warpenvs.physics.collision.contact import MOST_NUMBERS, Contact, Kind, capacity, kind_of, pairs_of
+from warpenvs.physics.collision.convex import convex_convex
+from warpenvs.physics.collision.planes import Plane
+from warpenvs.physics.collision.shapes import Meeting, Shape, Solid
+from warpenvs.physics.collision.terrain import Terrain, field_pose, terrain_capsule, terrain_solid
+from warpenvs.physics.kinematics import Frames
+from warpenvs.physics.model import Geom, GeomType, Model
+from warpenvs.physics.spatial import Pose
+
+_MOST_UNROLLED = 24  # pairs with planes; written out they run a little faster, and take longer to compile
+
+_ROUND = (GeomType.SPHERE, GeomType.CAPSULE)
+# A sphere or capsule has a collider of its own with these. All other pairs of solids take `convex_convex`.
+_WITH_ROUND: dict[GeomType, Callable[[Shape, Shape, Real], Iterator[Meeting]]] = {
+    GeomType.SPHERE: rounded.capsule_capsule,
+    GeomType.CAPSULE: rounded.capsule_capsule,
+    GeomType.CYLINDER: rounded.capsule_cylinder,
+    GeomType.BOX: rounded.capsule_box,
+}
+
+
+def collide(model: Model, frames: Frames, launch: Scope) -> dict[Kind, List[Contact]]:
+    return _Search(model, frames, launch).found
+
+
+@dataclass(frozen=True)
+class _Test:
+    """One pair, as a row of a loop over those that share a collider."""
+
+    kind: Int
+    key: Int  # of its first contact
+    geoms: tuple[Int, Int]  # in the collider's order
+    margin: Real
+    sign: Real  # -1 if that order is not the pair's
+
+
+@dataclass(frozen=True)
+class _Group:
+    """The pairs that share a collider."""
+
+    run: Callable[..., None]
+    detail: Any
+    tests: list[_Test]
+
+
+def _candidates(groups: list[_Group]) -> list[Candidate]:
+    return [(*test.geoms, test.margin) for group in groups for test in group.tests]
+
+
+class _Search:
+    def __init__(self, model: Model, frames: Frames, launch: Scope) -> None:
+        self._model, self._frames = model, frames
+        self._kinds = list(dict.fromkeys(kind_of(model, pair) for pair in model.pairs))
+        self.found = {kind: List[Contact](capacity(model, kind)) for kind in self._kinds}
+        groups = self._groups()
+        solids = [group for group in groups if group.run == self._solids]
+        surfaces = [group for group in groups if group.run == self._terrain]
+        on_planes = [group for group in groups if group.run == self._planes]
+        if sum(len(group.tests) for group in on_planes) > _MOST_UNROLLED:
+            surfaces += on_planes
+        else:
+            self._write_out(on_planes)
+        of_surfaces, of_solids = _candidates(surfaces), _candidates(solids)
+        carried = {geom for _, geom, _ in of_surfaces + of_solids} | {geom for geom, _, _ in of_solids}
+        if carried:
+            self._carriers = Carriers(model, frames, carried, launch)
+        if surfaces:
+            tops = {geom: self._plane(geom) for geom in sorted({geom for geom, _, _ in of_surfaces})}
+            self._test(surfaces, self._carriers.near_surfaces(of_surfaces, tops))
+        if solids:
+            self._test(solids, self._carriers.near_each_other(of_solids))
+
+    def _groups(self) -> list[_Group]:
+        model, tests = self._model, defaultdict[tuple[Any, Any], list[_Test]](list)
+        for number, kind in enumerate(self._kinds):
+            for place, pair in enumerate(pairs_of(model, kind)):
+                first, second = sorted((pair.first, pair.second), key=lambda geom: model.geoms[geom].type)
+                sign = 1.0 if first == pair.first else -1.0
+                test = _Test(number, MOST_NUMBERS * place, (first, second), pair.margin, sign)
+                tests[self._method(model.geoms[first], model.geoms[second])].append(test)
+        return [_Group(*method, each) for method, each in tests.items()]
+
+    def _method(self, first: Geom, second: Geom) -> tuple[Any, Any]:
+        if first.type == GeomType.PLANE:
+            return self._planes, second.type
+        if first.type == GeomType.HFIELD:
+            return self._terrain, (first.asset, second.type in _ROUND)
+        return self._solids, _WITH_ROUND.get(second.type) if first.type in _ROUND else None
+
+    def _write_out(self, on_planes: list[_Group]) -> None:
+        for group in on_planes:
+            for test in group.tests:
+                self._planes(replace(group, tests=[test]), test, self._plane(test.geoms[0]), self._shape(test.geoms[1]))
+
+    def _test(self, groups: list[_Group], near: Iterator[Int]) -> None:
+        """`near` is a loop over places among the tests of all these groups."""
+        rows = [self._rows(group) for group in groups]
+        ends = list(accumulate(len(group.tests) for group in groups))
+        for index in near:
+            for group, row, end in zip(groups, rows, ends, strict=True):
+                start = end - len(group.tests)
+                with when(True if len(groups) == 1 else (start <= index) & (index < end)):
+                    group.run(group, *row(index - start))
+
+    def _rows(self, group: _Group) -> Callable[[Int], tuple[_Test, Any, Shape]]:
+        """By its place, a test with what the collider wants of its first geom, and the shape of its second."""
+        firsts, seconds = (list(dict.fromkeys(test.geoms[side] for test in group.tests)) for side in (0, 1))
+        tests = Table([replace(x, geoms=(firsts.index(x.geoms[0]), seconds.index(x.geoms[1]))) for x in group.tests])
+        first: Callable[[Int], Any]
+        if group.run == self._solids:
+            first = self._carriers.shapes(firsts)
+        elif group.run == self._planes:
+            first = Table([self._plane(geom) for geom in firsts]).at
+        else:
+            first = Table([field_pose(self._frames, self._model.geoms[geom]) for geom in firsts]).at
+        second = self._carriers.shapes(seconds)
+
+        def row(place: Int) -> tuple[_Test, Any, Shape]:
+            test = tests.at(place)
+            return test, first(test.geoms[0]), second(test.geoms[1])
+
+        return row
+
+    def _shape(self, index: int) -> Shape:
+        geom = self._model.geoms[index]
+        return Shape.of(geom, self._frames.shared_pose(self._model, geom.body) @ geom.pose, self._model.assets)
+
+    def _plane(self, index: int) -> Plane:
+        """Of a height field, that of its greatest height."""
+        geom, frames = self._model.geoms[index], self._frames
+        pose, frame = frames.bodies[geom.body] @ geom.pose, frames.trees[frames.shared]
+        normal = array(pose.rotation[:, 2])
+        height = narrow(normal @ (frame.position - pose.position))
+        top = self._model.assets.fields[geom.asset].size[2] if geom.type == GeomType.HFIELD else 0.0
+        return Plane(normal @ frame.rotation, height - top)
+
+    def _solid(self, shape: Shape, group: _Group, side: int) -> Solid:
+        return Solid(shape, {self._model.geoms[test.geoms[side]].type for test in group.tests}, self._model.assets)
+
+    def _push(self, group: _Group, test: _Test, contact: Contact) -> None:
+        for number in sorted({each.kind for each in group.tests}):
+            with when(test.kind == number):
+                self.found[self._kinds[number]].push(contact)
+
+    def _push_meeting(self, group: _Group, test: _Test, meeting: Meeting) -> None:
+        with when(meeting.distance < test.margin):
+            normal, depth = test.sign * meeting.normal, test.margin - meeting.distance
+            self._push(group, test, Contact(test.key + meeting.number, meeting.point, normal, zeros(3), depth))
+
+    def _planes(self, group: _Group, test: _Test, plane: Plane, shape: Shape) -> None:
+        for touch in planes.COLLIDERS[group.detail](plane, shape, test.margin, self._model.assets):
+            with when(touch.counts & (touch.distance < test.margin)):
+                point = touch.center - plane.normal * (touch.radius + 0.5 * touch.distance)
+                depth = test.margin - touch.distance
+                self._push(group, test, Contact(test.key + touch.number, point, plane.normal, touch.along, depth))
+
+    def _solids(self, group: _Group, test: _Test, a: Shape, b: Shape) -> None:
+        if group.detail is None:
+            multi_point = self._model.multi_point or (a.type == int(GeomType.BOX)) & (b.type == a.type)
+            meetings = convex_convex(self._solid(a, group, 0), self._solid(b, group, 1), test.margin, multi_point)
+        else:
+            meetings = group.detail(a, b, test.margin)
+        for meeting in meetings:
+            self._push_meeting(group, test, meeting)
+
+    def _terrain(self, group: _Group, test: _Test, shared: Pose, shape: Shape) -> None:
+        field, is_round = group.detail
+        terrain, shape = Terrain(self._model.assets, field), replace(shape, pose=shared @ shape.pose)
+        if is_round:
+            meetings = terrain_capsule(terrain, shape, test.margin)
+        else:
+            meetings = terrain_solid(terrain, self._solid(shape, group, 1), test.margin)
+        for meeting in meetings:
+            point, normal = np.stack([meeting.point - shared.position, meeting.normal]) @ shared.rotation
+            self._push_meeting(group, test, replace(meeting, point=point, normal=normal))
