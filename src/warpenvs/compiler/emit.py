@@ -2,7 +2,7 @@
 
 import itertools
 import math
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from importlib.resources import files
 from typing import Any
 
@@ -93,23 +93,39 @@ def _bytes(column: Column, lanes: int) -> int:
     return rows * (8 if column.dtype in (FLOAT64, WORD) else 4) * (1 if column.uniform else lanes)
 
 
+def _declared(nodes: Iterable[Node], needed: set[Column]) -> list[Column]:
+    groups = ([x.data] if x.op == "declare" else x.data for x in nodes if x.op.startswith("declare"))
+    return [column for group in groups for column in group if column in needed]
+
+
 def _moved_to_workspace(columns: set[Column], root: Block) -> set[Column]:
     """A column of one row is a variable, which the C++ compiler keeps in a register if it can."""
-    declarations = [node for node in walk(root) if node.op.startswith("declare")]
-    declared = [x for node in declarations for x in ([node.data] if node.op == "declare" else node.data)]
-    arrays = sorted(
-        (x for x in declared if x in columns and x.rows > 1 and not x.owners), key=lambda column: _bytes(column, 1)
-    )
+    arrays = [column for column in _declared(walk(root), columns) if column.rows > 1 and not column.owners]
+    arrays.sort(key=lambda column: _bytes(column, 1))
     totals = itertools.accumulate(_bytes(column, 1) for column in arrays)
     return {column for column, total in zip(arrays, totals, strict=True) if total > _MOST_CUDA_STACK_BYTES}
 
 
+def _offsets(block: Block, moved: set[Column], start: int = 0) -> Iterator[tuple[Column, int]]:
+    """In the workspace. As on a stack, two blocks share their bytes unless one is inside the other."""
+    for column in _declared(block.nodes, moved):
+        yield column, start
+        start += _bytes(column, 1)
+    for node in block.nodes:
+        if node.body is not None:
+            yield from _offsets(node.body, moved, start)
+
+
 class _Emitter:
     def __init__(self, columns: set[Column], root: Block) -> None:
-        self._needed, self._moved = columns, _moved_to_workspace(columns, root)
-        self._fits_stack = sum(_bytes(column, MAX_LANES) for column in columns) <= _MOST_STACK_BYTES
+        self._needed = columns
+        fits_stack = sum(_bytes(column, MAX_LANES) for column in columns) <= _MOST_STACK_BYTES
+        large = (x for x in columns if _bytes(x, MAX_LANES) >= _LARGE_COLUMN_BYTES)
+        self._on_heap = set() if fits_stack else set(large)
         self.large: list[str] = []  # the declarations that are not on a CPU's stack
-        self.workspace = 0  # bytes per CUDA thread
+        moved = _moved_to_workspace(columns, root) | {column for column in self._on_heap if not column.owners}
+        self._offsets = dict(_offsets(root, moved))
+        self.workspace = max((start + _bytes(x, 1) for x, start in self._offsets.items()), default=0)  # a CUDA thread's
         self._names: dict[Column, str] = {}
         self._statements: dict[str, Callable[[Node], Iterator[str]]] = {
             "declare": lambda node: self._declare([node.data]),
@@ -189,15 +205,13 @@ class _Emitter:
                 storage = "const" if "BITS" in values else "static const"
                 yield f"{storage} {declaration} = {{{values}}};"
                 continue
-            on_heap = not self._fits_stack and _bytes(column, MAX_LANES) >= _LARGE_COLUMN_BYTES
-            if on_heap:
+            if column in self._on_heap:
                 self.large.append(f"{declaration};")
                 declaration = f"{kind}* const {name} = large.{name}"
             if column.owners:
                 yield f"OWNERS({name}, {declaration})"
-            elif column in self._moved or on_heap:
-                yield f"MOVED({TYPES[column.dtype]}, {name}, {self.workspace}, {declaration})"
-                self.workspace += _bytes(column, 1)
+            elif column in self._offsets:
+                yield f"MOVED({TYPES[column.dtype]}, {name}, {self._offsets[column]}, {declaration})"
             else:
                 yield f"{declaration};"
 
