@@ -82,6 +82,8 @@ def check_ufuncs(cases, real, rtol, lanes=None):
             want = expression(floats.T, ints.T, bools.T)
         except (TypeError, ValueError):  # NumPy has no result
             continue
+        if ufunc is np.add and want.dtype == bool:  # refused
+            continue
         if want.dtype == np.float16:  # its choice for bools
             want = expression(floats.T, ints.T, bools.T.astype(real))
         name = f"{ufunc.__name__}{['fib'[x] if isinstance(x, int) else x[0] for x in operands]}"
@@ -140,7 +142,7 @@ x.all(); np.any(m, 0); np.count_nonzero(m, axis=1); np.cumsum(x[:3]); m.cumprod(
 x.mean(); np.mean(m, 0, keepdims=True); np.var(x[:3]); m.std(0, ddof=1); np.average(m, 1, [1, 2, 3]); np.median(x[:4])
 x[:4].argmax(); np.argmax(m, axis=0); m.argmin(1, keepdims=True); np.sort(m); np.argsort(x[:3], kind="stable")
 np.diff(x[:3]); np.diff(m, 1, 0, prepend=x[0]); np.trace(m); np.outer(x[:2], x[4:]); np.add.outer(x[:2], i[:1])
-x[:3] @ x[3:]; m @ [1, 0, 2]; np.dot(m, b[:3]); np.inner(x[:2], x[2:4]); np.tensordot(m, m); np.einsum("ij,ij->i", m, m)
+m @ [1, 0, 2]
 np.linalg.norm(x); np.linalg.norm(m, axis=0, keepdims=True); np.linalg.norm(x[:2], np.inf); np.linalg.norm(m, 1)
 np.where(x[:2], x[2:4], i[:2]); np.clip(x[:2], -1, 1); x[0].clip(x[1], x[2]); np.select([b[0], b[1]], [x[0], 2], x[1])
 np.isclose(x[:2], x[2:4]); np.allclose(x[:2], 0); np.array_equal(x[:2], x[2:4]); np.isin(x[0], [0, 2])
@@ -156,9 +158,11 @@ np.roll(x, 1)
 np.flip(m); np.fliplr(m); np.flipud(m); np.moveaxis(m, 0, 1); np.swapaxes(m, 0, 1); np.transpose(m); np.copy(x)
 np.split(x, 2)[1]; np.array_split(x, 4)[0]; np.broadcast_to(x[0], 2); np.expand_dims(x, 0); np.squeeze(m[:1])
 np.ravel(m); np.reshape(x, (3, 2)); np.ndim(m); np.shape(m); np.size(m); m.take([2, 0], axis=1)
-0 * x[0]; x[0] * 0.0; x[0] + x[1]; x[:2] + x[2:4]; np.sum([x[0], x[1]]); np.mean([x[0], x[1]]); sum(x[:3])
+0 * x[0]; x[0] * 0.0; 1 * x[0] + x[1]; np.sum([x[0], x[1]]); np.mean([x[0], x[1]]); sum(x[:3])
 """
 OF_NUMBERS = """
+x[:3] @ x[3:]; np.dot(m, b[:3]); np.inner(x[:2], x[2:4]); np.tensordot(m, m); np.einsum("ij,ij->i", m, m)
+x[0] + x[1]; x[:2] + x[2:4]
 np.ptp(m, 0); np.cross(x[:3], x[3:]); np.cross(m, [0, 0, 1]); np.round(x[:2], 1); np.around(7 * x[:2], -1); x[0] - x[0]
 """
 OTHERS = """
@@ -187,10 +191,10 @@ np.hstack([i[0] * 20000, small[0]])[0] ** 2; (i[0] + 2**30) / 1 - 2**30; (i[0] *
 ~(0.0 * small[0] > 1); ~(np.hstack([f[0], 0.0])[1] > 1); 1 / np.zeros_like(f)[0]; np.sqrt(np.zeros_like(f) - 1)
 np.arctan2(small[1] - small[1].copy(), -1.0); np.arctan2(1.0 - i[0], -1.0); np.arctan2(-0.0 * i[0], -1)
 np.sign(0.1 * i[0] - 0.1 * i[1]); np.floor(np.log2(2.0 ** (20 + i[0]))); np.log1p(1e-20 * small[0]) * 1e20
-np.sin(np.array([f[0], f[1]])); np.array([b[0], b[1]]).cumsum(); np.array([b[0]]) + np.array([b[1]]); np.std([*small])
+np.sin(np.array([f[0], f[1]])); np.array([b[0], b[1]]).cumsum(); np.std([*small])
 f[np.ones_like(i[:2])]; f[np.ones_like(b)]; np.isscalar(f[0]); copy.deepcopy(f); f[:0].sum(); TABLE[:2].dot(f[:3])
 np.add(i, small, out=i.copy(), casting="unsafe"); np.hstack([small], dtype=int, casting="unsafe"); f[0] + range(2)
-np.sum([True, b[0]]); np.sum([np.True_, b[0]]); np.True_ + b[0]; True + b[0]; in_place(i[:2].copy(), "put", 1, small[0])
+np.sum([True, b[0]]); np.sum([np.True_, b[0]]); in_place(i[:2].copy(), "put", 1, small[0])
 """
 
 
@@ -320,6 +324,11 @@ REFUSED = {
     "np.interp(f, [0, 1], [0, 1], period=1)": "period.*without that argument",
     "np.sqrt(f, where=b)": "needs an `out=`",
     "f + 1j": "got complex",
+    **dict.fromkeys(
+        listed("b[0] + b[1]; b + b; np.add(b, True); True + b[0]; np.True_ + b[0]; np.array([*b]) + np.array([*b])"),
+        r"two bools.*`a \| b`.*`1 \* a \+ b`",
+    ),
+    **dict.fromkeys(listed("b @ b; np.dot(b, b); np.einsum('i,i', b, b)"), "two bools.*product of matrices"),
 }
 
 

@@ -9,7 +9,16 @@ import numpy as np
 from warpenvs.compiler.graph import BOOL, FLOAT32
 from warpenvs.compiler.scalar import Value, logical_not, pure
 from warpenvs.compiler.strict.dispatch import ELEMENTWISE
-from warpenvs.compiler.strict.scalar import Element, Scalar, as_kind, kind_of, operand, traced_dtype, where
+from warpenvs.compiler.strict.scalar import (
+    Element,
+    Scalar,
+    as_kind,
+    kind_of,
+    operand,
+    refuse_sum_of_bools,
+    traced_dtype,
+    where,
+)
 
 Form = Callable[..., Element]
 
@@ -155,7 +164,7 @@ _LIBRARY: tuple[Any, ...] = (
 
 ELEMENTWISE |= {
     **{ufunc: _library(ufunc.__name__.replace("arc", "a")) for ufunc in _LIBRARY},
-    np.add: _by_kind(_instruction("add"), b=_or),
+    np.add: _by_kind(_instruction("add"), b=refuse_sum_of_bools),
     np.subtract: _instruction("sub"),
     np.multiply: _by_kind(_instruction("mul"), b=_and),
     np.divide: _instruction("div"),

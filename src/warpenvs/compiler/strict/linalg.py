@@ -7,15 +7,17 @@ from typing import Any
 import numpy as np
 
 from warpenvs.compiler.graph import TraceError
-from warpenvs.compiler.strict.array import as_array, elements, kind_of_all, result
+from warpenvs.compiler.strict.array import as_array, elements, is_known, kind_of_all, result
 from warpenvs.compiler.strict.broadcasting import into
 from warpenvs.compiler.strict.dispatch import implements, unsupported
-from warpenvs.compiler.strict.scalar import Element
+from warpenvs.compiler.strict.scalar import Element, refuse_sum_of_bools
 
 
 def _contracted(function: Callable[..., Any], *operands: Any) -> Any:
-    """NumPy multiplies and adds objects as it does numbers. Bools are counted, and then tested."""
+    """NumPy multiplies and adds objects as it does numbers."""
     kind = kind_of_all(*operands)
+    if kind == "b" and not all(map(is_known, operands)):
+        refuse_sum_of_bools()
     total = function(*[elements(x, "f" if kind == "f" else "i") for x in operands])
     # NumPy's sums start at 0, so they never end at -0.
     return result(as_array(total) + 0, kind)

@@ -73,8 +73,8 @@ class Scalar:
     __abs__, __invert__ = _operator(np.absolute), _operator(np.invert)
 
     def __add__(self, other: Any) -> Any:
-        # NumPy's `a + b` of two bools is "or", yet its `np.sum([a, b])` counts them. It sums a list as objects, with
-        # this very method, so only the caller's instruction tells the two apart.
+        # `a + b` of two bools is refused, yet `np.sum([a, b])` counts them. NumPy sums a list as objects, with this
+        # very method, so only the caller's instruction tells the two apart.
         caller = sys._getframe(1)
         if kind_of(self) == "b" and dis.opname[caller.f_code.co_code[caller.f_lasti]] != "BINARY_OP":
             return _add(as_kind(self, "i"), other)
@@ -143,6 +143,14 @@ class Scalar:
 
 _add = _operator(np.add)
 numbers.Number.register(Scalar)  # for `np.isscalar`
+
+
+def refuse_sum_of_bools(*_: Any) -> NoReturn:
+    """Either result would silently be wrong for somebody: NumPy's is "or", and release 0.1.0 counted them."""
+    raise TraceError(
+        'a sum of two bools is "or" in NumPy, and was a count in warpenvs 0.1.0. Write `a | b` for "or", and '
+        "`1 * a + b` or `np.sum([a, b])` to count them. In a product of matrices, write `1 * a` for one side."
+    )
 
 
 def object_dtype(kind: str) -> np.dtype[Any]:
