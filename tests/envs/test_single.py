@@ -79,10 +79,17 @@ def test_mistakes():
     with pytest.raises(ResetNeeded):
         env.step(np.zeros(8))
     env.reset(seed=0)
-    with pytest.raises(ValueError, match=r"the action must have shape \(8,\)"):
+    with pytest.raises(ValueError, match=r"Action dimension mismatch: the action must have shape \(8,\)"):
         env.step(np.zeros((1, 8)))
     env.close()
     with pytest.raises(ClosedEnvironmentError):
-        env.reset()
-    with pytest.raises(ClosedEnvironmentError):
         env.step(np.zeros(8))
+
+
+def test_a_reset_opens_a_closed_env_as_it_does_gymnasiums():
+    results = []
+    for env in (gym.make("warpenvs/CartPole-v1"), gym.make("CartPole-v1")):
+        env.reset(seed=3)
+        env.close()
+        results.append((env.reset(), env.step(1)))
+    assert_same(*results, 1e-6)

@@ -56,6 +56,7 @@ class Engine:
         options = _option_arguments(dict(task.reset_options))
         self._call: Call | None = Call(self._batch, draws=self._draw_table, **self._tables, **fixed, **options)
         self.ready = False  # to step: it has been reset, and is not closed
+        self.closed = False
 
         def for_all(row: Any) -> Any:
             return buffers.upload(np.broadcast_to(row.ravel(), (num_envs, row.size)))
@@ -106,11 +107,14 @@ class Engine:
     def require_reset(self, action: str) -> None:
         self._launcher(action)
 
-    def close(self) -> None:
-        self._batch, self._call, self.ready = None, None, False
+    def close(self, for_good: bool) -> None:
+        """Only `for_good` frees the state. Otherwise, clearing `closed` opens it again."""
+        self.ready, self.closed = False, True
+        if for_good:
+            self._batch = self._call = None
 
     def _launcher(self, needs_reset: str | None = None) -> Call:
-        if self._call is None:
+        if self._call is None or self.closed:
             raise ClosedEnvironmentError("this env is closed; make a new one")
         if needs_reset and not self.ready:
             raise ResetNeeded(f"call reset() on all envs before {needs_reset}")

@@ -199,7 +199,7 @@ class Experiment(TaskAttributes):
         self._engine.ready = state["ready"]
         vars(self).update(state["kept"])
 
-    def _close(self) -> None:
+    def _close(self, for_good: bool) -> None:
         vars(self).pop("_copier", None)
         self._pictures.close()
-        self._engine.close()
+        self._engine.close(for_good)

@@ -60,7 +60,11 @@ class WarpEnv(Experiment, gymnasium.Env[Any, Any]):
 
     def reset(self, *, seed: int | None = None, options: dict[str, Any] | None = None) -> tuple[Any, dict[str, Any]]:
         engine = self._engine
-        chosen, streams = reset_options(engine.task, options), engine.state["streams"]
+        chosen = reset_options(engine.task, options)
+        if engine.closed:
+            engine.closed = False
+            self._vary(sizes=False)  # for the cameras
+        streams = engine.state["streams"]
         self._warn_if_model_changed()
         super().reset(seed=int(seed) if isinstance(seed, np.integer) else seed)
         if seed is not None and (engine.draws or engine.task.draws_in_steps):
@@ -124,4 +128,5 @@ class WarpEnv(Experiment, gymnasium.Env[Any, Any]):
         self._engine.set_state(to_numpy(qpos)[None], to_numpy(qvel)[None], None)
 
     def close(self) -> None:
-        self._close()
+        """As with Gymnasium's own envs, a `reset` opens it again."""
+        self._close(for_good=False)

@@ -55,7 +55,7 @@ class SingleStepper:
         else:
             plain = isinstance(action, (int, np.integer)) and 0 <= action < self._choices
         if not (plain and self._engine.ready):
-            action = to_numpy(self._engine.checked_actions(action, ()))
+            action = self._checked(action)
         self._action[0] = action
         if self._copies:
             self._engine.buffers.assign(self._device_action, self._action)
@@ -70,6 +70,14 @@ class SingleStepper:
         if self._flags.item(_OVERFLOW):
             info["contact_overflow"] = True
         return self._observation.copy(), self._reward_type(self._reward.item()), self._terminated.item(), diverged, info
+
+    def _checked(self, action: Any) -> NDArray[Any]:
+        try:
+            return to_numpy(self._engine.checked_actions(action, ()))
+        except ValueError as error:
+            if self._choices:
+                raise
+            raise ValueError(f"Action dimension mismatch: {error}") from None  # in Gymnasium's words
 
     def _info(self, keys: list[InfoKey], narrow: bool) -> dict[str, Any]:
         values, task = self._values.copy(), self._engine.task

@@ -210,7 +210,7 @@ class WarpVectorEnv(Experiment, VectorEnv[Any, Any, Any]):
 
     def close_extras(self, **_: Any) -> None:
         self._output.close()
-        self._close()
+        self._close(for_good=True)
 
 
 def _autoreset_mode(mode: Any) -> AutoresetMode:
