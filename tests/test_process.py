@@ -13,7 +13,7 @@ from batches import python
 
 import warpenvs
 
-LAYERS = ["compiler", "rng", "physics", "render", "envs", "adapters", "data", "run", "cli"]
+LAYERS = ["files", "compiler", "rng", "physics", "render", "envs", "adapters", "data", "run", "cli"]
 
 
 def imports_of(path):
@@ -26,10 +26,10 @@ def imports_of(path):
 
 def test_a_folder_imports_only_from_those_above_it():
     root = Path(warpenvs.__file__).parent
-    paths = list(root.glob("*/**/*.py"))
+    paths = [path for path in root.rglob("*.py") if path.parent != root or path.name[0] != "_"]
     assert len(paths) > 30
     for path in paths:
-        layer = LAYERS.index(path.relative_to(root).parts[0])
+        layer = LAYERS.index(path.relative_to(root).parts[0].removesuffix(".py"))
         for name in imports_of(path):
             package, _, rest = name.partition(".")
             rest = "envs" if rest in warpenvs.__all__ else rest

@@ -94,9 +94,11 @@ def test_both_ways_to_reset_give_the_same_and_are_timed(capsys):
 def test_bench_measures_what_is_there_and_names_what_is_not(capsys, monkeypatch):
     monkeypatch.setattr(contenders.importlib.util, "find_spec", lambda name: None)
     line = "bench HalfCheetah-v5 --num-envs 4 --rounds 1 --seconds 0.01"
-    ours, reference, *missing = run_json(capsys, line)
+    ours, reference, *others = run_json(capsys, line)
     assert (ours["library"], ours["speedup"], reference["library"]) == ("warpenvs", 1, "gymnasium")
     assert reference["speedup"] == pytest.approx(ours["steps_per_second"] / reference["steps_per_second"])
+    missing = [each for each in others if each["library"] != "mujoco-rollout"]  # which comes with MuJoCo
+    assert len(missing) == len(others) - 1
     assert [(each["how"], each["steps_per_second"]) for each in missing] == [("not installed", None)] * 2
     assert "not installed" in run(capsys, line)[1]
 
@@ -127,6 +129,10 @@ def test_bench_measures_what_is_there_and_names_what_is_not(capsys, monkeypatch)
         ("rollout Ant-v5 --steps 5 --set episodes=3", "not both"),
         ("rollout Ant-v5 --minari ant", "a Minari id looks like"),
         ("rollout missing.toml", "missing.toml"),
+        ("rollout \x1b[31m.toml", "\\x1b[31m.toml"),
+        ("rollout Ant-v5 --\x1b[31m", "--\\x1b[31m"),
+        ("rollout Ant-v5 --set keywords.xml_file=\U0001f600.xml", "\U0001f600.xml' is neither a file"),
+        ("train --resume --out=", "--out must name a folder"),
         ("bench Ant-v5 --resets", "takes no task"),
         ("bench Ant-v5 --against brax", "brax"),
         ("bench Ant-v5 --seconds 0", "seconds"),
@@ -136,3 +142,12 @@ def test_bench_measures_what_is_there_and_names_what_is_not(capsys, monkeypatch)
 def test_a_mistake_is_one_line(capsys, line, words):
     status, out, err = run(capsys, line)
     assert (status, out, err.count("\n")) == (2, "", 1) and words in err
+
+
+def test_check_spells_out_a_models_control_characters(capsys, tmp_path):
+    (path := tmp_path / "m.xml").write_text(
+        '<mujoco><worldbody><body><joint name="j"/><geom size=".1"/></body></worldbody>'
+        '<actuator><muscle name="a&#27;[31m" joint="j" lengthrange="0 1"/></actuator></mujoco>'
+    )
+    status, out, err = run(capsys, f"check {path}")
+    assert status == 2 and "a\\x1b[31m" in out and "\x1b" not in out + err

@@ -9,6 +9,7 @@ from gymnasium.error import DependencyNotInstalled
 
 import warpenvs
 from warpenvs.cli import bench, check, evaluate, list_tasks, record, rollout, train
+from warpenvs.cli.output import printable
 
 # A command's module has its summary as docstring, `add_arguments` and `run`. It imports the heavy parts in `run`.
 _COMMANDS: dict[str, Any] = {
@@ -30,7 +31,7 @@ class _Parser(argparse.ArgumentParser):
         super().__init__(allow_abbrev=False, **options)
 
     def error(self, message: str) -> NoReturn:
-        self.exit(2, f"{self.prog}: {message}\n")
+        self.exit(2, f"{self.prog}: {printable(message)}\n")
 
 
 def _parser() -> argparse.ArgumentParser:
@@ -45,19 +46,23 @@ def _parser() -> argparse.ArgumentParser:
     return parser
 
 
+def _complain(message: str) -> None:
+    print(f"warpenvs: {printable(' '.join(message.split()))}", file=sys.stderr)
+
+
 def main(argv: Sequence[str] | None = None) -> int:
     arguments = _parser().parse_args(argv)
     try:
         arguments.run(arguments)
     except (ValueError, OSError, MemoryError, DependencyNotInstalled) as error:
-        print(f"warpenvs: {' '.join(str(error).split())}", file=sys.stderr)
+        _complain(str(error))
         return 2
     except RuntimeError as error:
         if not any(words in str(error) for words in _OUT_OF_MEMORY):
             raise
-        print(f"warpenvs: out of memory; try fewer envs. {' '.join(str(error).split())}", file=sys.stderr)
+        _complain(f"out of memory; try fewer envs. {error}")
         return 2
     except KeyboardInterrupt as interrupt:
-        print("; ".join(["warpenvs: interrupted", *interrupt.args]), file=sys.stderr)
+        _complain("; ".join(["interrupted", *interrupt.args]))
         return 130
     return 0

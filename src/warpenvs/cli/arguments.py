@@ -37,8 +37,8 @@ def count(text: str) -> int:
 
 def _setting(text: str) -> dict[str, Any]:
     key, _, value = text.partition("=")
-    # A shell strips the quotes from a string.
-    for line in (text, f"{key}={json.dumps(value)}"):
+    # A shell strips the quotes from a string. TOML has no surrogate pairs, which JSON's escapes would bring.
+    for line in (text, f"{key}={json.dumps(value, ensure_ascii=False)}"):
         with contextlib.suppress(tomllib.TOMLDecodeError):
             if "=" in text:
                 return tomllib.loads(line)

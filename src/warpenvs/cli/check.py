@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING
 
 from rich import progress
 
-from warpenvs.cli.output import print_table, progress_display
+from warpenvs.cli.output import print_table, printable, progress_display
 
 if TYPE_CHECKING:
     from warpenvs.run.check import Comparison, Report
@@ -37,10 +37,10 @@ def run(arguments: argparse.Namespace) -> None:
 
 
 def _print_report(report: "Report") -> None:
-    print(f"{report.model}: {report.dofs} dofs, {report.geoms} geoms")
+    print(f"{printable(report.model)}: {report.dofs} dofs, {report.geoms} geoms")
     for heading, lines in (("unsupported", report.unsupported), ("cannot be read", report.unreadable_sensors)):
         for line in lines:
-            print(f"{heading}: {line}")
+            print(f"{heading}: {printable(line)}")
     if report.comparison is not None:
         _print_comparison(report.comparison)
 
