@@ -132,7 +132,7 @@ def test_bench_measures_what_is_there_and_names_what_is_not(capsys, monkeypatch)
         ("rollout \x1b[31m.toml", "\\x1b[31m.toml"),
         ("rollout Ant-v5 --\x1b[31m", "--\\x1b[31m"),
         ("rollout Ant-v5 --set keywords.xml_file=\U0001f600.xml", "\U0001f600.xml' is neither a file"),
-        ("train --resume --out=", "--out must name a folder"),
+        ("train --resume --out=", "--out is empty"),
         ("bench Ant-v5 --resets", "takes no task"),
         ("bench Ant-v5 --against brax", "brax"),
         ("bench Ant-v5 --seconds 0", "seconds"),

@@ -27,7 +27,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def run(arguments: argparse.Namespace) -> None:
     if not arguments.out:  # as from a shell variable that is not set
-        raise ValueError('--out must name a folder; give "." for the working folder')
+        raise ValueError('--out is empty; give "." for the working folder')
     if arguments.source is None and not arguments.resume:
         raise ValueError("give a config file or a task to train on, or --resume")
     # Torch's threads otherwise spin while they wait for each other, which on busy cores takes many times the work.
