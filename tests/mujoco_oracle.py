@@ -7,11 +7,11 @@ import numpy as np
 from kernels import run
 
 from warpenvs.compiler import FLOAT64, array, zeros
-from warpenvs.envs.tasks.ant import Ant
 from warpenvs.physics.forward import State
 from warpenvs.physics.importer import import_model
 from warpenvs.physics.integrators import step
 from warpenvs.physics.sensors import Sensors
+from warpenvs.tasks.gymnasium.ant import Ant
 
 DERIVED = ["xpos", "xmat", "xquat", "subtree_com", "site_xpos", "cinert", "cvel", "cfrc_ext", "qfrc_constraint"]
 DERIVED += ["qfrc_actuator", "ten_length", "ten_velocity"]

@@ -13,7 +13,7 @@ from batches import python
 
 import warpenvs
 
-LAYERS = ["files", "compiler", "rng", "physics", "render", "envs", "adapters", "data", "run", "cli"]
+LAYERS = "checks files compiler rng physics render task envs tasks adapters data run cli".split()  # noqa: SIM905
 
 
 def imports_of(path):
@@ -34,7 +34,7 @@ def test_a_folder_imports_only_from_those_above_it():
             package, _, rest = name.partition(".")
             rest = "envs" if rest in warpenvs.__all__ else rest
             assert package != "warpenvs" or not rest or LAYERS.index(rest.split(".")[0]) <= layer, (path, name)
-            assert package not in ("torch", "gymnasium") or layer >= LAYERS.index("envs"), (path, name)
+            assert package not in ("torch", "gymnasium") or layer >= LAYERS.index("task"), (path, name)
 
 
 def test_warp_and_mujoco_are_used_by_public_names_and_held_to_one_minor_version():

@@ -2,23 +2,24 @@
 
 import typing as _typing
 
-from warpenvs.envs.custom import Task, register
+from warpenvs.envs.custom import register
 from warpenvs.envs.registry import register_tasks as _register_tasks
+from warpenvs.task.contract import Task
 
 __all__ = ["Rng", "Sim", "Task", "register"]
 __version__ = "0.1.0"
 
 if _typing.TYPE_CHECKING:
-    from warpenvs.envs.custom.sim import Sim
-    from warpenvs.envs.custom.values import Rng
+    from warpenvs.task.sim import Sim
+    from warpenvs.task.values import Rng
 else:
 
     def __getattr__(name: str) -> type:
         """These two load Warp, so they wait until they are asked for."""
         if name not in ("Rng", "Sim"):
             raise AttributeError(f"module 'warpenvs' has no attribute {name!r}")
-        from warpenvs.envs.custom.sim import Sim
-        from warpenvs.envs.custom.values import Rng
+        from warpenvs.task.sim import Sim
+        from warpenvs.task.values import Rng
 
         return Sim if name == "Sim" else Rng
 

@@ -10,7 +10,7 @@ from mujoco_oracle import gymnasium_model, scaled_errors, visited_states
 
 from warpenvs.compiler.device import resolve_device, usable_gpus
 from warpenvs.compiler.occupancy import occupancy
-from warpenvs.envs import numpy_output
+from warpenvs.envs.outputs import numpy_output
 from warpenvs.physics import Simulation
 from warpenvs.rng import PerEnvSeededRNG
 

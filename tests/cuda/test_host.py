@@ -17,7 +17,7 @@ from warpenvs import cli
 from warpenvs.compiler import Batch, Call, buffers, device, launch, streams
 from warpenvs.compiler.device import resolve_device
 from warpenvs.compiler.occupancy import occupancy
-from warpenvs.envs import numpy_output, torch_output
+from warpenvs.envs.outputs import numpy_output, torch_output
 from warpenvs.run import ranks
 
 

@@ -9,7 +9,7 @@ from batches import MODES, QUICK_TASKS, SOME_TASKS, actions_for, assert_same, le
 from gymnasium.vector import AutoresetMode
 from tiers import sweep
 
-from warpenvs.envs import numpy_output
+from warpenvs.envs.outputs import numpy_output
 
 OUTPUTS = ["numpy", "torch"]
 FORMS = sweep(SOME_TASKS, quick=[*QUICK_TASKS, "InvertedPendulum-v5"])

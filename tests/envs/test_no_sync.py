@@ -7,7 +7,7 @@ import warp as wp
 from batches import MODES, TASK_SWEEP, actions_for, assert_same, make
 from host_reads import HostRead, no_host_reads
 
-from warpenvs.envs.engine import Engine
+from warpenvs.envs.kernel.engine import Engine
 
 
 def step_and_reset(envs, actions):

@@ -22,7 +22,7 @@ from scipy.spatial.transform import Rotation
 import warpenvs
 from warpenvs.envs.building import build_task
 from warpenvs.envs.custom.adapter import CustomTask
-from warpenvs.envs.program import Program
+from warpenvs.envs.kernel.program import Program
 
 MODEL = """<mujoco><worldbody><body name="cart"><joint name="rail" type="slide"/><geom size=".1"/></body></worldbody>
 <actuator><motor joint="rail"/></actuator></mujoco>"""

@@ -10,9 +10,9 @@ import pytest
 
 import warpenvs
 from warpenvs.envs.registry import entries
-from warpenvs.envs.signature import model_signature
 from warpenvs.envs.snapshot import Snapshot
 from warpenvs.physics.importer import import_model
+from warpenvs.task.signature import model_signature
 
 EVERYTHING = """<mujoco>
   <option density="1"><flag override="enable"/></option>

@@ -12,7 +12,7 @@ import warp as wp
 from batches import ALL_TASKS, MODES, MUJOCO_TASKS, TASK_SWEEP, actions_for, assert_same, make, python
 from gymnasium.envs.mujoco import hopper_v5
 
-from warpenvs.envs import numpy_output
+from warpenvs.envs.outputs import numpy_output
 from warpenvs.render.camera import Camera
 
 SMALL = {"width": 40, "height": 30}

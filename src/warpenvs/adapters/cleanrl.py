@@ -12,8 +12,8 @@ from warpenvs.adapters.building import same_step_batch
 from warpenvs.adapters.episodes import EpisodeStatistics
 from warpenvs.adapters.infos import final_infos
 from warpenvs.adapters.normalize import NormalizeObservation, NormalizeReward
+from warpenvs.checks import convert
 from warpenvs.compiler.buffers import checked, to_numpy
-from warpenvs.envs.keywords import convert
 
 __all__ = ["make_vec_env"]
 

@@ -7,7 +7,7 @@ from gymnasium import spaces
 from gymnasium.vector import AutoresetMode, VectorEnv
 
 from warpenvs.adapters.stateful import StatefulWrapper
-from warpenvs.envs.keywords import convert
+from warpenvs.checks import convert
 from warpenvs.envs.vector import batch_observations
 
 

@@ -6,9 +6,9 @@ import torch
 from gymnasium import spaces
 
 from warpenvs.adapters.building import missing_library, same_step_batch
+from warpenvs.checks import convert
 from warpenvs.compiler.buffers import checked
-from warpenvs.envs.keywords import convert
-from warpenvs.envs.program import MAX_STEPS
+from warpenvs.envs.kernel.program import MAX_STEPS
 from warpenvs.envs.registry import entry
 from warpenvs.envs.vector import WarpVectorEnv
 

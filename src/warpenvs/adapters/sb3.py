@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 from warpenvs.adapters.building import missing_library, same_step_batch
 from warpenvs.adapters.episodes import EpisodeStatistics
 from warpenvs.adapters.infos import env_infos, final_infos
-from warpenvs.envs.keywords import convert
+from warpenvs.checks import convert
 from warpenvs.envs.vector import WarpVectorEnv
 
 try:

@@ -51,7 +51,7 @@ def _device(given: str) -> str:
 
     if resolve_device(given).is_cpu:
         return "cpu"
-    from warpenvs.envs.torch_output import TorchOutput
+    from warpenvs.envs.outputs.torch_output import TorchOutput
 
     return TorchOutput.buffers(given).device.alias  # on CUDA the outputs are tensors, so torch has a say
 

@@ -172,8 +172,8 @@ def _write_preview(plan: "Plan", path: str, display: progress.Progress) -> None:
     from warpenvs.compiler.device import resolve_device
     from warpenvs.data.layout import scene_folder
     from warpenvs.data.preview import Preview
-    from warpenvs.envs.numpy_output import numpy_buffers
-    from warpenvs.envs.pictures import Frames
+    from warpenvs.envs.outputs.numpy_output import numpy_buffers
+    from warpenvs.envs.rendering import LazyFrames
     from warpenvs.run.video import Video
 
     scenes, buffers = range(min(plan.scenes, _PREVIEW_SCENES)), numpy_buffers(resolve_device(plan.device))
@@ -182,7 +182,7 @@ def _write_preview(plan: "Plan", path: str, display: progress.Progress) -> None:
     video = Video(path, scenes, max(round(previews[0].frame_rate), 1))
     try:
         for frame in display.track(range(plan.frames), description="preview"):
-            video.add(Frames(lambda scene, frame=frame: previews[scene].draw(frame), len(scenes)))  # type: ignore[misc]
+            video.add(LazyFrames(lambda scene, frame=frame: previews[scene].draw(frame), len(scenes)))  # type: ignore[misc]
         video.finish()
     finally:
         video.discard()

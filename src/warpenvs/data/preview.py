@@ -10,9 +10,9 @@ from warpenvs.data import layout
 from warpenvs.data.files import read_array
 from warpenvs.data.poses import to_bodies
 from warpenvs.data.vertices import FrameFolders, PackedFrames, one_frame
-from warpenvs.envs.tasks.scene_pictures import EYE, TARGET, Stage
 from warpenvs.files import read_json
 from warpenvs.physics.scenes.meshes import Mesh
+from warpenvs.tasks.movi.rendering import EYE, TARGET, MeshRenderer
 
 SIDE = 256  # pixels
 
@@ -23,7 +23,7 @@ class Preview:
         vertices = (PackedFrames if (folder / layout.PACKED_FRAMES).exists() else FrameFolders)(str(folder))
         first, self._poses = one_frame(vertices, 0), read_array(str(folder / layout.POSES), "f")[0].astype(float)
         faces = [read_array(str(folder / layout.faces_file(index)), "iu") for index in range(len(first))]
-        self._stage = Stage(list(map(Mesh, to_bodies(first, self._poses[0]), faces)), buffers, threads, SIDE)
+        self._stage = MeshRenderer(list(map(Mesh, to_bodies(first, self._poses[0]), faces)), buffers, threads, SIDE)
         self.frame_rate: float = read_json(str(folder / layout.CONVERSION))["frame_rate"]
         points, self._distance = np.concatenate(first), None
         if follow:

@@ -20,8 +20,8 @@ from warpenvs.data.thrown import ThrownScenes
 from warpenvs.data.writing import catalog, split_was_edited, write_asset, write_scene
 from warpenvs.envs.building import build_task
 from warpenvs.envs.mujoco_task import MujocoTask
-from warpenvs.envs.tasks.scenes import MoviA
 from warpenvs.envs.vector import WarpVectorEnv
+from warpenvs.tasks.movi.presets import MoviA
 
 VERSION = 1
 

@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from warpenvs.data.takes import Actor, Asset, Mishaps, Take, camera_stream, upper_direction
-from warpenvs.envs.tasks.scenes import MoviA, MoviB
+from warpenvs.tasks.movi.presets import MoviA, MoviB
 
 _MOVI_A_EYE = np.array([7.48113, -6.50764, 5.34367])  # m
 

@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 
 from warpenvs.compiler.buffers import checked, to_numpy
 from warpenvs.envs.classic_task import ClassicTask
-from warpenvs.envs.engine import Engine
+from warpenvs.envs.kernel.engine import Engine
 from warpenvs.envs.mujoco_task import MujocoTask
 
 

@@ -6,12 +6,12 @@ import typing
 from collections.abc import Iterable
 from typing import Any
 
+from warpenvs.checks import convert, suggestion
 from warpenvs.envs import custom
 from warpenvs.envs.custom.adapter import CustomTask
-from warpenvs.envs.custom.keywords import defaults
-from warpenvs.envs.keywords import convert
-from warpenvs.envs.registry import entry, suggestion
+from warpenvs.envs.registry import entry
 from warpenvs.envs.task import Task
+from warpenvs.task.keywords import defaults
 
 
 def build_task(name: str, keywords: dict[str, Any], env_keywords: Iterable[str]) -> Task[Any]:
@@ -19,7 +19,7 @@ def build_task(name: str, keywords: dict[str, Any], env_keywords: Iterable[str])
     task_class: Any = entry(name).task
     if isinstance(task_class, str):
         module, _, class_name = task_class.partition(":")
-        task_class = getattr(importlib.import_module(f"warpenvs.envs.tasks.{module}"), class_name)
+        task_class = getattr(importlib.import_module(f"warpenvs.tasks.{module}"), class_name)
     if issubclass(task_class, custom.Task):
         _check_names(name, keywords, [*defaults(task_class), *env_keywords])
         return CustomTask.of(task_class, keywords)

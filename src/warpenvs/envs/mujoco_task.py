@@ -14,7 +14,6 @@ from numpy.typing import NDArray
 
 from warpenvs.compiler import DType, Real, Vector, zeros
 from warpenvs.compiler.launch import checked_count
-from warpenvs.envs.signature import model_signature
 from warpenvs.envs.task import POSITIVE, Parameter, Sim, Task
 from warpenvs.physics.contacts import least_friction, precision
 from warpenvs.physics.derived import Derived
@@ -31,6 +30,7 @@ from warpenvs.physics.parameters import (
 )
 from warpenvs.render.view import Orbit
 from warpenvs.rng.generator import Generator
+from warpenvs.task.signature import model_signature
 
 # By path, because importing `gymnasium.envs.mujoco` needs packages that only rendering uses.
 _ASSETS = Path(gymnasium.__file__).parent / "envs" / "mujoco" / "assets"
@@ -152,7 +152,7 @@ class MujocoTask(Task[MujocoSim]):
 
 
 @dataclass(frozen=True)
-class NoisyStart(MujocoTask):
+class ResetNoiseTask(MujocoTask):
     """A reset adds U(-s, s) to each entry of qpos, and then the same or s N(0, 1) to each of qvel."""
 
     normal_velocities: ClassVar[bool] = False

@@ -9,9 +9,8 @@ import numpy as np
 from gymnasium import spaces
 from numpy.typing import NDArray
 
-from warpenvs.envs.keywords import convert
+from warpenvs.checks import convert, suggestion
 from warpenvs.envs.mujoco_task import MujocoTask
-from warpenvs.envs.registry import suggestion
 from warpenvs.envs.task import Parameter, Task
 from warpenvs.render.scene import Changes
 from warpenvs.rng.seeds import BUILD_KEYS

@@ -1,21 +1,22 @@
 """The tasks that exist. They are named by strings, so that registering them imports nothing."""
 
-import difflib
 import importlib
 import os
 import sys
-from collections.abc import Iterable, Mapping
+from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from types import ModuleType
 
 import gymnasium
+
+from warpenvs.checks import suggestion
 
 NAMESPACE = "warpenvs"
 
 
 @dataclass(frozen=True)
 class Entry:
-    task: str | type  # a user's class, or module:Class under `warpenvs.envs.tasks`
+    task: str | type  # a user's class, or module:Class under `warpenvs.tasks`
     summary: str
     max_episode_steps: int
     reward_threshold: float | None = None
@@ -24,33 +25,35 @@ class Entry:
 
 # Those that Gymnasium has too.
 TASKS = {
-    "CartPole-v1": Entry("cartpole:CartPole", "Balance a pole on a cart", 500, 475.0),
-    "Pendulum-v1": Entry("pendulum:Pendulum", "Swing up a rod", 200),
-    "Acrobot-v1": Entry("acrobot:Acrobot", "Swing up two links", 500, -100.0),
-    "MountainCar-v0": Entry("mountain_car:MountainCar", "Rock a car out of a valley", 200, -110.0),
+    "CartPole-v1": Entry("classic.cartpole:CartPole", "Balance a pole on a cart", 500, 475.0),
+    "Pendulum-v1": Entry("classic.pendulum:Pendulum", "Swing up a rod", 200),
+    "Acrobot-v1": Entry("classic.acrobot:Acrobot", "Swing up two links", 500, -100.0),
+    "MountainCar-v0": Entry("classic.mountain_car:MountainCar", "Rock a car out of a valley", 200, -110.0),
     "MountainCarContinuous-v0": Entry(
-        "mountain_car_continuous:MountainCarContinuous", "Rock a car out of a valley, by throttle", 999, 90.0
+        "classic.mountain_car_continuous:MountainCarContinuous", "Rock a car out of a valley, by throttle", 999, 90.0
     ),
-    "InvertedPendulum-v5": Entry("inverted_pendulum:InvertedPendulum", "Balance a pole", 1000, 950.0),
+    "InvertedPendulum-v5": Entry("gymnasium.inverted_pendulum:InvertedPendulum", "Balance a pole", 1000, 950.0),
     "InvertedDoublePendulum-v5": Entry(
-        "inverted_double_pendulum:InvertedDoublePendulum", "Balance two poles", 1000, 9100.0
+        "gymnasium.inverted_double_pendulum:InvertedDoublePendulum", "Balance two poles", 1000, 9100.0
     ),
-    "Reacher-v5": Entry("reacher:Reacher", "Reach a target with two joints", 50, -3.75),
-    "Pusher-v5": Entry("pusher:Pusher", "Push a cylinder with an arm", 100, 0.0),
-    "Swimmer-v5": Entry("swimmer:Swimmer", "Swim with three links", 1000, 360.0),
-    "Hopper-v5": Entry("hopper:Hopper", "Hop on one leg, in a plane", 1000, 3800.0),
-    "Walker2d-v5": Entry("walker2d:Walker2d", "Walk on two legs, in a plane", 1000),
-    "HalfCheetah-v5": Entry("half_cheetah:HalfCheetah", "Run on two legs, in a plane", 1000, 4800.0),
-    "Ant-v5": Entry("ant:Ant", "Run on four legs", 1000, 6000.0),
-    "Humanoid-v5": Entry("humanoid:Humanoid", "Walk upright", 1000),
-    "HumanoidStandup-v5": Entry("humanoid_standup:HumanoidStandup", "Get up from the floor", 1000),
+    "Reacher-v5": Entry("gymnasium.reacher:Reacher", "Reach a target with two joints", 50, -3.75),
+    "Pusher-v5": Entry("gymnasium.pusher:Pusher", "Push a cylinder with an arm", 100, 0.0),
+    "Swimmer-v5": Entry("gymnasium.swimmer:Swimmer", "Swim with three links", 1000, 360.0),
+    "Hopper-v5": Entry("gymnasium.hopper:Hopper", "Hop on one leg, in a plane", 1000, 3800.0),
+    "Walker2d-v5": Entry("gymnasium.walker2d:Walker2d", "Walk on two legs, in a plane", 1000),
+    "HalfCheetah-v5": Entry("gymnasium.half_cheetah:HalfCheetah", "Run on two legs, in a plane", 1000, 4800.0),
+    "Ant-v5": Entry("gymnasium.ant:Ant", "Run on four legs", 1000, 6000.0),
+    "Humanoid-v5": Entry("gymnasium.humanoid:Humanoid", "Walk upright", 1000),
+    "HumanoidStandup-v5": Entry("gymnasium.humanoid_standup:HumanoidStandup", "Get up from the floor", 1000),
 }
 OWN_TASKS = {
-    "Quadruped-v0": Entry("quadruped:Quadruped", "Follow velocity commands over rough ground, under pushes", 1000),
-    "CubeLift-v0": Entry("cube_lift:CubeLift", "Pick up a cube with an arm", 100),
-    "MoviA-v0": Entry("scenes:MoviA", "Push thrown cubes, cylinders and spheres", 480),
-    "MoviB-v0": Entry("scenes:MoviB", "Push thrown bodies of nine shapes, some concave", 480),
-    "MoviSphere-v0": Entry("scenes:MoviSphere", "Push thrown spheres", 480),
+    "Quadruped-v0": Entry(
+        "robots.quadruped:Quadruped", "Follow velocity commands over rough ground, under pushes", 1000
+    ),
+    "CubeLift-v0": Entry("robots.cube_lift:CubeLift", "Pick up a cube with an arm", 100),
+    "MoviA-v0": Entry("movi.presets:MoviA", "Push thrown cubes, cylinders and spheres", 480),
+    "MoviB-v0": Entry("movi.presets:MoviB", "Push thrown bodies of nine shapes, some concave", 480),
+    "MoviSphere-v0": Entry("movi.presets:MoviSphere", "Push thrown spheres", 480),
 }
 
 _entries: dict[str, Entry] = {}
@@ -126,8 +129,3 @@ def import_from_anywhere(module: str) -> ModuleType:
     if os.getcwd() not in sys.path:
         sys.path.append(os.getcwd())
     return importlib.import_module(module)
-
-
-def suggestion(wrong: str, known: Iterable[str]) -> str:
-    """A sentence, led by a space, that names the nearest known word; or nothing if none is near."""
-    return "".join(f" Did you mean {near!r}?" for near in difflib.get_close_matches(wrong, list(known), n=1))

@@ -8,21 +8,21 @@ from numpy.typing import NDArray
 
 from warpenvs.compiler.buffers import checked, to_numpy
 from warpenvs.compiler.device import resolve_device
+from warpenvs.envs.base import BaseEnv
 from warpenvs.envs.building import build_task
-from warpenvs.envs.engine import Engine, traced
-from warpenvs.envs.experiment import Experiment
+from warpenvs.envs.kernel.engine import Engine, traced
 from warpenvs.envs.keywords import given_keywords, reset_options
-from warpenvs.envs.numpy_output import numpy_buffers
-from warpenvs.envs.pictures import CAMERA_KEYWORDS, RENDER_MODES, Pictures, picture_options, render_modes
+from warpenvs.envs.outputs.numpy_output import numpy_buffers
+from warpenvs.envs.outputs.single_output import SingleStepper
 from warpenvs.envs.randomization import per_env_draws
-from warpenvs.envs.single_output import SingleStepper
+from warpenvs.envs.rendering import CAMERA_KEYWORDS, RENDER_MODES, Pictures, picture_options, render_modes
 from warpenvs.envs.snapshot import Snapshot
 from warpenvs.rng.streams import SEED_WORD, copy_to_generator, words_of
 
 _VECTOR_KEYWORDS = ("seed", "output", "autoreset_mode", "rebuild", "threads", "num_envs")
 
 
-class WarpEnv(Experiment, gymnasium.Env[Any, Any]):
+class WarpEnv(BaseEnv, gymnasium.Env[Any, Any]):
     """One env. Like Gymnasium's own, it leaves time limits and resets to its caller, and draws from `np_random`."""
 
     metadata: dict[str, Any] = {"render_modes": RENDER_MODES}  # noqa: RUF012

@@ -12,26 +12,26 @@ from gymnasium.vector.utils import batch_space
 from warpenvs.compiler.buffers import checked_mask, to_numpy
 from warpenvs.compiler.launch import MAX_ENVS, checked_count
 from warpenvs.envs.attributes import Data
+from warpenvs.envs.base import BaseEnv
 from warpenvs.envs.building import build_task
-from warpenvs.envs.engine import Engine, Outputs, traced
-from warpenvs.envs.experiment import Experiment
+from warpenvs.envs.kernel.engine import Engine, Outputs, traced
+from warpenvs.envs.kernel.program import MAX_STEPS, NEXT_STEP, SAME_STEP
 from warpenvs.envs.keywords import given_keywords, reset_options
-from warpenvs.envs.numpy_output import NumpyOutput, repays_the_copies
-from warpenvs.envs.pictures import CAMERA_KEYWORDS, Pictures, picture_options, render_modes
-from warpenvs.envs.program import MAX_STEPS, NEXT_STEP, SAME_STEP
+from warpenvs.envs.outputs.numpy_output import NumpyOutput, repays_the_copies
 from warpenvs.envs.randomization import per_env_draws
 from warpenvs.envs.registry import entry, task_name
+from warpenvs.envs.rendering import CAMERA_KEYWORDS, Pictures, picture_options, render_modes
 from warpenvs.rng.seeds import MAX_SEED
 from warpenvs.rng.streams import SEED_WORD, copy_to_generator
 
 if TYPE_CHECKING:
-    from warpenvs.envs.torch_output import TorchOutput
+    from warpenvs.envs.outputs.torch_output import TorchOutput
 
 _AUTORESET = {AutoresetMode.NEXT_STEP: NEXT_STEP, AutoresetMode.SAME_STEP: SAME_STEP, AutoresetMode.DISABLED: 0}
 _PER_ENV = ("state", "qpos", "qvel", "np_random", "np_random_seed")
 
 
-class WarpVectorEnv(Experiment, VectorEnv[Any, Any, Any]):
+class WarpVectorEnv(BaseEnv, VectorEnv[Any, Any, Any]):
     """A batch of envs whose whole step, autoreset included, is one kernel launch.
 
     Args:
@@ -230,7 +230,7 @@ def _output_form(output: str) -> "type[NumpyOutput] | type[TorchOutput]":
     if output == "numpy":
         return NumpyOutput
     if output == "torch":  # imported here, because torch takes longer to load than all the rest
-        from warpenvs.envs.torch_output import TorchOutput
+        from warpenvs.envs.outputs.torch_output import TorchOutput
 
         return TorchOutput
     raise ValueError(f"output must be 'numpy' or 'torch', got {output!r}")

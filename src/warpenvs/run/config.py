@@ -11,13 +11,13 @@ from dataclasses import dataclass, field, fields, replace
 from pathlib import Path
 from typing import Any, Self, TypeVar
 
+from warpenvs.checks import convert, suggestion
 from warpenvs.compiler.launch import MAX_ENVS, MAX_THREADS, checked_count
 from warpenvs.envs.building import build_task
-from warpenvs.envs.keywords import convert
-from warpenvs.envs.pictures import CAMERA_KEYWORDS, picture_options
-from warpenvs.envs.program import MAX_STEPS
+from warpenvs.envs.kernel.program import MAX_STEPS
 from warpenvs.envs.randomization import per_env_draws
-from warpenvs.envs.registry import stored_task, suggestion, task_name
+from warpenvs.envs.registry import stored_task, task_name
+from warpenvs.envs.rendering import CAMERA_KEYWORDS, picture_options
 from warpenvs.files import blaming
 from warpenvs.rng.seeds import MAX_SEED
 from warpenvs.run.trajectories import MANIFEST, read_manifest

@@ -16,8 +16,8 @@ from numpy.typing import NDArray
 
 from warpenvs.compiler.buffers import is_tensor
 from warpenvs.compiler.launch import MAX_ENVS, checked_count
-from warpenvs.envs.pictures import CAMERA_KEYWORDS
 from warpenvs.envs.registry import TASKS
+from warpenvs.envs.rendering import CAMERA_KEYWORDS
 from warpenvs.envs.vector import WarpVectorEnv
 from warpenvs.rng.seeds import MAX_SEED
 from warpenvs.run.checkpoint import Checkpoint

@@ -9,7 +9,8 @@ import numpy as np
 from gymnasium import Space, spaces
 from numpy.typing import NDArray
 
-from warpenvs.envs.registry import import_from_anywhere, suggestion
+from warpenvs.checks import suggestion
+from warpenvs.envs.registry import import_from_anywhere
 from warpenvs.rng import PerEnvSeededRNG
 from warpenvs.rng.seeds import POLICY
 from warpenvs.run.config import RolloutConfig

@@ -11,7 +11,7 @@ import warp as wp
 
 from warpenvs.compiler.device import usable_gpus
 from warpenvs.compiler.pool import available_cores
-from warpenvs.envs.torch_output import TorchOutput
+from warpenvs.envs.outputs.torch_output import TorchOutput
 
 
 @dataclass(frozen=True)

@@ -6,8 +6,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from warpenvs.envs.pictures import CAMERA_KEYWORDS
 from warpenvs.envs.registry import is_stored_task
+from warpenvs.envs.rendering import CAMERA_KEYWORDS
 from warpenvs.run import load_policy
 from warpenvs.run.checkpoint import Checkpoint
 from warpenvs.run.training import torch_threads

@@ -19,15 +19,15 @@ from warpenvs.compiler import FLOAT32, FLOAT64, INT, Bool, Real, Vector, array, 
 from warpenvs.compiler.scalar import same
 from warpenvs.compiler.strict import Scalar, kind_of_all, lift, lower, objects
 from warpenvs.envs import custom
-from warpenvs.envs.custom.keywords import chosen, instance
-from warpenvs.envs.custom.mistakes import check_members, model_unchanged, set_up, traced_once
-from warpenvs.envs.custom.sim import FORCES, Sim, index_of, unchanged
-from warpenvs.envs.custom.values import Rng
 from warpenvs.envs.mujoco_task import MujocoSim, MujocoTask
 from warpenvs.physics.forward import State
 from warpenvs.physics.importer import read_model_file
 from warpenvs.physics.kinematics import narrowed
 from warpenvs.rng.generator import Generator
+from warpenvs.task.keywords import chosen, instance
+from warpenvs.task.lint import check_members, model_unchanged, set_up, traced_once
+from warpenvs.task.sim import FORCES, Sim, index_of, unchanged
+from warpenvs.task.values import Rng
 
 _ENV_KEYS = ("diverged", "contact_overflow", "final_obs", "final_info")
 _WRAPPER_KEYS = ("episode", "terminal_observation", "TimeLimit.truncated")  # Gymnasium's and SB3's

@@ -1,0 +1,205 @@
+"""Parameters, snapshots and copies, for the single and the vector env alike."""
+
+import json
+import os
+from abc import abstractmethod
+from dataclasses import asdict
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from warpenvs.compiler.buffers import checked, checked_mask, dtype_name, is_array, to_numpy
+from warpenvs.compiler.launch import MAX_ENVS, checked_count
+from warpenvs.envs.attributes import TaskAttributes
+from warpenvs.envs.copying import Copier
+from warpenvs.envs.kernel.parameters import state_name
+from warpenvs.envs.randomization import Draw, Variation, check_values, checked_draw, checked_variation, parameter
+from warpenvs.envs.rendering import Pictures
+from warpenvs.envs.snapshot import Snapshot, read_snapshot
+from warpenvs.files import reason
+from warpenvs.rng.seeds import MAX_SEED
+
+
+class BaseEnv(TaskAttributes):
+    _name: str  # the task's
+    _keywords: dict[str, Any]  # the constructor's
+    _pictures: Pictures
+    _variation: Variation
+    _seed: int  # the constructor's, None counting as 0
+    _batch_shape: tuple[int, ...]  # (num_envs,), or () for a single env
+
+    @abstractmethod
+    def _rows(self, state: Any) -> Any:
+        """A copy of an (items, envs) array as (*batch shape, items), in the env's output type."""
+
+    @abstractmethod
+    def _observe(self) -> Any:
+        """The latest observation, again."""
+
+    @property
+    def build_seed(self) -> int:
+        """`seed + rebuild`, from which all that the envs share is drawn."""
+        return self._seed + self._engine.rebuild
+
+    def _vary(self, sizes: bool = True) -> None:
+        changes, size = self._variation.draw(self._engine.task, self.build_seed)
+        self._pictures.change(changes)
+        if changes.hfield_data is not None:
+            self._engine.set_table("heights", changes.hfield_data[:, None])
+        if sizes and size is not None:
+            self.set_parameter("size", size)
+
+    def _mask(self, mask: Any) -> Any:
+        if mask is not None and not self._batch_shape:
+            raise TypeError("a single env takes no mask")
+        return self._engine.buffers.readable_mask(mask, self._engine.num_envs)
+
+    def get_parameter(self, name: str) -> Any:
+        """A copy of each env's values of a parameter, in the env's output type."""
+        engine, nominal = self._engine, parameter(self._engine.task, name).nominal
+        state = engine.state.get(state_name(name))
+        if state is None:
+            state = engine.buffers.from_host(np.repeat(nominal.reshape(-1, 1), engine.num_envs, axis=1))
+        return self._rows(state).reshape(self._batch_shape + nominal.shape)
+
+    def set_parameter(self, name: str, values: Any, mask: Any = None) -> None:
+        """Set a parameter that `randomize` names, for all envs alike or for each, until it is next drawn."""
+        engine, shape = self._engine, parameter(self._engine.task, name).nominal.shape
+        self._require_named(name)
+        if not is_array(values) or values.ndim <= len(shape):
+            values = to_numpy(values) if is_array(values) else np.asarray(values)
+            values = np.broadcast_to(values, self._batch_shape + shape) if values.shape == shape else values
+        values = checked(values, name, self._batch_shape + shape)
+        if isinstance(values, np.ndarray):
+            check_values(
+                engine.task, name, values if mask is None else values[to_numpy(checked_mask(mask, "mask", len(values)))]
+            )
+        engine.set_parameter(name, values if self._batch_shape else to_numpy(values)[None], self._mask(mask))
+
+    def set_randomization(self, name: str, draw: Any) -> None:
+        """Change how a parameter that `randomize` names is drawn from now on. `draw` is as in `randomize`."""
+        draw = checked_draw(self._engine.task, name, draw)
+        self._require_named(name)
+        self._engine.set_draws({name: draw})
+
+    def _require_named(self, name: str) -> None:
+        if name not in self._engine.draws:
+            raise ValueError(f"{name} is compiled into this env; make it with randomize={{{name!r}: None}} to set it")
+
+    @cached_property
+    def _copier(self) -> Copier:
+        return Copier(self._engine.batch)
+
+    def snapshot(self) -> Snapshot:
+        """A copy, on the device, of everything that determines the envs' future."""
+        self._engine.require_reset("snapshot()")
+        return self._snapshot()
+
+    def _snapshot(self) -> Snapshot:
+        engine = self._engine
+        header = {
+            **self._identity,
+            "num_envs": engine.batch.num_envs,
+            "seed": self._seed,
+            "rebuild": engine.rebuild,
+            "variation": {key: value for key, value in asdict(self._variation).items() if value},
+            "randomize": {name: asdict(draw) for name, draw in engine.draws.items()},
+        }
+        return Snapshot(header, self._copier.take())
+
+    @cached_property
+    def _identity(self) -> dict[str, Any]:
+        """What another env must share for a snapshot to mean the same there. A model's path may differ."""
+        task = self._engine.task
+        keywords = {name: value for name, value in task.keywords().items() if name != "xml_file"}
+        name = self._name.rpartition(":")[2]
+        return {"task": name, "keywords": json.loads(json.dumps(keywords)), "model": task.signature()}
+
+    def restore(self, saved: Snapshot | str | os.PathLike[str], mask: Any = None, source: Any = None) -> Any:
+        """Go back to a snapshot, or to one in a file, and return the observation.
+
+        `mask` picks the envs that change. `source` says which saved env each one becomes: an int for all, or an int
+        array with one for each. Without either, the build and the ranges of randomisation are restored too.
+        """
+        engine = self._engine
+        if not isinstance(saved, (Snapshot, str, os.PathLike)):
+            raise TypeError(f"restore takes a snapshot or the path of one, got {type(saved).__name__}")
+        what = "the snapshot" if isinstance(saved, Snapshot) else os.fspath(saved)
+        saved = saved if isinstance(saved, Snapshot) else read_snapshot(saved)
+        try:
+            seed, rebuild, variation, draws = self._checked_header(saved)
+        except (ValueError, TypeError, KeyError, AttributeError, OverflowError) as error:
+            raise ValueError(f"{what} does not fit this env: {reason(error)}") from None
+        if mask is not None:
+            engine.require_reset("a masked restore")
+        whole, mask, source = mask is None and source is None, self._mask(mask), self._source(saved, source)
+        self._copier.put({name: engine.buffers.readable(array) for name, array in saved._arrays.items()}, mask, source)
+        if whole and (seed, rebuild, variation) != (self._seed, engine.rebuild, self._variation):
+            self._seed, engine.rebuild, self._variation = seed, rebuild, variation
+            self._vary(sizes=False)
+        if whole and draws != engine.draws:
+            engine.set_draws(draws)
+        engine.ready = True
+        return self._observe()
+
+    def _checked_header(self, saved: Snapshot) -> tuple[int, int, Variation, dict[str, Draw]]:
+        """Raise unless the snapshot fits. Returns what its envs share: seed, rebuild, variation and draws."""
+        header, own, engine = saved._header, self._identity, self._engine
+        if header["task"] != own["task"]:
+            raise ValueError(f"it is of {header['task']}, not {own['task']}")
+        for name, value in header["keywords"].items():
+            if value != own["keywords"].get(name):
+                raise ValueError(f"it has {name}={value!r}, not {own['keywords'].get(name)!r}")
+        for name, values in header["model"].items():
+            if name.startswith("variable ") and name not in own["model"]:
+                raise ValueError(f"it has the {name}, which this task has not")
+            ours = own["model"].get(name, values)  # a later release may have stored more of the model
+            if values != ours and (len(values) != len(ours) or not np.allclose(values, ours, 1e-6, 1e-9)):
+                raise ValueError(f"it is of another model, whose {name} differs")
+        if header["randomize"].keys() != engine.draws.keys():
+            raise ValueError(
+                f"its envs have their own {list(header['randomize'])}, and these their own {list(engine.draws)}"
+            )
+        count = checked_count(header["num_envs"], "num_envs", 1, MAX_ENVS)
+        layout = {name: ((count, items), np.dtype(dtype).name) for name, (items, dtype) in self._copier.layout.items()}
+        if {name: (tuple(array.shape), dtype_name(array)) for name, array in saved._arrays.items()} != layout:
+            raise ValueError("its arrays have other names, shapes or types")
+        seed = checked_count(header["seed"], "seed", 0, MAX_SEED)
+        rebuild = checked_count(header["rebuild"], "rebuild", 0, 2**31 - 1)
+        draws = {name: checked_draw(engine.task, name, draw) for name, draw in header["randomize"].items()}
+        return seed, rebuild, checked_variation(engine.task, header["variation"], {}), draws
+
+    def _source(self, saved: Snapshot, source: Any) -> Any:
+        count = self._engine.num_envs
+        if source is None:
+            if saved.num_envs not in (1, count):
+                raise ValueError(f"the snapshot has {saved.num_envs} envs and this has {count}; say which with source=")
+            return 0 if saved.num_envs == 1 else None
+        if np.ndim(source) == 0 and not is_array(source):
+            return checked_count(source, "source", 0, saved.num_envs - 1)
+        if not is_array(source) or source.ndim:
+            source = checked(source, "source", (count,), "iu")
+        else:  # as `argmax` gives it
+            source = checked(source, "source", (), "iu")
+            source = np.broadcast_to(source, count) if isinstance(source, np.ndarray) else source.expand(count)
+        if isinstance(source, np.ndarray) and not ((source >= 0) & (source < saved.num_envs)).all():
+            raise ValueError(f"source must be from 0 to {saved.num_envs - 1}, got {source.min()} to {source.max()}")
+        return self._engine.buffers.readable(source)
+
+    def __getstate__(self) -> dict[str, Any]:
+        """For `pickle` and `copy.deepcopy`: how to build the env again, its state, and what others have set on it."""
+        kept = {name: value for name, value in vars(self).items() if not name.startswith(("_", "observation_space"))}
+        kept |= {name: value for name, value in vars(self).items() if name.startswith("_np_random")}
+        return {"keywords": self._keywords, "snapshot": self._snapshot(), "ready": self._engine.ready, "kept": kept}
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        type(self).__init__(self, **state["keywords"])
+        self.restore(state["snapshot"])
+        self._engine.ready = state["ready"]
+        vars(self).update(state["kept"])
+
+    def _close(self, for_good: bool) -> None:
+        vars(self).pop("_copier", None)
+        self._pictures.close()
+        self._engine.close(for_good)

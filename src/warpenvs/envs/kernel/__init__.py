@@ -1,0 +1,1 @@
+"""The one kernel of an env, and the engine that launches it."""

@@ -1,0 +1,188 @@
+"""A task's kernel with the state of a batch: what the vector env and the single env both drive."""
+
+from collections.abc import Iterable
+from typing import Any
+
+import numpy as np
+from gymnasium import spaces
+from gymnasium.error import ClosedEnvironmentError, ResetNeeded
+from numpy.typing import NDArray
+
+from warpenvs.compiler import Batch, Call
+from warpenvs.compiler.buffers import Buffers, checked
+from warpenvs.compiler.kernel import remembered
+from warpenvs.envs.kernel.parameters import DRAW_WIDTH, state_name
+from warpenvs.envs.kernel.program import FLAG_COUNT, RESET, SET_STATE, STEP, Program, option_argument
+from warpenvs.envs.randomization import Draw, parameter
+from warpenvs.envs.task import Task
+from warpenvs.rng.seeds import fresh_seeds, seed_arguments
+
+Outputs = dict[str, Any]  # arrays on the device, by the kernel's names for them
+
+
+def traced(task: Task[Any], parameters: Iterable[str]) -> Program:
+    """`parameters` are those that differ by env."""
+    names = tuple(sorted(parameters))
+    return remembered((task.identity(), *names), lambda: Program(task, names))
+
+
+class Engine:
+    """Every method checks all its input before it launches, so an error leaves the state as it was."""
+
+    def __init__(
+        self,
+        task: Task[Any],
+        program: Program,
+        num_envs: int,
+        buffers: Buffers,
+        threads: int | None,
+        draws: dict[str, Draw],
+        seed: int | None = None,
+        rebuild: int = 0,
+        **fixed: int,
+    ) -> None:
+        """`program` is `traced` with the names in `draws`. `fixed` are `autoreset` and `max_episode_steps`."""
+        self.task, self.num_envs, self.buffers, self.threads = task, num_envs, buffers, threads
+        self.draws, self.rebuild = dict(sorted(draws.items())), rebuild
+        self.program = program
+        self.action_space = task.action_space()
+        self.observation_space = task.observation_space(self.program.observation_size)
+        # Of two steps, since a caller holds the last one's while the next is made.
+        outputs = 2 * 8 * (self.program.observation_size + self.program.info_rows + 1)
+        self._batch: Batch | None = Batch(self.program.kernel, num_envs, buffers, threads, outputs)
+        seeding = self._seeding(fresh_seeds(num_envs) if seed is None else seed)
+        self._draw_table = buffers.zeros((len(draws), DRAW_WIDTH), np.float64) if draws else None
+        self._tables = self._batch.copy_tables(task.tables())
+        options = _option_arguments(dict(task.reset_options))
+        self._call: Call | None = Call(self._batch, draws=self._draw_table, **self._tables, **fixed, **options)
+        self.ready = False  # to step: it has been reset, and is not closed
+        self.closed = False
+
+        def for_all(row: Any) -> Any:
+            return buffers.upload(np.broadcast_to(row.ravel(), (num_envs, row.size)))
+
+        self.set_draws(self.draws)
+        for name in self.draws:
+            self.set_parameter(name, for_all(parameter(task, name).nominal), None)
+        self._call(command=SET_STATE, qpos=for_all(task.initial.qpos), qvel=for_all(task.initial.qvel), **seeding)
+        # Later launches may come on any stream.
+        buffers.synchronize()
+
+    @property
+    def batch(self) -> Batch:
+        self._launcher()
+        assert self._batch is not None
+        return self._batch
+
+    @property
+    def state(self) -> dict[str, Any]:
+        return self.batch.state
+
+    def _seeding(self, seed: Any) -> dict[str, Any]:
+        return {} if seed is None else {"spawn_key": self.rebuild, **seed_arguments(seed, self.num_envs, self.buffers)}
+
+    def seed(self, seed: Any) -> None:
+        """Restart the streams, and draw the parameters that are drawn once per build."""
+        self._launcher()(**self._seeding(seed))
+
+    def set_draws(self, draws: dict[str, Draw]) -> None:
+        self.draws.update(draws)
+        if self.draws:
+            self.buffers.assign(self._draw_table, np.array([draw.row() for draw in self.draws.values()], dtype=float))
+
+    def set_table(self, name: str, values: Any) -> None:
+        """In place, so that captured steps see the change."""
+        if name in self._tables:
+            self.buffers.assign(self._tables[name], values)
+
+    def set_parameter(self, name: str, values: Any, mask: Any) -> None:
+        """The values are checked, and the mask is on the device."""
+        given = {"given_parameter": 1 + list(self.draws).index(name), state_name(name): self.buffers.readable(values)}
+        self._launcher()(mask=mask, **given)
+
+    def observe(self, outputs: Outputs) -> None:
+        """Write the latest observation again."""
+        self._launcher()(**outputs)
+
+    def require_reset(self, action: str) -> None:
+        self._launcher(action)
+
+    def close(self, for_good: bool) -> None:
+        """Only `for_good` frees the state. Otherwise, clearing `closed` opens it again."""
+        self.ready, self.closed = False, True
+        if for_good:
+            self._batch = self._call = None
+
+    def _launcher(self, needs_reset: str | None = None) -> Call:
+        if self._call is None or self.closed:
+            raise ClosedEnvironmentError("this env is closed; make a new one")
+        if needs_reset and not self.ready:
+            raise ResetNeeded(f"call reset() on all envs before {needs_reset}")
+        return self._call
+
+    def output_shapes(self, observation: Any, real: Any, step: bool, final: bool) -> dict[str, tuple[Any, Any]]:
+        """The shape and dtype of each output of a reset or a step. `final` adds those of same-step autoreset."""
+        count, size, keys = self.num_envs, self.program.observation_size, self.program.info_rows
+        shapes: dict[str, tuple[Any, Any]] = {
+            "observation": ((count, size), observation),
+            "flags": ((FLAG_COUNT, count), np.bool_),
+        }
+        if self.program.info_keys:
+            shapes["info"] = ((keys, count), real)
+        if final:
+            shapes |= {f"final_{name}": shapes[name] for name in ("observation", "info") if name in shapes}
+        if step:
+            shapes |= {
+                "reward": ((count,), real),
+                "terminated": ((count,), np.bool_),
+                "truncated": ((count,), np.bool_),
+            }
+        return shapes
+
+    def checked_actions(self, actions: Any, batch: tuple[int, ...]) -> Any:
+        """The actions as an array with the leading shape `batch`. Only NumPy values are range-checked."""
+        self._launcher("step()")
+        space, name = self.action_space, "actions" if batch else "the action"
+        if not isinstance(space, spaces.Discrete):
+            return checked(actions, name, batch + space.shape)
+        actions = checked(actions, name, batch, "iub")
+        if isinstance(actions, np.ndarray) and not _all_below(actions, int(space.n)):
+            wrong = actions[(actions < 0) | (actions >= space.n)][0]
+            raise ValueError(f"{name} must be from 0 to {space.n - 1}, got {wrong}")
+        return actions
+
+    def step(self, actions: Any, outputs: Outputs) -> None:
+        """The actions come from `checked_actions`."""
+        self._launcher()(command=STEP, action=self.buffers.readable(actions), **outputs)
+
+    def prepared_step(self, actions: Any, outputs: Outputs) -> Call:
+        """A step between fixed arrays, with neither autoreset nor a time limit, for `Call.again`."""
+        return Call(self.batch, command=STEP, draws=self._draw_table, action=actions, **self._tables, **outputs)
+
+    def reset(self, seed: Any, mask: Any, options: dict[str, float], outputs: Outputs) -> None:
+        """Reset the envs in the mask, which comes from `checked_mask`, or all if it is None."""
+        if isinstance(mask, np.ndarray) and not mask.any():
+            raise ValueError("options['reset_mask'] must have at least one True value")
+        partial = mask is not None and not (isinstance(mask, np.ndarray) and mask.all())
+        call = self._launcher("a masked reset" if partial else None)
+        seeding = self._seeding(seed)
+        mask = self.buffers.readable(mask) if partial else None
+        call(command=RESET, mask=mask, **seeding, **_option_arguments(options), **outputs)
+        self.ready = True
+
+    def set_state(self, qpos: Any, qvel: Any, mask: Any) -> None:
+        call, initial, readable = self._launcher("set_state()"), self.task.initial, self.buffers.readable
+        qpos = checked(qpos, "qpos", (self.num_envs, len(initial.qpos)))
+        qvel = checked(qvel, "qvel", (self.num_envs, len(initial.qvel)))
+        mask = self.buffers.readable_mask(mask, self.num_envs)
+        call(command=SET_STATE, qpos=readable(qpos), qvel=readable(qvel), mask=mask)
+
+
+def _option_arguments(options: dict[str, float]) -> dict[str, float]:
+    return {option_argument(name): value for name, value in options.items()}
+
+
+def _all_below(values: NDArray[Any], bound: int) -> bool:
+    """And none negative. A negative one would set the sign of their bitwise or, which is one quick pass."""
+    joined = int(np.bitwise_or.reduce(values, axis=None))
+    return joined >= 0 and (joined < bound or int(values.max()) < bound)

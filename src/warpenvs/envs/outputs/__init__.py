@@ -1,0 +1,1 @@
+"""The forms in which an env returns what its kernel wrote."""

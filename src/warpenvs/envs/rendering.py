@@ -1,0 +1,264 @@
+"""An env's pictures: the frames of `render`, and camera images as observations."""
+
+import warnings
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, fields, replace
+from functools import cache, cached_property, partial
+from typing import Any, overload
+
+import gymnasium
+import numpy as np
+from gymnasium import spaces
+from numpy.typing import NDArray
+
+from warpenvs.checks import convert, suggestion
+from warpenvs.compiler.buffers import checked, to_numpy
+from warpenvs.compiler.launch import checked_count
+from warpenvs.envs.classic_task import ClassicTask
+from warpenvs.envs.kernel.engine import Engine, Outputs
+from warpenvs.envs.kernel.parameters import state_name
+from warpenvs.envs.kernel.program import FLAG_ROWS
+from warpenvs.envs.mujoco_task import MujocoTask
+from warpenvs.envs.task import Task
+from warpenvs.envs.window import Window, require_pygame
+from warpenvs.render.camera import CHANNELS, Camera
+from warpenvs.render.scene import Changes
+from warpenvs.render.view import Orbit
+
+CAMERA_KEYWORDS = ("width", "height", "camera_id", "camera_name", "default_camera_config", "max_geom", "visual_options")
+RENDER_MODES = ["human", "rgb_array", "depth_array", "rgbd_tuple"]
+# What poses a model: `Camera.draw`'s names for it, and the kernel's.
+_POSING = {"qpos": "qpos", "size": state_name("size"), "mocap": "mocap"}
+FRAME_SIZE, OBSERVATION_SIZE = 480, 84
+
+
+@dataclass(frozen=True)
+class PictureOptions:
+    """The keywords that concern pictures, checked. They do not touch the task's kernel."""
+
+    observed: tuple[str, ...]  # "state", "flat" and the names of channels
+    as_dict: bool
+    view: int | Orbit = -1
+    width: int | None = None
+    height: int | None = None
+
+    @property
+    def channels(self) -> list[str]:
+        return [name for name in self.observed if name in CHANNELS]
+
+
+def render_modes(task: Task[Any]) -> list[str]:
+    return RENDER_MODES[:] if isinstance(task, MujocoTask) else RENDER_MODES[:2]
+
+
+def picture_options(task: Task[Any], render_mode: Any, observation: Any, camera: dict[str, Any]) -> PictureOptions:
+    if render_mode is not None and render_mode not in render_modes(task):
+        raise ValueError(f"render_mode must be None or one of {render_modes(task)}, got {render_mode!r}")
+    known = ["state", "flat", *(CHANNELS if isinstance(task, MujocoTask) else ())]
+    observed = tuple(observation) if isinstance(observation, (list, tuple)) else (observation,)
+    if not observed or any(name not in known for name in observed):
+        raise ValueError(f"observation must be one or a list of {known}, got {observation!r}")
+    options = PictureOptions(tuple(sorted(set(observed))), not isinstance(observation, str))
+    if not isinstance(task, MujocoTask):
+        if camera:
+            raise TypeError(f"{task.name} has no camera, and no keyword {next(iter(camera))!r}.")
+        return options
+    if camera.get("visual_options"):
+        warnings.warn("visual_options has no effect: the ray caster draws geoms only", stacklevel=2)
+    size = {name: checked_count(camera[name], name, 1, 2**14) for name in ("width", "height") if name in camera}
+    return replace(options, view=_view(task, camera), width=size.get("width"), height=size.get("height"))
+
+
+def _view(task: MujocoTask, camera: dict[str, Any]) -> int | Orbit:
+    index, name, config = (camera.get(key) for key in ("camera_id", "camera_name", "default_camera_config"))
+    names = [task.mj_model.camera(index).name for index in range(task.mj_model.ncam)]
+    if index is not None and name is not None:
+        raise ValueError("give camera_id or camera_name, not both")
+    if name is not None:
+        if name not in names:
+            raise ValueError(f"{task.xml_file} has no camera {name!r}. It has: {names}.")
+        return names.index(name)
+    if index is not None and checked_count(index, "camera_id", -1, len(names) - 1) >= 0:
+        return int(index)
+    if config is not None:
+        return _orbit(config, task.mj_model.nbody)
+    return names.index("track") if index is None and "track" in names else task.orbit
+
+
+def _orbit(config: Any, bodies: int) -> Orbit:
+    if not isinstance(config, Mapping):
+        raise TypeError(f"default_camera_config must be a dict, got {type(config).__name__}")
+    known, values = [field.name for field in fields(Orbit)], dict[str, Any]()
+    for key, value in config.items():
+        if key == "lookat":
+            values[key] = tuple(convert(key, x, float) for x in to_numpy(checked(value, key, (3,))))
+        elif key == "trackbodyid":
+            values[key] = checked_count(value, key, -1, bodies - 1)
+        elif key in known:
+            values[key] = convert(key, value, float)
+        elif key != "type":  # a positive `trackbodyid` is enough to track
+            raise ValueError(f"default_camera_config has no key {key!r}.{suggestion(str(key), known)} It has: {known}.")
+    return Orbit(**values)
+
+
+class LazyFrames(Sequence[Any]):
+    """One frame per env, of the moment when `render` was called. Each is drawn when it is asked for."""
+
+    def __init__(self, draw: Callable[[int], Any], count: int) -> None:
+        self._draw, self._envs = cache(draw), range(count)
+
+    def __len__(self) -> int:
+        return len(self._envs)
+
+    @overload
+    def __getitem__(self, index: int) -> Any: ...
+    @overload
+    def __getitem__(self, index: slice) -> tuple[Any, ...]: ...
+    def __getitem__(self, index: int | slice) -> Any:
+        return tuple(map(self._draw, self._envs[index])) if isinstance(index, slice) else self._draw(self._envs[index])
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return tuple, (list(self),)
+
+
+class Pictures:
+    """Whatever draws frames is built at the first one, so an env that may render and does not pays nothing."""
+
+    def __init__(self, name: str, engine: Engine, options: PictureOptions) -> None:
+        self._name, self._engine, self._options = name, engine, options
+        self._window = Window(name, engine.task.render_fps)
+        self._channels = options.channels
+        self._size = (options.height or OBSERVATION_SIZE, options.width or OBSERVATION_SIZE)
+        self._groups = engine.program.observation_groups if "state" in options.observed else {}
+        if clashing := {*self._groups} & {*options.observed} - {"state"}:
+            raise ValueError(f"the task's observation has a group named {clashing.pop()!r}; give it another name")
+        self._as_dict = options.as_dict or bool(self._groups)
+        self.changes_observation = self._as_dict or bool(self._channels)
+        self._changes = Changes()
+        self._observation_camera: Camera | None = None
+        self._frame_cameras: dict[bool, Camera] = {}
+
+    def change(self, changes: Changes) -> None:
+        """Take the looks of a build. An env calls this before anything else."""
+        self._changes = changes
+        self._frame_cameras.clear()
+        if self._observation_camera is not None:
+            self._observation_camera.change(changes)
+        elif self._channels:
+            self._observation_camera = self._camera((self._engine.num_envs, *self._size), 1, changes)
+
+    def _camera(self, shape: tuple[int, int, int], samples: int, changes: Changes) -> Camera:
+        task, engine = self._engine.task, self._engine
+        assert isinstance(task, MujocoTask)
+        view = self._options.view
+        return Camera(task.mj_model, task.model, view, shape, engine.buffers, engine.threads, samples, changes)
+
+    def observation_space(self, state: spaces.Box) -> spaces.Space[Any]:
+        parts: dict[str, spaces.Space[Any]] = {"state": state, "flat": state}
+        for name, (entries, shape) in self._groups.items():
+            low, high = (bound[entries].reshape(shape) for bound in (state.low, state.high))
+            parts[name] = spaces.Box(low, high, dtype=low.dtype.type)
+        if self._observation_camera is not None:
+            task: Any = self._engine.task
+            bounds = {
+                "rgb": (0, 255),
+                "depth": (0, np.float32(self._observation_camera.scene.far)),
+                "segmentation": (-1, task.mj_model.ngeom - 1),
+            }
+            for name in self._channels:
+                parts[name] = spaces.Box(*bounds[name], self._size + CHANNELS[name][0], CHANNELS[name][1])
+        chosen = self._choose(parts)
+        return spaces.Dict(chosen) if self._as_dict else chosen
+
+    def _posing(self) -> dict[str, Any]:
+        state, widths = self._engine.state, self._engine.program.kernel.states
+        return {key: state[name] for key, name in _POSING.items() if name in state and widths[name].width}
+
+    def final_shapes(self) -> dict[str, tuple[Any, Any]]:
+        """The kernel's outputs that `observe_final` needs."""
+        posing = self._posing() if self._channels else {}
+        return {f"final_{key}": ((x.shape[0], self._engine.num_envs), np.float64) for key, x in posing.items()}
+
+    def observe(self, state: Any) -> Any:
+        """The observation, from the kernel's vector. Its images are of the envs as they are."""
+        return self._observe(state, self._posing() if self._channels else {})
+
+    def observe_final(self, state: Any, written: Outputs) -> Any:
+        """Likewise before an autoreset. `written` has the flags and those of `final_shapes`, on the device."""
+        posing = {key: written[f"final_{key}"] for key in _POSING if f"final_{key}" in written}
+        return self._observe(state, posing | {"mask": written["flags"][FLAG_ROWS.ended]})
+
+    def _observe(self, state: Any, posing: dict[str, Any]) -> Any:
+        parts = {"state": state, "flat": state}
+        for name, (entries, shape) in self._groups.items():
+            group = state[:, entries]
+            parts[name] = group.reshape((len(state), *shape)) if len(shape) > 1 else group
+        return self._choose(
+            parts
+            | (self._observation_camera.draw(channels=self._channels, **posing) if self._observation_camera else {})
+        )
+
+    def _choose(self, parts: dict[str, Any]) -> Any:
+        observed = self._options.observed
+        if self._groups:
+            observed = tuple(sorted({*observed} - {"state"} | {*self._groups}))
+        return {name: parts[name] for name in observed} if self._as_dict else parts[observed[0]]
+
+    def render(self, mode: str | None) -> Sequence[Any]:
+        """The frames; in human mode, this shows the first env and gives None for each."""
+        count, state = self._engine.num_envs, self._engine.state
+        if mode is None:
+            warnings.warn("render() does nothing unless the env was made with a render_mode", stacklevel=3)
+            return (None,) * count
+        draw: Callable[..., Any] = partial(self._ray_cast, mode)
+        shown = self._posing()
+        if isinstance(self._engine.task, ClassicTask):
+            draw, shown = self._sketch, {name: state[name] for name in ("qpos", "qvel", "previous")}
+        elif not isinstance(self._engine.task, MujocoTask):
+            draw, shown = self._painter, {name: state[name] for name in ("qpos", *self._engine.task.carried())}
+        moment = {name: to_numpy(x)[:, : 1 if mode == "human" else count].copy() for name, x in shown.items()}
+        frames = LazyFrames(lambda env: draw(**{name: values[:, env] for name, values in moment.items()}), count)
+        if mode != "human":
+            return frames
+        self._window.show(frames[0])
+        return (None,) * count
+
+    def _frame_camera(self, endless_floor: bool) -> Camera:
+        if endless_floor not in self._frame_cameras:
+            shape = (1, self._options.height or FRAME_SIZE, self._options.width or FRAME_SIZE)
+            self._frame_cameras[endless_floor] = self._camera(
+                shape, 2, replace(self._changes, endless_floor=endless_floor)
+            )
+        return self._frame_cameras[endless_floor]
+
+    def _ray_cast(self, mode: str, **posing: NDArray[Any]) -> Any:
+        channels = {"depth_array": ["depth"], "rgbd_tuple": ["rgb", "depth"]}.get(mode, ["rgb"])
+        lens = self._frame_camera(endless_floor="depth" not in channels)
+        scene = lens.scene
+        upload = self._engine.buffers.upload
+        drawn = lens.draw(channels=channels, **{name: upload(values[:, None]) for name, values in posing.items()})
+        images = {name: to_numpy(image)[0] for name, image in drawn.items()}
+        if "depth" in images:  # as OpenGL's depth buffer holds it, since that is what Gymnasium returns
+            images["depth"] = np.clip((1 - scene.near / images["depth"]) / (1 - scene.near / scene.far), 0, 1)
+        return tuple(images.values()) if len(images) > 1 else images[channels[0]]
+
+    @cached_property
+    def _painter(self) -> Callable[..., Any]:
+        return self._engine.task.painter(self._engine.buffers, self._engine.threads)
+
+    @cached_property
+    def _artist(self) -> Any:
+        require_pygame()
+        return gymnasium.make(self._name, render_mode="rgb_array").unwrapped
+
+    def _sketch(self, qpos: NDArray[Any], qvel: NDArray[Any], previous: NDArray[Any]) -> Any:
+        task = self._engine.task
+        assert isinstance(task, ClassicTask)
+        self._artist.state = task.to_state(qpos, qvel)
+        task.dress(self._artist, previous)
+        return self._artist.render()
+
+    def close(self) -> None:
+        self._window.close()
+        self._observation_camera = None
+        self._frame_cameras.clear()

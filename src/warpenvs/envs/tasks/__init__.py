@@ -1,1 +1,0 @@
-"""One file per task. A task's docstring is its specification."""

@@ -1,0 +1,79 @@
+"""The contract of every task. Importing it loads neither Warp nor MuJoCo."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+from gymnasium import spaces
+
+if TYPE_CHECKING:
+    import mujoco
+
+    from warpenvs.task.sim import Sim
+    from warpenvs.task.values import Rng
+
+
+class Task:
+    """The rules for one env of a MuJoCo model. A subclass needs `xml_file`, `observe` and `reward`.
+
+    Each public class attribute that holds plain data is a keyword of the env, with that default.
+
+    The methods that take `sim` run once, on stand-ins for the numbers, and become a kernel. So write `np.where` in
+    place of an `if` on the state, and keep what must last between steps in `sim.vars`, not in `self`.
+    A step is `apply_action`, the physics, `reward`, `info`, `terminated`, `update` and `observe`.
+    """
+
+    xml_file: str = ""  # MJCF or URDF; a relative path is looked for beside the class's file and in the working folder
+    frame_skip: int = 1  # timesteps of the model in a step
+    keyframe: str | None = None  # where `reset` starts; with none, at `qpos0` and at rest
+
+    # These two are there from `setup` on.
+    model: mujoco.MjModel
+    dt: float  # s
+
+    def edit(self, spec: mujoco.MjSpec) -> None:
+        """Change the model before it is compiled."""
+
+    def setup(self) -> None:
+        """Work out constants from the keywords and `self.model`."""
+
+    def variables(self) -> Mapping[str, Any]:
+        """What each env keeps in `sim.vars`: numbers, bools or arrays, with the values that each reset starts from."""
+        return {}
+
+    def terrain(self, rng: np.random.Generator) -> Mapping[str, Any]:
+        """New data for height fields, by name, for each build. Each is (nrow, ncol), from 0 to 1."""
+        return {}
+
+    def action_space(self) -> spaces.Box | spaces.Discrete:
+        """By default the actuators' control ranges, and -1 to 1 for those that have none."""
+        limited = self.model.actuator_ctrllimited[:, None]
+        low, high = np.where(limited, self.model.actuator_ctrlrange, (-1, 1)).astype(np.float32).T
+        return spaces.Box(low, high)
+
+    def reset(self, sim: Sim, rng: Rng) -> None:
+        """Turn the keyframe into the start of an episode."""
+
+    def apply_action(self, sim: Sim, action: Any, rng: Rng) -> None:
+        """Set controls and forces for the coming step. The action has been clipped to its space."""
+        sim.ctrl = action
+
+    def reward(self, sim: Sim, action: Any) -> Any:
+        """A number, or a dict of named terms that add up to it and also go into `info`."""
+        raise NotImplementedError
+
+    def info(self, sim: Sim) -> Mapping[str, Any]:
+        """Numbers or vectors to report, after a reset and after a step."""
+        return {}
+
+    def terminated(self, sim: Sim) -> Any:
+        return False
+
+    def update(self, sim: Sim, action: Any, rng: Rng) -> None:
+        """Change variables or the state, once the step has been judged and before it is observed."""
+
+    def observe(self, sim: Sim) -> Any:
+        """A vector, or a dict of named arrays."""
+        raise NotImplementedError

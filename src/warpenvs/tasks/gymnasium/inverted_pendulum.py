@@ -1,0 +1,35 @@
+from dataclasses import dataclass
+
+import numpy as np
+
+from warpenvs.compiler import Bool, Real, Vector
+from warpenvs.envs.mujoco_task import MujocoSim, ResetNoiseTask
+from warpenvs.render.view import Orbit
+
+
+@dataclass(frozen=True)
+class InvertedPendulum(ResetNoiseTask):
+    """Balance a pole on a cart.
+
+    Action: a force on the cart in [-3, 3].
+    Observation: qpos (2), then qvel (2).
+    Reward: 1 for every step but the one that ends the episode.
+    Start: upright and at rest, with uniform noise of 0.01 on both.
+    End: when the pole is past 0.2 rad.
+    """
+
+    reward_type, whole_info = int, ("reward_survive",)
+    orbit = Orbit(distance=2.04)
+
+    xml_file: str = "inverted_pendulum.xml"
+    frame_skip: int = 2
+    reset_noise_scale: float = 0.01
+
+    def observe(self, sim: MujocoSim) -> Vector:
+        return np.concatenate([sim.qpos, sim.qvel])
+
+    def reward(self, sim: MujocoSim, action: Vector) -> dict[str, Real]:
+        return {"reward_survive": np.where(self.terminated(sim), 0.0, 1.0)}
+
+    def terminated(self, sim: MujocoSim) -> Bool:
+        return abs(sim.qpos[1]) > 0.2

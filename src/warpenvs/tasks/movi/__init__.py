@@ -1,0 +1,1 @@
+"""Scenes of bodies thrown on a floor, after Kubric's MOVi."""

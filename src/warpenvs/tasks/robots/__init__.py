@@ -1,0 +1,1 @@
+"""Worked tasks for robots, with their models."""
