@@ -16,10 +16,10 @@ from warpenvs.compiler import FLOAT32, Batch, Call, Interface, Kernel, Variable,
 from warpenvs.compiler.buffers import HostBuffers
 from warpenvs.compiler.device import resolve_device
 from warpenvs.compiler.graph import Block
-from warpenvs.envs import task as contract
 from warpenvs.envs.registry import TASKS
 from warpenvs.run.bench import WARM_UP_STEPS
 from warpenvs.run.contenders import Setting, ours
+from warpenvs.task.built import BuiltTask
 
 ENVS, STEPS = 1024, 30
 COSTS = dict.fromkeys(("add", "sub", "mul", "div", "sqrt"), 1) | dict.fromkeys(("fma", "fms", "fnma"), 2)
@@ -48,7 +48,7 @@ def operations(task: str, lanes: int | None) -> float:
 
     with (
         mock.patch.object(emit, "_Emitter", Counting),
-        mock.patch.object(contract.Task, "lanes", lanes),
+        mock.patch.object(BuiltTask, "lanes", lanes),
         mock.patch.dict(kernel._recent, clear=True),
     ):
         step = warmed_up(task)

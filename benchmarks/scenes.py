@@ -161,7 +161,7 @@ def main() -> None:
     pybullet.connect(pybullet.DIRECT)
     for name in arguments.tasks:
         envs, rows = make(name, arguments.scenes), []
-        task = envs.unwrapped._engine.task
+        task = envs.unwrapped._engine.task.rules
         with tempfile.TemporaryDirectory() as folder:
             bullet = Bullet(task, Path(folder))
             for round_ in range(arguments.rounds):

@@ -8,10 +8,10 @@ from kernels import run
 
 from warpenvs.compiler import FLOAT64, array, zeros
 from warpenvs.physics.forward import State
-from warpenvs.physics.importer import import_model
+from warpenvs.physics.importer import import_model, read_model_file
 from warpenvs.physics.integrators import step
 from warpenvs.physics.sensors import Sensors
-from warpenvs.tasks.gymnasium.ant import Ant
+from warpenvs.tasks.gymnasium.base import model_path
 
 DERIVED = ["xpos", "xmat", "xquat", "subtree_com", "site_xpos", "cinert", "cvel", "cfrc_ext", "qfrc_constraint"]
 DERIVED += ["qfrc_actuator", "ten_length", "ten_velocity"]
@@ -27,7 +27,7 @@ def load(*parts, **options):
 
 
 def gymnasium_model(name):
-    return Ant(xml_file=f"{name}.xml").mj_model
+    return read_model_file(model_path(f"{name}.xml"))
 
 
 def workshop():

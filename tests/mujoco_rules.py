@@ -16,6 +16,8 @@ class Sim:
         vars(self)["vars"] = SimpleNamespace(**{name: np.array(x)[()] for name, x in rules.variables().items()})
 
     def __getattr__(self, name):
+        if name in ("cfrc_ext", "qfrc_constraint"):
+            return getattr(self.forces(), name)
         return getattr(self.data if name in _ARRAYS else self.fresh(), name)
 
     def __setattr__(self, name, value):
@@ -28,6 +30,7 @@ class Sim:
     def fresh(self):
         data = copy.copy(self.data)
         mujoco.mj_forward(self.model, data)
+        mujoco.mj_rnePostConstraint(self.model, data)
         return data
 
     def forces(self):
@@ -71,6 +74,11 @@ class Sim:
         return 10 - mujoco.mj_rayHfield(self.model, self.fresh(), self.model.geom(geom).id, start, np.r_[0, 0, -1.0])
 
 
+class Rng(np.random.Generator):
+    def redraw_until(self, draw, accepts):
+        return next(drawn for drawn in iter(lambda: [draw()], None) if accepts(*drawn))[0]
+
+
 class Reference:
     """One env with this seed, in the build with that one."""
 
@@ -81,7 +89,7 @@ class Reference:
         terrain = self.rules.terrain(np.random.default_rng(np.random.SeedSequence(build_seed, spawn_key=(0, 7))))
         for name, heights in terrain.items():
             self.model.hfield(name).data[:] = heights
-        self.episodes = np.random.default_rng(seed)
+        self.episodes = Rng(np.random.PCG64(seed))
         self.steps = np.random.default_rng(np.random.SeedSequence(seed, spawn_key=(0, 6)))
 
     def reset(self):
@@ -96,6 +104,7 @@ class Reference:
         action = np.clip(action, space.low, space.high).astype(float) if space.shape else action
         rules.apply_action(sim, action, self.steps)
         mujoco.mj_step(self.model, sim.data, rules.frame_skip)
+        mujoco.mj_rnePostConstraint(self.model, sim.data)
         sim.qfrc_applied = sim.xfrc_applied = 0
         vars(sim).update(steps=sim.steps + 1, stepped=True)
         terms, info, ended = rules.reward(sim, action), copy.deepcopy(rules.info(sim)), rules.terminated(sim)

@@ -10,16 +10,16 @@ __all__ = ["Rng", "Sim", "Task", "register"]
 __version__ = "0.1.0"
 
 if _typing.TYPE_CHECKING:
+    from warpenvs.task.rng import Rng
     from warpenvs.task.sim import Sim
-    from warpenvs.task.values import Rng
 else:
 
     def __getattr__(name: str) -> type:
         """These two load Warp, so they wait until they are asked for."""
         if name not in ("Rng", "Sim"):
             raise AttributeError(f"module 'warpenvs' has no attribute {name!r}")
+        from warpenvs.task.rng import Rng
         from warpenvs.task.sim import Sim
-        from warpenvs.task.values import Rng
 
         return Sim if name == "Sim" else Rng
 

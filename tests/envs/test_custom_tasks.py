@@ -80,6 +80,8 @@ class Probe(warpenvs.Task):
             "frames": np.hstack([tip.xpos, tip.xmat.ravel(), abs(tip.xquat), tip.linvel, tip.angvel, ball.linvel]),
             "senses": np.hstack([sim.sensor("gyro"), sim.sensor("range"), sim.ground_height("ground", ball.xpos)]),
             "forces": 0.01 * np.hstack([sim.sensor("touch"), ball.contact_force, sim.actuator_force]),
+            "fields": np.hstack([sim.cinert.ravel(), sim.cvel.ravel(), sim.qfrc_actuator, sim.ten_length]),
+            "solved": 0.01 * np.hstack([sim.cfrc_ext.ravel(), sim.qfrc_constraint]),
         }
 
 
@@ -288,6 +290,8 @@ def test_constants_slices_and_draws_act_as_in_numpy():
         angle = sim.joint("pin").qpos
         sim.qpos = 0.25
         angle += rng.choice([-1.0, 0.5, 1.0])
+        angle += rng.redraw_until(lambda: rng.uniform(-1, 1, 2), lambda x: x.min() > 0.2)[0]
+        sim.qvel = rng.redraw_until(rng.normal, lambda x: x > 1)
         sim.vars.on = ~sim.vars.on
         sim.vars.drawn = rng.choice(np.eye(3), 4, p=[0.2, 0.5, 0.3]) @ [1, 2, 3] + rng.normal([0, 1, 2, 3], [1])
 

@@ -87,7 +87,7 @@ def plant(monkeypatch, after_step):
 def test_replay_notices_a_reset_that_the_host_decides(monkeypatch):
     def reset_if_any_ended(engine, outputs):
         if (engine.state["episode"][1, : engine.num_envs] != 0).any():
-            engine.reset(None, outputs["truncated"], dict(engine.task.reset_options), {})
+            engine.reset(None, outputs["truncated"], dict(engine.task.conventions.reset_options), {})
 
     plant(monkeypatch, reset_if_any_ended)
     with pytest.raises(AssertionError, match="Not equal"):

@@ -21,7 +21,6 @@ from scipy.spatial.transform import Rotation
 
 import warpenvs
 from warpenvs.envs.building import build_task
-from warpenvs.envs.custom.adapter import CustomTask
 from warpenvs.envs.kernel.program import Program
 
 MODEL = """<mujoco><worldbody><body name="cart"><joint name="rail" type="slide"/><geom size=".1"/></body></worldbody>
@@ -135,7 +134,7 @@ def trace(tmp_path):
             def observe(self, sim):
                 return sim.qpos
 
-        return Program(CustomTask.of(Cart, {}), ())
+        return Program(Cart.__build__("Cart", {}, ()), ())
 
     return run
 

@@ -103,7 +103,7 @@ def test_ten_boxes_stack():
 def test_a_free_body_tumbles_by_eulers_equations():
     lab = Lab("torus", 1, gravity=0)
     lab.pose[0, 0, 2], lab.velocity[0, 0, 3:] = 5, [3, -4, 8]
-    inertia = lab.envs._engine.task.geometry[0].inertia
+    inertia = lab.envs._engine.task.rules.geometry[0].inertia
 
     def rates(_, y):
         turn, spin = y[:9].reshape(3, 3), y[9:]
@@ -130,7 +130,7 @@ def thrown(task, count, **keywords):
     envs = make(task, count, "Disabled", **keywords)
     frames = [envs.reset(seed=7)[0], *(envs.step(np.zeros((count, 30)))[0] for _ in range(480))]
     poses, velocities = (np.array([frame[key] for frame in frames], float) for key in ("pose", "velocity"))
-    return envs._engine.task.geometry, frames[0], poses, velocities
+    return envs._engine.task.rules.geometry, frames[0], poses, velocities
 
 
 ELASTIC = {

@@ -127,7 +127,7 @@ def _policy(name: str | None, task: str, keywords: dict[str, Any]) -> tuple[str 
         return trained.name, trained, merged(trained.keywords, keywords)
     try:
         config = RolloutConfig(task, keywords=keywords, policy=name)
-        space = build_task(task, keywords, ()).action_space()
+        space = build_task(task, keywords, ()).action_space
     except TypeError as error:
         raise ValueError(error) from None
     for_batch = functools.cache(functools.partial(make_policy, config, space))

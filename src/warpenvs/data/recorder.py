@@ -19,9 +19,8 @@ from warpenvs.data.takes import Source, scene_seed
 from warpenvs.data.thrown import ThrownScenes
 from warpenvs.data.writing import catalog, split_was_edited, write_asset, write_scene
 from warpenvs.envs.building import build_task
-from warpenvs.envs.mujoco_task import MujocoTask
 from warpenvs.envs.vector import WarpVectorEnv
-from warpenvs.tasks.movi.presets import MoviA
+from warpenvs.tasks.movi.system import FreeBodies
 
 VERSION = 1
 
@@ -181,10 +180,10 @@ def _source(plan: Plan) -> Source:
         task = build_task(plan.task, plan.keywords, ())
     except TypeError as error:
         raise ValueError(error) from None
-    if isinstance(task, MujocoTask):
+    if task.system.mj_model is not None:
         return RobotScenes(task, plan.policy_name or "random", plan.policy)
-    if not isinstance(task, MoviA):
+    if not isinstance(task.system, FreeBodies):
         raise ValueError(f"{plan.task} has no bodies to record; `warpenvs rollout --save` stores its observations")
     if plan.policy_name is not None:
         raise ValueError(f"{plan.task} is recorded without forces, and takes no policy")
-    return ThrownScenes(task)
+    return ThrownScenes(task.system.settings, task.keywords)

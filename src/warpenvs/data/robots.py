@@ -12,11 +12,11 @@ from numpy.typing import NDArray
 from warpenvs.compiler.buffers import is_array, to_numpy
 from warpenvs.data.poses import rotations
 from warpenvs.data.takes import Actor, Asset, Mishaps, Take, camera_stream, upper_direction
-from warpenvs.envs.mujoco_task import MujocoTask
 from warpenvs.physics.model import GeomType
 from warpenvs.physics.scenes import builtin
 from warpenvs.physics.scenes.meshes import Mesh, hull, joined
 from warpenvs.rng.seeds import POLICY
+from warpenvs.task.built import BuiltTask
 
 Policy = Callable[[Any], Any]  # from a batch of flat observations to actions
 
@@ -29,20 +29,20 @@ class RobotScenes:
 
     arrays: tuple[str, ...] = (*_BY_STEP, _QPOS)
 
-    def __init__(self, task: MujocoTask, policy_name: str, policy: Policy | None) -> None:
+    def __init__(self, task: BuiltTask, policy_name: str, policy: Policy | None) -> None:
         """Without a policy, each scene's actions are uniform draws under its own seed."""
         self._task, self._policy_name, self._policy = task, policy_name, policy
-        self._model = model = task.mj_model
+        self._model = model = task.rules.model
         moving = [body for body in range(model.nbody) if model.body_dofnum[model.body_weldid[body]]]
         actors = {body: actor for body in moving if (actor := _actor(model, body))}
         if not actors:
             raise ValueError(f"{task.name} has no moving body with a geom to record")
         self._bodies, self._actors = list(actors), list(actors.values())
-        self.assets, self.frame_rate = [actor.asset for actor in self._actors], 1 / task.dt
+        self.assets, self.frame_rate = [actor.asset for actor in self._actors], 1 / task.system.dt
         self.simulated_objects: int | None = len(moving)
 
     def settings(self) -> dict[str, Any]:
-        keywords = {name: value for name, value in self._task.keywords().items() if name != "xml_file"}
+        keywords = {name: value for name, value in self._task.keywords.items() if name != "xml_file"}
         # Field by field, so that a refusal names what changed, and a later release may add fields.
         model = {name: _digest(values) for name, values in self._task.signature().items()}
         return keywords | {"policy": self._policy_name, "model": model}

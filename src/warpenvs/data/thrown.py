@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from warpenvs.data.takes import Actor, Asset, Mishaps, Take, camera_stream, upper_direction
-from warpenvs.tasks.movi.presets import MoviA, MoviB
+from warpenvs.tasks.movi.keywords import SceneKeywords
 
 _MOVI_A_EYE = np.array([7.48113, -6.50764, 5.34367])  # m
 
@@ -16,16 +16,17 @@ class ThrownScenes:
     simulated_objects: int | None = None
     arrays: tuple[str, ...] = ()
 
-    def __init__(self, task: MoviA) -> None:
-        self._task, self.frame_rate = task, task.frame_rate
+    def __init__(self, task: SceneKeywords, keywords: dict[str, Any]) -> None:
+        self._task = task
+        self._keywords = keywords
+        self.frame_rate = task.frame_rate
         named = zip(task.shape_names, task.geometry, strict=True)
         self.assets = [Asset(name, shape.surface, shape.parts) for name, shape in named]
 
     def settings(self) -> dict[str, Any]:
         """A mesh may move between a run and its resumption: its asset's digest stands for it."""
-        keywords = self._task.keywords()
         materials = [{"name": name, **values} for name, values in self._task.materials.items()]  # their order counts
-        return keywords | {"meshes": list(self._task.meshes), "materials": materials}
+        return self._keywords | {"meshes": list(self._task.meshes), "materials": materials}
 
     def simulate(self, envs: Any, seeds: list[int], frames: int) -> Iterator[Take]:
         first, _ = envs.reset(seed=seeds)
@@ -50,6 +51,6 @@ class ThrownScenes:
 
     def _eye(self, seed: int) -> NDArray[np.float64]:
         rng = camera_stream(seed)
-        if isinstance(self._task, MoviB):
+        if self._task.has_roving_camera:
             return np.cbrt(rng.uniform(7**3, 9**3)) * upper_direction(rng)
         return _MOVI_A_EYE + rng.random(3)

@@ -11,9 +11,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from warpenvs.compiler.buffers import checked, to_numpy
-from warpenvs.envs.classic_task import ClassicTask
 from warpenvs.envs.kernel.engine import Engine
-from warpenvs.envs.mujoco_task import MujocoTask
 
 
 @dataclass(frozen=True)
@@ -58,38 +56,43 @@ class TaskAttributes(ABC):
                 raise AttributeError(f"{name} is compiled into the env; use a keyword, or randomize= and set_parameter")
             super().__setattr__(name, value)
 
-    def _task_of(self, kind: Any, attribute: str) -> Any:
-        if not isinstance(self._engine.task, kind):
+    def _state_order(self) -> tuple[int, ...]:
+        if not (order := self._engine.task.system.state_order):
+            raise AttributeError("state")
+        return order
+
+    def _mj_model(self, attribute: str) -> mujoco.MjModel:
+        if (model := self._engine.task.system.mj_model) is None:
             raise AttributeError(attribute)
-        return self._engine.task
+        return model
 
     @property
     def state(self) -> Any:
         """A classic-control task's state as the reference orders it: a read-only copy, in NumPy. It can be assigned."""
-        state = self._task_of(ClassicTask, "state").to_state(to_numpy(self.qpos), to_numpy(self.qvel))
-        return _read_only(state)
+        order = self._state_order()
+        return _read_only(np.concatenate([to_numpy(self.qpos), to_numpy(self.qvel)], axis=-1)[..., order])
 
     @state.setter
     def state(self, values: Any) -> None:
-        order = self._task_of(ClassicTask, "state").state_order
+        order = self._state_order()
         values = to_numpy(checked(values, "state", (*self.qpos.shape[:-1], len(order))))
         self.set_state(*np.split(values[..., np.argsort(order)], 2, axis=-1))
 
     @property
     def data(self) -> Data:
         """Read-only NumPy copies of `qpos` and `qvel`."""
-        self._task_of(MujocoTask, "data")
+        self._mj_model("data")
         return Data(qpos=_read_only(to_numpy(self.qpos)), qvel=_read_only(to_numpy(self.qvel)))
 
     @property
     def model(self) -> mujoco.MjModel:
         """A copy of the task's model, to read."""
         if self._model is None:
-            self._model = copy.copy(self._task_of(MujocoTask, "model").mj_model)
+            self._model = copy.copy(self._mj_model("model"))
         return self._model
 
     def _warn_if_model_changed(self) -> None:
-        if self._model is not None and _numbers(self._model) != _numbers(self._task_of(MujocoTask, "model").mj_model):
+        if self._model is not None and _numbers(self._model) != _numbers(self._mj_model("model")):
             warnings.warn("changes to `model` have no effect; use randomize= and set_parameter", stacklevel=3)
 
 

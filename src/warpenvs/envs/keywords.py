@@ -1,4 +1,4 @@
-"""Checking what users pass by name: a task's constructor keywords, and the options of `reset`."""
+"""Checking what users pass by name: an env's keywords, and the options of `reset`."""
 
 import copy
 import difflib
@@ -7,9 +7,8 @@ from collections.abc import Iterable, Mapping
 from typing import Any
 
 from warpenvs.checks import suggestion
-from warpenvs.envs.task import Task
-
-MAX_STATE = 1e10  # beyond it an env has diverged, as in MuJoCo
+from warpenvs.task.built import BuiltTask
+from warpenvs.task.state import MAX_STATE
 
 
 def given_keywords(arguments: dict[str, Any]) -> dict[str, Any]:
@@ -18,11 +17,11 @@ def given_keywords(arguments: dict[str, Any]) -> dict[str, Any]:
     return copy.deepcopy({**named, **arguments["keywords"], "device": str(named["device"])})
 
 
-def reset_options(task: Task[Any], options: Any, env_options: Iterable[str] = ()) -> dict[str, float]:
+def reset_options(task: BuiltTask, options: Any, env_options: Iterable[str] = ()) -> dict[str, float]:
     """The task's options for one reset. `env_options` are those that the caller handles itself."""
     if options is not None and not isinstance(options, Mapping):
         raise TypeError(f"options must be a dict or None, got {type(options).__name__}")
-    chosen, known = dict(task.reset_options), [*task.reset_options, *env_options]
+    chosen, known = dict(task.conventions.reset_options), [*task.conventions.reset_options, *env_options]
     for name, value in (options or {}).items():
         if name in chosen:
             chosen[name] = _option_value(name, value)
@@ -31,7 +30,7 @@ def reset_options(task: Task[Any], options: Any, env_options: Iterable[str] = ()
             if "mask" in str(name) or difflib.get_close_matches(str(name), known, cutoff=0.8):
                 raise ValueError(f"there is no reset option {name!r}.{suggestion(str(name), known)}")
             warnings.warn(f"{task.name} ignores the reset option {name!r}", stacklevel=3)
-    task.check_reset_options(**chosen)
+    task.conventions.check_reset_options(**chosen)
     return chosen
 
 

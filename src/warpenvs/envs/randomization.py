@@ -10,10 +10,10 @@ from gymnasium import spaces
 from numpy.typing import NDArray
 
 from warpenvs.checks import convert, suggestion
-from warpenvs.envs.mujoco_task import MujocoTask
-from warpenvs.envs.task import Parameter, Task
 from warpenvs.render.scene import Changes
 from warpenvs.rng.seeds import BUILD_KEYS
+from warpenvs.task.built import BuiltTask
+from warpenvs.task.system import Parameter
 
 NOISES = ("action_noise", "observation_noise")
 WHEN = ("never", "reset", "build")  # numbered as the kernel has them
@@ -32,19 +32,19 @@ class Draw:
         return [*self.range, WHEN.index(self.when), self.how == "add"]
 
 
-def all_parameters(task: Task[Any]) -> dict[str, Parameter]:
-    noises = NOISES[isinstance(task.action_space(), spaces.Discrete) :]
-    return task.parameters() | {name: Parameter(np.array(0.0)) for name in noises}
+def all_parameters(task: BuiltTask) -> dict[str, Parameter]:
+    noises = ("observation_noise",) if isinstance(task.action_space, spaces.Discrete) else NOISES
+    return task.system.parameters() | {name: Parameter(np.array(0.0)) for name in noises}
 
 
-def parameter(task: Task[Any], name: Any) -> Parameter:
+def parameter(task: BuiltTask, name: Any) -> Parameter:
     if name not in (known := all_parameters(task)):
         has = f"{suggestion(str(name), known)} It has: {', '.join(known)}."
         raise ValueError(f"{task.name} has no parameter {name!r}.{has}")
     return known[name]
 
 
-def check_values(task: Task[Any], name: str, values: NDArray[Any]) -> None:
+def check_values(task: BuiltTask, name: str, values: NDArray[Any]) -> None:
     """`values` has the parameter's shape, after any leading axes."""
     spec = parameter(task, name)
     least = np.broadcast_to(spec.least, values.shape)
@@ -55,7 +55,7 @@ def check_values(task: Task[Any], name: str, values: NDArray[Any]) -> None:
         )
 
 
-def checked_draw(task: Task[Any], name: str, given: Any) -> Draw:
+def checked_draw(task: BuiltTask, name: str, given: Any) -> Draw:
     """From None, a number, a range, or a dict of `Draw`'s fields."""
     nominal, default = parameter(task, name).nominal, Draw(how="add" if name in NOISES else "scale")
     if given is None or (isinstance(given, Mapping) and not given):
@@ -72,7 +72,7 @@ def checked_draw(task: Task[Any], name: str, given: Any) -> Draw:
     return draw
 
 
-def checked_draws(task: Task[Any], randomize: Any) -> dict[str, Draw]:
+def checked_draws(task: BuiltTask, randomize: Any) -> dict[str, Draw]:
     if not isinstance(randomize, Mapping | None):
         raise TypeError(f'randomize must be a dict, such as {{"mass": (0.8, 1.2)}}, got {randomize!r}')
     return {name: checked_draw(task, name, given) for name, given in (randomize or {}).items()}
@@ -86,11 +86,10 @@ class Variation:
     color: float = 0.0  # each geom's red, green and blue move by up to this
     size: tuple[float, float] | None = None  # each moving body's scale
 
-    def draw(self, task: Task[Any], build_seed: int) -> tuple[Changes, NDArray[np.float64] | None]:
+    def draw(self, task: BuiltTask, build_seed: int) -> tuple[Changes, NDArray[np.float64] | None]:
         """The looks and the sizes of a build. Each kind of draw has its own stream, so none moves another."""
-        if not isinstance(task, MujocoTask):
+        if (model := task.system.mj_model) is None:
             return Changes(), None
-        model = task.mj_model
         light, color, size, terrain = (
             np.random.default_rng(np.random.SeedSequence(build_seed, spawn_key=key)) for key in BUILD_KEYS
         )
@@ -106,11 +105,11 @@ class Variation:
         return changes, None if self.size is None else size.uniform(*self.size, model.nbody)
 
 
-def checked_variation(task: Task[Any], given: Any, draws: Mapping[str, Draw]) -> Variation:
+def checked_variation(task: BuiltTask, given: Any, draws: Mapping[str, Draw]) -> Variation:
     if not isinstance(given, Mapping | None):
         raise TypeError(f'variation must be a dict, such as {{"light": 30}}, got {given!r}')
     values = _table(given or {}, "variation", list(vars(Variation())))
-    if values and not isinstance(task, MujocoTask):
+    if values and task.system.mj_model is None:
         raise ValueError(f"{task.name} has no lights, colors or sizes to vary; use randomize")
     for key in values.keys() & {"light", "color"}:
         values[key] = convert(f"variation's {key}", values[key], float)
@@ -123,7 +122,7 @@ def checked_variation(task: Task[Any], given: Any, draws: Mapping[str, Draw]) ->
     return Variation(**values)
 
 
-def per_env_draws(task: Task[Any], randomize: Any, variation: Any) -> tuple[dict[str, Draw], Variation]:
+def per_env_draws(task: BuiltTask, randomize: Any, variation: Any) -> tuple[dict[str, Draw], Variation]:
     """From the two keywords. Sizes that differ by build reach the kernel as a parameter that is never drawn."""
     draws = checked_draws(task, randomize)
     variation = checked_variation(task, variation, draws)

@@ -6,7 +6,7 @@ from dataclasses import dataclass, fields, replace
 from functools import cache, cached_property, partial
 from typing import Any, overload
 
-import gymnasium
+import mujoco
 import numpy as np
 from gymnasium import spaces
 from numpy.typing import NDArray
@@ -14,16 +14,14 @@ from numpy.typing import NDArray
 from warpenvs.checks import convert, suggestion
 from warpenvs.compiler.buffers import checked, to_numpy
 from warpenvs.compiler.launch import checked_count
-from warpenvs.envs.classic_task import ClassicTask
 from warpenvs.envs.kernel.engine import Engine, Outputs
 from warpenvs.envs.kernel.parameters import state_name
 from warpenvs.envs.kernel.program import FLAG_ROWS
-from warpenvs.envs.mujoco_task import MujocoTask
-from warpenvs.envs.task import Task
-from warpenvs.envs.window import Window, require_pygame
+from warpenvs.envs.window import Window
 from warpenvs.render.camera import CHANNELS, Camera
 from warpenvs.render.scene import Changes
 from warpenvs.render.view import Orbit
+from warpenvs.task.built import BuiltTask
 
 CAMERA_KEYWORDS = ("width", "height", "camera_id", "camera_name", "default_camera_config", "max_geom", "visual_options")
 RENDER_MODES = ["human", "rgb_array", "depth_array", "rgbd_tuple"]
@@ -47,42 +45,43 @@ class PictureOptions:
         return [name for name in self.observed if name in CHANNELS]
 
 
-def render_modes(task: Task[Any]) -> list[str]:
-    return RENDER_MODES[:] if isinstance(task, MujocoTask) else RENDER_MODES[:2]
+def render_modes(task: BuiltTask) -> list[str]:
+    return RENDER_MODES[:2] if task.system.mj_model is None else RENDER_MODES[:]
 
 
-def picture_options(task: Task[Any], render_mode: Any, observation: Any, camera: dict[str, Any]) -> PictureOptions:
+def picture_options(task: BuiltTask, render_mode: Any, observation: Any, camera: dict[str, Any]) -> PictureOptions:
     if render_mode is not None and render_mode not in render_modes(task):
         raise ValueError(f"render_mode must be None or one of {render_modes(task)}, got {render_mode!r}")
-    known = ["state", "flat", *(CHANNELS if isinstance(task, MujocoTask) else ())]
+    model = task.system.mj_model
+    known = ["state", "flat", *(() if model is None else CHANNELS)]
     observed = tuple(observation) if isinstance(observation, (list, tuple)) else (observation,)
     if not observed or any(name not in known for name in observed):
         raise ValueError(f"observation must be one or a list of {known}, got {observation!r}")
     options = PictureOptions(tuple(sorted(set(observed))), not isinstance(observation, str))
-    if not isinstance(task, MujocoTask):
+    if model is None:
         if camera:
             raise TypeError(f"{task.name} has no camera, and no keyword {next(iter(camera))!r}.")
         return options
     if camera.get("visual_options"):
         warnings.warn("visual_options has no effect: the ray caster draws geoms only", stacklevel=2)
     size = {name: checked_count(camera[name], name, 1, 2**14) for name in ("width", "height") if name in camera}
-    return replace(options, view=_view(task, camera), width=size.get("width"), height=size.get("height"))
+    return replace(options, view=_view(task, model, camera), width=size.get("width"), height=size.get("height"))
 
 
-def _view(task: MujocoTask, camera: dict[str, Any]) -> int | Orbit:
+def _view(task: BuiltTask, model: mujoco.MjModel, camera: dict[str, Any]) -> int | Orbit:
     index, name, config = (camera.get(key) for key in ("camera_id", "camera_name", "default_camera_config"))
-    names = [task.mj_model.camera(index).name for index in range(task.mj_model.ncam)]
+    names = [model.camera(index).name for index in range(model.ncam)]
     if index is not None and name is not None:
         raise ValueError("give camera_id or camera_name, not both")
     if name is not None:
         if name not in names:
-            raise ValueError(f"{task.xml_file} has no camera {name!r}. It has: {names}.")
+            raise ValueError(f"{task.keywords['xml_file']} has no camera {name!r}. It has: {names}.")
         return names.index(name)
     if index is not None and checked_count(index, "camera_id", -1, len(names) - 1) >= 0:
         return int(index)
     if config is not None:
-        return _orbit(config, task.mj_model.nbody)
-    return names.index("track") if index is None and "track" in names else task.orbit
+        return _orbit(config, model.nbody)
+    return names.index("track") if index is None and "track" in names else task.system.orbit
 
 
 def _orbit(config: Any, bodies: int) -> Orbit:
@@ -126,7 +125,7 @@ class Pictures:
 
     def __init__(self, name: str, engine: Engine, options: PictureOptions) -> None:
         self._name, self._engine, self._options = name, engine, options
-        self._window = Window(name, engine.task.render_fps)
+        self._window = Window(name, engine.task.system.render_fps)
         self._channels = options.channels
         self._size = (options.height or OBSERVATION_SIZE, options.width or OBSERVATION_SIZE)
         self._groups = engine.program.observation_groups if "state" in options.observed else {}
@@ -148,10 +147,8 @@ class Pictures:
             self._observation_camera = self._camera((self._engine.num_envs, *self._size), 1, changes)
 
     def _camera(self, shape: tuple[int, int, int], samples: int, changes: Changes) -> Camera:
-        task, engine = self._engine.task, self._engine
-        assert isinstance(task, MujocoTask)
-        view = self._options.view
-        return Camera(task.mj_model, task.model, view, shape, engine.buffers, engine.threads, samples, changes)
+        engine = self._engine
+        return engine.task.system.camera(self._options.view, shape, engine.buffers, engine.threads, samples, changes)
 
     def observation_space(self, state: spaces.Box) -> spaces.Space[Any]:
         parts: dict[str, spaces.Space[Any]] = {"state": state, "flat": state}
@@ -159,11 +156,11 @@ class Pictures:
             low, high = (bound[entries].reshape(shape) for bound in (state.low, state.high))
             parts[name] = spaces.Box(low, high, dtype=low.dtype.type)
         if self._observation_camera is not None:
-            task: Any = self._engine.task
+            model: mujoco.MjModel = self._engine.task.system.mj_model
             bounds = {
                 "rgb": (0, 255),
                 "depth": (0, np.float32(self._observation_camera.scene.far)),
-                "segmentation": (-1, task.mj_model.ngeom - 1),
+                "segmentation": (-1, model.ngeom - 1),
             }
             for name in self._channels:
                 parts[name] = spaces.Box(*bounds[name], self._size + CHANNELS[name][0], CHANNELS[name][1])
@@ -212,10 +209,9 @@ class Pictures:
             return (None,) * count
         draw: Callable[..., Any] = partial(self._ray_cast, mode)
         shown = self._posing()
-        if isinstance(self._engine.task, ClassicTask):
-            draw, shown = self._sketch, {name: state[name] for name in ("qpos", "qvel", "previous")}
-        elif not isinstance(self._engine.task, MujocoTask):
-            draw, shown = self._painter, {name: state[name] for name in ("qpos", *self._engine.task.carried())}
+        if painted := self._engine.task.system.painted:
+            draw = self._painter
+            shown = {name: state[name] for name in painted}
         moment = {name: to_numpy(x)[:, : 1 if mode == "human" else count].copy() for name, x in shown.items()}
         frames = LazyFrames(lambda env: draw(**{name: values[:, env] for name, values in moment.items()}), count)
         if mode != "human":
@@ -244,19 +240,7 @@ class Pictures:
 
     @cached_property
     def _painter(self) -> Callable[..., Any]:
-        return self._engine.task.painter(self._engine.buffers, self._engine.threads)
-
-    @cached_property
-    def _artist(self) -> Any:
-        require_pygame()
-        return gymnasium.make(self._name, render_mode="rgb_array").unwrapped
-
-    def _sketch(self, qpos: NDArray[Any], qvel: NDArray[Any], previous: NDArray[Any]) -> Any:
-        task = self._engine.task
-        assert isinstance(task, ClassicTask)
-        self._artist.state = task.to_state(qpos, qvel)
-        task.dress(self._artist, previous)
-        return self._artist.render()
+        return self._engine.task.system.painter(self._name, self._engine.buffers, self._engine.threads)
 
     def close(self) -> None:
         self._window.close()

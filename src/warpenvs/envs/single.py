@@ -54,7 +54,7 @@ class WarpEnv(BaseEnv, gymnasium.Env[Any, Any]):
         self._vary()
         self.action_space, self.render_mode = engine.action_space, render_mode
         self.observation_space = self._pictures.observation_space(engine.observation_space)
-        self.metadata = {"render_modes": render_modes(rules), "render_fps": rules.render_fps}
+        self.metadata = {"render_modes": render_modes(rules), "render_fps": rules.system.render_fps}
         self._stepper = SingleStepper(engine)
         self._has_pictures = render_mode == "human" or self._pictures.changes_observation
 
@@ -67,7 +67,7 @@ class WarpEnv(BaseEnv, gymnasium.Env[Any, Any]):
         streams = engine.state["streams"]
         self._warn_if_model_changed()
         super().reset(seed=int(seed) if isinstance(seed, np.integer) else seed)
-        if seed is not None and (engine.draws or engine.task.draws_in_steps):
+        if seed is not None and (engine.draws or engine.task.conventions.draws_in_steps):
             engine.seed(int(seed) % 2**64)
         # The kernel borrows `np_random`, so that wrappers which draw from it or replace it act as on the reference.
         generator = self.np_random
@@ -123,7 +123,7 @@ class WarpEnv(BaseEnv, gymnasium.Env[Any, Any]):
 
     def set_state(self, qpos: Any, qvel: Any) -> None:
         """Move the env, and refresh what follows from its state. Its episode goes on."""
-        initial = self._engine.task.initial
+        initial = self._engine.task.system.initial
         qpos, qvel = checked(qpos, "qpos", initial.qpos.shape), checked(qvel, "qvel", initial.qvel.shape)
         self._engine.set_state(to_numpy(qpos)[None], to_numpy(qvel)[None], None)
 

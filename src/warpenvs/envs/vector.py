@@ -94,7 +94,7 @@ class WarpVectorEnv(BaseEnv, VectorEnv[Any, Any, Any]):
         self._step_shapes |= self._pictures.final_shapes() if final else {}
         self.device: str = engine.buffers.device.alias
         self.output, self.render_mode = output, render_mode
-        self.metadata = {"render_modes": render_modes(rules), "render_fps": rules.render_fps}
+        self.metadata = {"render_modes": render_modes(rules), "render_fps": rules.system.render_fps}
         self.metadata["autoreset_mode"] = self.autoreset_mode
         self.single_action_space = engine.action_space
         self.single_observation_space = self._pictures.observation_space(

@@ -17,10 +17,10 @@ from numpy.typing import NDArray
 
 from warpenvs.compiler.device import quiet, resolve_device
 from warpenvs.envs.building import build_task
-from warpenvs.envs.mujoco_task import MujocoTask
 from warpenvs.envs.registry import TASKS, entry
 from warpenvs.physics.importer import caught_warnings
 from warpenvs.run.policies import random_actions
+from warpenvs.task.built import BuiltTask
 
 # Libraries that step envs one by one cost the same per env in any batch, and thousands would only take longer to build.
 MAX_SERIAL_ENVS = 64
@@ -134,16 +134,16 @@ def env_pool(setting: Setting) -> Contender:
         warnings.filterwarnings("ignore", ".*precision lowered")  # about the spaces that EnvPool declares
         envs = envpool.make_gymnasium(setting.task, num_envs=setting.num_envs, num_threads=setting.threads, seed=0)
         envs.reset()
-    actions = _actions(build_task(setting.task, {}, ()).action_space(), setting.num_envs)
+    actions = _actions(build_task(setting.task, {}, ()).action_space, setting.num_envs)
     return Contender(lambda: envs.step(next(actions)), setting.num_envs, f"NumPy, threads={setting.threads}")
 
 
-def _physics_of(setting: Setting) -> MujocoTask:
+def _physics_of(setting: Setting) -> BuiltTask:
     """For the libraries that step a task's model alone, with no observation or reward, and its actions as controls."""
     task = build_task(setting.task, {}, ())
-    if not isinstance(task, MujocoTask):
+    if task.system.mj_model is None:
         raise Unavailable("not a MuJoCo task")
-    if task.action_space().shape != (task.mj_model.nu,):
+    if task.action_space.shape != (task.rules.model.nu,):
         raise Unavailable("its actions are not the model's controls")
     return task
 
@@ -170,18 +170,18 @@ def restarts(num_envs: int, length: int, steps: int = 1) -> Iterator[NDArray[np.
 def mujoco_rollout(setting: Setting) -> Contender:
     """C MuJoCo in open loop, with no Python between the steps of a call."""
     task, threads = _physics_of(setting), setting.threads
-    model, count = task.mj_model, min(setting.num_envs, MAX_SERIAL_ENVS * threads)
+    model, count = task.rules.model, min(setting.num_envs, MAX_SERIAL_ENVS * threads)
     pool = mujoco.rollout.Rollout(nthread=threads if threads > 1 else 0)
     datas, whole = [mujoco.MjData(model) for _ in range(threads)], mujoco.mjtState.mjSTATE_FULLPHYSICS
     start = np.empty(mujoco.mj_stateSize(model, whole))
     mujoco.mj_getState(model, datas[0], start, whole)
-    states = np.tile(start, (count, _ROLLOUT_STEPS * task.frame_skip, 1))
+    states = np.tile(start, (count, _ROLLOUT_STEPS * task.rules.frame_skip, 1))
     restarting = restarts(count, episode_length(setting), _ROLLOUT_STEPS)
 
     def held(actions: Any) -> Any:
-        return np.repeat(actions.reshape(count, _ROLLOUT_STEPS, -1).astype(float), task.frame_skip, axis=1)
+        return np.repeat(actions.reshape(count, _ROLLOUT_STEPS, -1).astype(float), task.rules.frame_skip, axis=1)
 
-    controls = _actions(task.action_space(), count * _ROLLOUT_STEPS, held, most=32)
+    controls = _actions(task.action_space, count * _ROLLOUT_STEPS, held, most=32)
 
     def step() -> object:
         initial = np.where(next(restarting)[:, None], start, states[:, -1])
@@ -194,8 +194,8 @@ def mujoco_warp(setting: Setting) -> Contender:
     task, device = _physics_of(setting), resolve_device(setting.device)
     _require("mujoco_warp")
     count = setting.num_envs if device.is_cuda else min(setting.num_envs, MAX_SERIAL_ENVS)
-    task.mj_model.opt.solver = mujoco.mjtSolver.mjSOL_NEWTON  # it has no PGS
-    actions = _actions(task.action_space(), count, lambda x: wp.array(x, device=device))
+    task.rules.model.opt.solver = mujoco.mjtSolver.mjSOL_NEWTON  # it has no PGS
+    actions = _actions(task.action_space, count, lambda x: wp.array(x, device=device))
     length = episode_length(setting)
     masks = itertools.cycle([wp.array(x, device=device) for x in itertools.islice(restarts(count, length), length)])
     restarting, action = wp.zeros(count, dtype=wp.bool, device=device), wp.clone(next(actions))
@@ -203,13 +203,13 @@ def mujoco_warp(setting: Setting) -> Contender:
     def physics() -> None:
         mjw.reset_data(model, data, restarting)
         wp.copy(data.ctrl, action)
-        for _ in range(task.frame_skip):
+        for _ in range(task.rules.frame_skip):
             mjw.step(model, data)
 
     with quiet(), wp.ScopedDevice(device):
         import mujoco_warp as mjw
 
-        model, data = mjw.put_model(task.mj_model), mjw.make_data(task.mj_model, nworld=count, njmax=128)
+        model, data = mjw.put_model(task.rules.model), mjw.make_data(task.rules.model, nworld=count, njmax=128)
         model.opt.warn_overflow = 0  # or each world that overflows would print at every step
         physics()
         if device.is_cuda:

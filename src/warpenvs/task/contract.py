@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -11,8 +11,9 @@ from gymnasium import spaces
 if TYPE_CHECKING:
     import mujoco
 
+    from warpenvs.task.built import BuiltTask
+    from warpenvs.task.rng import Rng
     from warpenvs.task.sim import Sim
-    from warpenvs.task.values import Rng
 
 
 class Task:
@@ -32,6 +33,13 @@ class Task:
     # These two are there from `setup` on.
     model: mujoco.MjModel
     dt: float  # s
+
+    @classmethod
+    def __build__(cls, name: str, given: Mapping[str, Any], env_keywords: Iterable[str]) -> BuiltTask:
+        """Internal, and so named because a subclass may use any ordinary name."""
+        from warpenvs.task.building import build
+
+        return build(cls, name, given, env_keywords)
 
     def edit(self, spec: mujoco.MjSpec) -> None:
         """Change the model before it is compiled."""

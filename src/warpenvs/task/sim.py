@@ -1,4 +1,4 @@
-"""One env as a user's task sees it, under the names of `mujoco.MjData`."""
+"""One env as a task's rules see it, under the names of `mujoco.MjData`."""
 
 from collections.abc import Mapping
 from dataclasses import replace
@@ -8,52 +8,38 @@ import mujoco
 import numpy as np
 
 from warpenvs.checks import suggestion
-from warpenvs.compiler import Int, Matrix, Real, Vector, array, zeros
+from warpenvs.compiler import Bool, Int, Matrix, Real, Vector
 from warpenvs.compiler.scalar import same
-from warpenvs.compiler.strict import as_array, elements, kind_of_all, lift, lower
-from warpenvs.physics.collision.terrain import Terrain
-from warpenvs.physics.derived import Derived
-from warpenvs.physics.forward import State
-from warpenvs.physics.importer.support import refuse
-from warpenvs.physics.integrators import Step, step
-from warpenvs.physics.kinematics import narrowed, with_mocap
-from warpenvs.physics.model import WORLD, Applied, GeomType, JointType, Model
-from warpenvs.physics.sensors import Frame, Sensors
-from warpenvs.physics.spatial import Pose
-from warpenvs.task.values import Loan, Readout
+from warpenvs.compiler.strict import StrictArray, elements, kind_of_all
+from warpenvs.physics.model import GeomType, JointType
+from warpenvs.task.arithmetic import Arithmetic
+from warpenvs.task.loans import Loan, Readout
+from warpenvs.task.names import index_of
+from warpenvs.task.state import AppliedForces, EnvState, PhysicalState
+from warpenvs.task.system import Readings, System
 
 FORCES = ("qfrc_applied", "xfrc_applied")
-_KINDS = {"body": "nbody", "site": "nsite", "geom": "ngeom", "joint": "njnt", "sensor": "nsensor", "actuator": "nu"}
-
-
-def index_of(source: mujoco.MjModel, kind: str, key: Any, count: int | None = None) -> int:
-    """The id of a part of the model, from its name or its id."""
-    count = getattr(source, _KINDS[kind]) if count is None else count
-    names = [getattr(source, kind)(index).name for index in range(count)]
-    if isinstance(key, str) and key and key in names:
-        return names.index(key)
-    if isinstance(key, (int, np.integer)) and 0 <= key < count:
-        return int(key)
-    known = [name for name in names if name]
-    raise ValueError(f"the model has no {kind} {key!r}.{suggestion(str(key), known)} It has {count}, named: {known}.")
+# A joint's entries in qpos and in qvel.
+_JOINT_WIDTHS = {JointType.FREE: (7, 6), JointType.BALL: (4, 3), JointType.SLIDE: (1, 1), JointType.HINGE: (1, 1)}
 
 
 def _fitted(name: str, value: Any, like: Any) -> Any:
-    """A copy of the value, in the shape of `like`, and of its kind if that holds it."""
+    """The value in the shape of `like`, and of its kind if that holds it."""
     value, shape = elements(value, kind_of_all(value, like)), elements(like).shape
     if value.size != 1 and value.shape != shape[max(len(shape) - value.ndim, 0) :]:
         raise ValueError(f"{name} has the shape {shape}, and cannot take a value of shape {value.shape}")
-    return lift(np.broadcast_to(value.reshape(()) if value.size == 1 else value, shape))
+    return np.broadcast_to(value.reshape(()) if value.size == 1 else value, shape)
 
 
 class Values:
     """Named values as attributes. One keeps its shape when it is assigned, and no other name can be."""
 
-    __slots__ = ("_values",)
+    __slots__ = ("_arithmetic", "_values")
     _label: ClassVar[str] = "sim.vars"
 
-    def __init__(self, values: Mapping[str, Any]) -> None:
-        self._values = {name: lift(value) for name, value in values.items()}
+    def __init__(self, values: Mapping[str, Any], arithmetic: Arithmetic, kind: str | None = None) -> None:
+        self._arithmetic = arithmetic
+        self._values = {name: arithmetic.lift(value, kind) for name, value in values.items()}
 
     def _unknown(self, name: str) -> AttributeError:
         known = [*self._values, *[each for each in dir(type(self)) if each[0] != "_"]]
@@ -71,9 +57,17 @@ class Values:
         if name[0] == "_" and hasattr(type(self), name):
             super().__setattr__(name, value)
         elif name in self._values:
-            self._assign(name, _fitted(f"{self._label}.{name}", value, self._values[name]))
+            self._assign(name, self._arithmetic.lift(_fitted(f"{self._label}.{name}", value, self._values[name])))
         else:
             raise AttributeError(f"{self._label}.{name} cannot be set") if name in dir(self) else self._unknown(name)
+
+
+def _field(name: str) -> Any:
+    return property(lambda sim: sim._lent(f"sim.{name}", sim._readings().field(name)))
+
+
+def _forces(name: str) -> Any:
+    return property(lambda sim: sim._lent(f"sim.{name}", sim._readings().forces(name)))
 
 
 class Sim(Values):
@@ -82,7 +76,7 @@ class Sim(Values):
     Poses and velocities always match the state. Forces are those of the last timestep, as after `mj_step`.
     """
 
-    __slots__ = ("_dt", "_fresh", "_loans", "_model", "_parameters", "_solved", "_source", "_steps", "_variables")
+    __slots__ = ("_latest", "_loans", "_solved", "_start", "_steps", "_system", "_variables", "_warm_start")
     _label = "sim"
 
     if TYPE_CHECKING:
@@ -95,44 +89,39 @@ class Sim(Values):
         qfrc_applied: Vector  # these two last for one step
         xfrc_applied: Matrix
 
-    def __init__(
-        self,
-        source: mujoco.MjModel,
-        model: Model,
-        arrays: Mapping[str, Any],
-        variables: Mapping[str, Any],
-        steps: Int,
-        dt: float,
-        parameters: Mapping[str, Vector],
-    ) -> None:
-        forces = zip(FORCES, (zeros(model.nv), zeros(len(model.bodies), 6)), strict=True)
-        super().__init__({name: as_array(values, "f") for name, values in (*arrays.items(), *forces)})
-        self._source, self._model, self._variables = source, model, Values(variables)
-        self._steps, self._dt, self._parameters = steps, dt, parameters
-        self._solved: Derived | None = None
+    def __init__(self, system: System, state: EnvState, arithmetic: Arithmetic) -> None:
+        physics = state.physics
+        mocap = physics.mocap.reshape(-1, 7)
+        arrays = {name: getattr(physics, name) for name in ("qpos", "qvel", "act", "ctrl")}
+        arrays |= {"mocap_pos": mocap[:, :3], "mocap_quat": mocap[:, 3:]}
+        arrays |= {"bodies": physics.bodies} if len(physics.bodies) else {}
+        super().__init__(arrays | _no_forces(system), arithmetic, "f")
+        self._system = system
+        self._start = state
+        self._variables = Values(state.vars, arithmetic)
+        self._steps = state.steps
+        self._warm_start = physics.warm_start
+        self._solved: Any = None
         self._loans: list[Loan] = []
-        self._fresh: tuple[list[Any], Sensors] | None = None
+        self._latest: tuple[list[Any], Readings] | None = None  # with the contents that they are of
 
     def _assign(self, name: str, value: Any) -> None:
         """In place, as in `MjData`, so that slices taken earlier stay live."""
         self._values[name][...] = value
 
-    def _copy(self, name: str) -> Vector:
-        """For the physics, which reads lazily, and must not see later changes."""
-        values = lower(self._values[name])
-        return values if name in ("qpos", "qvel") else narrowed(values)
-
     def _lent(self, name: str, values: Any) -> Any:
         """A copy for the rules, of values that they cannot change."""
-        readout = as_array(lift(values), "f").view(Readout)
-        readout.loan = Loan(name)
-        self._loans.append(readout.loan)
-        return readout
+        values = self._arithmetic.lift(values, "f")
+        if isinstance(values, StrictArray):
+            values = values.view(Readout)
+            values.loan = Loan(name)
+            self._loans.append(values.loan)
+        return values
 
     @property
     def model(self) -> mujoco.MjModel:
         """The task's, with the nominal parameters."""
-        return self._source
+        return self._system.mj_model
 
     @property
     def vars(self) -> Any:
@@ -142,83 +131,97 @@ class Sim(Values):
     @property
     def steps(self) -> Int:
         """Since the episode began."""
-        return lift(self._steps)
+        return self._arithmetic.lift(self._steps)
 
     @property
     def time(self) -> Real:
-        return self.steps * self._dt
+        return self.steps * self._system.dt
 
-    @property
-    def actuator_force(self) -> Vector:
-        return self._lent("sim.actuator_force", self._sensors().data.actuation.forces)
+    actuator_force = _field("actuator_force")
+    qfrc_actuator = _field("qfrc_actuator")
+    ten_length = _field("ten_length")
+    ten_velocity = _field("ten_velocity")
+    cinert = _field("cinert")
+    cvel = _field("cvel")
+    cfrc_ext = _forces("cfrc_ext")
+    qfrc_constraint = _forces("qfrc_constraint")
 
-    def joint(self, name: str | int) -> "Joint":
-        return Joint(self, index_of(self._source, "joint", name))
+    def joint(self, name: str | int) -> "JointView":
+        return JointView(self, index_of(self.model, "joint", name))
 
-    def body(self, name: str | int) -> "Body":
-        return Body(self, index_of(self._source, "body", name))
+    def body(self, name: str | int) -> "BodyView":
+        return BodyView(self, index_of(self.model, "body", name))
 
-    def site(self, name: str | int) -> "Part":
-        index = index_of(self._source, "site", name)
-        site = self._model.sites[index]
-        return Part(self, site.body, site.pose, self._source.site_quat[index])
+    def site(self, name: str | int) -> "PartView":
+        return PartView(self, "site", index_of(self.model, "site", name))
 
-    def geom(self, name: str | int) -> "Part":
-        index = index_of(self._source, "geom", name)
-        geom = self._model.geoms[index]
-        return Part(self, geom.body, geom.pose, self._source.geom_quat[index])
+    def geom(self, name: str | int) -> "PartView":
+        return PartView(self, "geom", index_of(self.model, "geom", name))
 
     def sensor(self, name: str | int) -> Vector:
         """Its values, as a vector even if there is one."""
-        sensor = self._model.sensors[index := index_of(self._source, "sensor", name)]
-        refuse([f"{sensor.label} {sensor.refusal}"] if sensor.refusal else [])
-        sensors = Sensors(self._forces()) if sensor.needs_forces else self._sensors()
-        return self._lent(f"sim.sensor({name!r})", sensors.read(index))
+        index = index_of(self.model, "sensor", name)
+        return self._lent(f"sim.sensor({name!r})", self._readings().sensor(index))
 
     def ground_height(self, geom: str | int, point: Any) -> Real:
         """The z of a level plane or height field at a point's x and y."""
-        ground = self._model.geoms[index_of(self._source, "geom", geom)]
-        origin, turn = lower(self.geom(geom).xpos), lower(self.geom(geom).xmat)
-        if ground.type not in (GeomType.PLANE, GeomType.HFIELD) or not same(turn[2, 2], 1):
+        lift, lower = self._arithmetic.lift, self._arithmetic.lower
+        index = index_of(self.model, "geom", geom)
+        kind = self.model.geom_type[index]
+        frame = self._readings().frame("geom", index)
+        origin, turn = lower(frame.position, "f"), lower(frame.rotation, "f")
+        if kind not in (GeomType.PLANE, GeomType.HFIELD) or not same(turn[2, 2], 1):
             raise ValueError(f"the geom {geom!r} is not a fixed, level plane or height field")
-        if ground.type == GeomType.PLANE:
+        if kind == GeomType.PLANE:
             return lift(origin[2])
-        place = array(narrowed(lower(point, "f")[:2] - origin[:2]) @ turn[:2, :2])
-        return lift(origin[2] + Terrain(self._model.assets, ground.asset).height(place))
+        offset = lower(point, "f")[:2] - origin[:2]
+        return lift(origin[2] + self._readings().terrain_height(index, offset, turn[:2, :2]))
 
     def parameter(self, name: str) -> Vector:
         """This env's values of a parameter that `randomize` can name."""
-        if name not in (known := self._parameters):
+        if name not in (known := self._system.parameter_values):
             raise ValueError(f"there is no parameter {name!r}.{suggestion(name, known)} There are: {', '.join(known)}.")
         return self._lent(f"sim.parameter({name!r})", known[name])
 
     def _contents(self, *names: str) -> list[Any]:
         """Of those arrays, or of all and of the variables: to tell whether they have changed."""
         held = [self._values[name] for name in names] or [*self._values.values(), *self._variables._values.values()]
-        return [x for values in held for x in lower(values).flat]
+        return [x for values in held for x in self._arithmetic.lower(values).ravel().tolist()]
 
-    def _placed(self) -> Model:
-        model = with_mocap(self._model, np.hstack([self._copy("mocap_pos"), self._copy("mocap_quat")]))
-        pushed = not all(same(x, 0) for x in self._contents(*FORCES))
-        return replace(model, applied=Applied(*map(self._copy, FORCES))) if pushed else model
+    def _physics(self) -> tuple[PhysicalState, AppliedForces]:
+        """Copies, since the traced physics reads lazily, and must not see later changes."""
+        arrays = {name: self._arithmetic.lower(values) for name, values in self._values.items()}
+        forces = AppliedForces(*map(arrays.pop, FORCES))
+        mocap = np.hstack([arrays.pop("mocap_pos"), arrays.pop("mocap_quat")]).ravel()
+        return PhysicalState(**arrays, warm_start=self._warm_start, mocap=mocap), forces
 
-    def _sensors(self) -> Sensors:
+    def _state(self) -> EnvState:
+        variables = {name: self._arithmetic.lower(value) for name, value in self._variables._values.items()}
+        return replace(self._start, physics=self._physics()[0], vars=variables, steps=self._steps)
+
+    def _readings(self) -> Readings:
         contents = self._contents(*self._values)
-        if self._fresh is None or not unchanged(self._fresh[0], contents):
-            qpos, qvel, ctrl, act = map(self._copy, ("qpos", "qvel", "ctrl", "act"))
-            self._fresh = contents, Sensors(Derived(self._placed(), qpos, qvel, ctrl, None, act))
-        return self._fresh[1]
+        if self._latest is None or not unchanged(self._latest[0], contents):
+            self._latest = contents, self._system.readings(*self._physics(), self._solved)
+        return self._latest[1]
 
-    def _forces(self) -> Derived:
-        return self._solved or self._sensors().data
+    def _step(self) -> Bool:
+        """Returns whether contacts overflowed."""
+        advance = self._system.step(*self._physics())
+        for name in ("qpos", "qvel", "act"):
+            self._assign(name, self._arithmetic.lift(getattr(advance.state, name), "f"))
+        self._values |= {name: self._arithmetic.lift(x) for name, x in _no_forces(self._system).items()}
+        self._warm_start = advance.state.warm_start
+        self._solved = advance.solved
+        self._latest = None
+        self._steps = self._steps + 1
+        return advance.contact_overflow
 
-    def _step(self, warm_start: Vector, substeps: int) -> Step:
-        qpos, qvel, ctrl, act = map(self._copy, ("qpos", "qvel", "ctrl", "act"))
-        result = step(self._placed(), State(qpos, qvel, warm_start, act), ctrl, substeps)
-        self.qpos, self.qvel, self.act = result.state.qpos, result.state.qvel, result.state.act
-        self._values |= {name: np.zeros_like(self._values[name]) for name in FORCES}
-        self._solved, self._steps = result.derived, self._steps + 1
-        return result
+
+def _no_forces(system: System) -> dict[str, Any]:
+    model = system.mj_model
+    dofs, bodies = (0, 0) if model is None else (model.nv, model.nbody)
+    return {"qfrc_applied": np.zeros(dofs), "xfrc_applied": np.zeros((bodies, 6))}
 
 
 def unchanged(before: list[Any], after: list[Any]) -> bool:
@@ -226,7 +229,7 @@ def unchanged(before: list[Any], after: list[Any]) -> bool:
 
 
 class _Slice:
-    """A part's own stretch of one of the env's arrays."""
+    """A part's own slice of one of the env's arrays."""
 
     def __set_name__(self, owner: type, name: str) -> None:
         self._name = name
@@ -236,33 +239,38 @@ class _Slice:
 
     def __set__(self, part: Any, value: Any) -> None:
         values = self.__get__(part, type(part))
-        values[...] = _fitted(f"this {type(part).__name__.lower()}'s {self._name}", value, values)
+        values[...] = part._sim._arithmetic.lift(_fitted(f"this {part._kind}'s {self._name}", value, values))
 
 
-class Joint:
+class JointView:
     """Each attribute is a vector, even for one dof."""
 
     __slots__ = ("_places", "_sim")
-    qpos, qvel, qfrc_applied = _Slice(), _Slice(), _Slice()
+    _kind = "joint"
+    qpos = _Slice()
+    qvel = _Slice()
+    qfrc_applied = _Slice()
 
     def __init__(self, sim: Sim, index: int) -> None:
-        joint = sim._model.joints[index]
-        dofs = slice(joint.dofs.start, joint.dofs.stop)
-        count = len(joint.dofs) + (joint.type in (JointType.FREE, JointType.BALL))
+        nq, nv = _JOINT_WIDTHS[JointType(sim.model.jnt_type[index])]
+        qposadr, dofadr = int(sim.model.jnt_qposadr[index]), int(sim.model.jnt_dofadr[index])
+        dofs = slice(dofadr, dofadr + nv)
         self._sim = sim
-        self._places = {"qpos": slice(joint.address, joint.address + count), "qvel": dofs, "qfrc_applied": dofs}
+        self._places = {"qpos": slice(qposadr, qposadr + nq), "qvel": dofs, "qfrc_applied": dofs}
 
 
-class Part:
+class PartView:
     """A frame that is fixed to a body, in the world's axes."""
 
-    __slots__ = ("_body", "_pose", "_sim", "_turn")
+    __slots__ = ("_index", "_kind", "_sim")
 
-    def __init__(self, sim: Sim, body: int, pose: Pose, turn: Any = (1.0, 0.0, 0.0, 0.0)) -> None:
-        self._sim, self._body, self._pose, self._turn = sim, body, pose, turn
+    def __init__(self, sim: Sim, kind: str, index: int) -> None:
+        self._sim = sim
+        self._kind = kind
+        self._index = index
 
-    def _frame(self) -> Frame:
-        return Frame(self._sim._sensors().data, self._body, self._pose, self._turn)
+    def _frame(self) -> Any:
+        return self._sim._readings().frame(self._kind, self._index)
 
     @property
     def xpos(self) -> Vector:
@@ -287,28 +295,29 @@ class Part:
         return self._sim._lent("linvel", self._frame().velocity[1])
 
 
-class Body(Part):
+class BodyView(PartView):
     __slots__ = ("_places",)
-    xfrc_applied, mocap_pos, mocap_quat = _Slice(), _Slice(), _Slice()
+    xfrc_applied = _Slice()
+    mocap_pos = _Slice()
+    mocap_quat = _Slice()
 
     def __init__(self, sim: Sim, index: int) -> None:
-        super().__init__(sim, index, Pose.identity())
+        super().__init__(sim, "body", index)
         self._places = _BodyPlaces(xfrc_applied=index)
-        if index in sim._model.mocaps:
-            self._places |= dict.fromkeys(("mocap_pos", "mocap_quat"), sim._model.mocaps.index(index))
+        if (mocapid := int(sim.model.body_mocapid[index])) >= 0:
+            self._places |= dict.fromkeys(("mocap_pos", "mocap_quat"), mocapid)
 
     @property
     def subtree_com(self) -> Vector:
-        return self._sim._lent("subtree_com", self._sim._sensors().data.subtree_com[self._body])
+        return self._sim._lent("subtree_com", self._sim._readings().field("subtree_com")[self._index])
 
     @property
     def contact_force(self) -> Vector:
         """The sum of the forces of its contacts."""
-        if self._sim._model.bodies[self._body].weld == WORLD:
+        model = self._sim.model
+        if not model.body_dofnum[model.body_weldid[self._index]]:
             raise ValueError("a body that has no joints above it has no contact_force; read that of the other body")
-        data = self._sim._forces()
-        force = data.frames.trees[data.frames.shared].rotation @ data.reactions.contacts[self._body][3:]
-        return self._sim._lent("contact_force", force)
+        return self._sim._lent("contact_force", self._sim._readings().contact_force(self._index))
 
 
 class _BodyPlaces(dict[str, int]):

@@ -14,16 +14,17 @@ from warpenvs.compiler.kernel import remembered
 from warpenvs.envs.kernel.parameters import DRAW_WIDTH, state_name
 from warpenvs.envs.kernel.program import FLAG_COUNT, RESET, SET_STATE, STEP, Program, option_argument
 from warpenvs.envs.randomization import Draw, parameter
-from warpenvs.envs.task import Task
 from warpenvs.rng.seeds import fresh_seeds, seed_arguments
+from warpenvs.task.built import BuiltTask
 
 Outputs = dict[str, Any]  # arrays on the device, by the kernel's names for them
 
 
-def traced(task: Task[Any], parameters: Iterable[str]) -> Program:
+def traced(task: BuiltTask, parameters: Iterable[str]) -> Program:
     """`parameters` are those that differ by env."""
     names = tuple(sorted(parameters))
-    return remembered((task.identity(), *names), lambda: Program(task, names))
+    identity = task.identity()
+    return Program(task, names) if identity is None else remembered((identity, *names), lambda: Program(task, names))
 
 
 class Engine:
@@ -31,7 +32,7 @@ class Engine:
 
     def __init__(
         self,
-        task: Task[Any],
+        task: BuiltTask,
         program: Program,
         num_envs: int,
         buffers: Buffers,
@@ -45,15 +46,15 @@ class Engine:
         self.task, self.num_envs, self.buffers, self.threads = task, num_envs, buffers, threads
         self.draws, self.rebuild = dict(sorted(draws.items())), rebuild
         self.program = program
-        self.action_space = task.action_space()
-        self.observation_space = task.observation_space(self.program.observation_size)
+        self.action_space = task.action_space
+        self.observation_space = task.conventions.observation_space(self.program.observation_size)
         # Of two steps, since a caller holds the last one's while the next is made.
         outputs = 2 * 8 * (self.program.observation_size + self.program.info_rows + 1)
         self._batch: Batch | None = Batch(self.program.kernel, num_envs, buffers, threads, outputs)
         seeding = self._seeding(fresh_seeds(num_envs) if seed is None else seed)
         self._draw_table = buffers.zeros((len(draws), DRAW_WIDTH), np.float64) if draws else None
-        self._tables = self._batch.copy_tables(task.tables())
-        options = _option_arguments(dict(task.reset_options))
+        self._tables = self._batch.copy_tables(task.system.tables())
+        options = _option_arguments(dict(task.conventions.reset_options))
         self._call: Call | None = Call(self._batch, draws=self._draw_table, **self._tables, **fixed, **options)
         self.ready = False  # to step: it has been reset, and is not closed
         self.closed = False
@@ -64,7 +65,9 @@ class Engine:
         self.set_draws(self.draws)
         for name in self.draws:
             self.set_parameter(name, for_all(parameter(task, name).nominal), None)
-        self._call(command=SET_STATE, qpos=for_all(task.initial.qpos), qvel=for_all(task.initial.qvel), **seeding)
+        self._call(
+            command=SET_STATE, qpos=for_all(task.system.initial.qpos), qvel=for_all(task.system.initial.qvel), **seeding
+        )
         # Later launches may come on any stream.
         buffers.synchronize()
 
@@ -171,7 +174,7 @@ class Engine:
         self.ready = True
 
     def set_state(self, qpos: Any, qvel: Any, mask: Any) -> None:
-        call, initial, readable = self._launcher("set_state()"), self.task.initial, self.buffers.readable
+        call, initial, readable = self._launcher("set_state()"), self.task.system.initial, self.buffers.readable
         qpos = checked(qpos, "qpos", (self.num_envs, len(initial.qpos)))
         qvel = checked(qvel, "qvel", (self.num_envs, len(initial.qvel)))
         mask = self.buffers.readable_mask(mask, self.num_envs)

@@ -3,16 +3,14 @@
 Which parameters differ by env is compiled in. Their values, their ranges and when they are drawn are run-time inputs.
 """
 
-from typing import Any
-
 import numpy as np
 
 from warpenvs.compiler import FLOAT32, FLOAT64, INT, Bool, Interface, Place, Vector, array, narrow, when
 from warpenvs.envs.randomization import NOISES, WHEN, all_parameters
-from warpenvs.envs.task import Task
 from warpenvs.physics.kinematics import narrowed
 from warpenvs.rng.generator import Generator
 from warpenvs.rng.seeds import RANDOMIZATION
+from warpenvs.task.built import BuiltTask
 
 DRAW_WIDTH = 4  # the entries of `Draw.row`
 
@@ -24,7 +22,7 @@ def state_name(parameter: str) -> str:
 class PerEnvParameters:
     """With no names, this adds nothing to the kernel."""
 
-    def __init__(self, interface: Interface, task: Task[Any], names: tuple[str, ...]) -> None:
+    def __init__(self, interface: Interface, task: BuiltTask, names: tuple[str, ...]) -> None:
         self._io, self._task = interface, task
         self._specs = {name: all_parameters(task)[name] for name in names}
         self._values = {
@@ -34,7 +32,7 @@ class PerEnvParameters:
         if names:
             # A stream of its own, so that turning randomisation on moves none of an episode's draws.
             self._rng = Generator(interface, "randomization_streams", RANDOMIZATION)
-            self._constants = interface.state("constants", FLOAT32, task.constant_count(names))
+            self._constants = interface.state("constants", FLOAT32, task.system.constant_count(names))
 
     def _current(self) -> dict[str, Vector]:
         return {name: narrowed(place.get()) for name, place in self._values.items() if name not in NOISES}
@@ -43,11 +41,11 @@ class PerEnvParameters:
         """Empty if the parameter does not differ by env."""
         return self._values[name].get() if name in self._values else array([])
 
-    def task(self) -> Task[Any]:
+    def task(self) -> BuiltTask:
         """The task with this env's parameters."""
         if self._constants is None or not self._current():
             return self._task
-        return self._task.with_parameters(self._current(), narrowed(self._constants.get()))
+        return self._task.on(self._task.system.with_parameters(self._current(), narrowed(self._constants.get())))
 
     def seed_on_request(self) -> Bool:
         """Returns which envs were seeded."""
@@ -71,7 +69,7 @@ class PerEnvParameters:
             for index, (name, spec) in enumerate(self._specs.items(), start=1):
                 with when(selected & (given == index)):
                     self._values[name].set(io.read(state_name(name), FLOAT64, spec.nominal.size))
-            self._constants.set(self._task.constants(self._current()))
+            self._constants.set(self._task.system.constants(self._current()))
         return changed
 
     def noisy(self, name: str, values: Vector) -> Vector:

@@ -43,7 +43,7 @@ class NumpyOutput:
 
     def __init__(self, engine: Engine) -> None:
         self.observation_dtype = engine.observation_space.dtype
-        self._task, keys = engine.task, engine.program.info_keys
+        self._conventions, keys = engine.task.conventions, engine.program.info_keys
         self._has_keys = bool(keys)
         self._reset_keys, self._step_keys = ([key for key in keys if key.at_reset == at] for at in (True, False))
         self._buffers, self._copies = engine.buffers, isinstance(engine.buffers, CopyingBuffers)
@@ -100,9 +100,9 @@ class NumpyOutput:
         for keys, mask in ((self._reset_keys, has_info), (self._step_keys, has_step_info)):
             for key in keys if keys and np.count_nonzero(mask) else ():
                 values = table[key.rows].T
-                if narrow and key.name in self._task.info_in_action_dtype:
+                if narrow and key.name in self._conventions.info_in_action_dtype:
                     values = values.astype(np.float32)
-                elif key.name in self._task.whole_info:
+                elif key.name in self._conventions.whole_info:
                     values = values.astype(int)
                 info[key.name], info[f"_{key.name}"] = values, mask.copy()
         return info

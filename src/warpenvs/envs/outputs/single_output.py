@@ -22,7 +22,7 @@ class SingleStepper:
         self._engine, space, buffers = engine, engine.action_space, engine.buffers
         self._choices = int(space.n) if isinstance(space, spaces.Discrete) else 0
         self._action_shape = None if self._choices else space.shape
-        self._keys, self._reward_type = engine.program.info_keys, engine.task.reward_type
+        self._keys, self._reward_type = engine.program.info_keys, engine.task.conventions.reward_type
         shapes = engine.output_shapes(engine.observation_space.dtype, np.float64, step=True, final=False)
         self._device_action = buffers.zeros((1, *(space.shape or ())), np.float64)
         self._action = to_numpy(self._device_action)
@@ -82,7 +82,10 @@ class SingleStepper:
     def _info(self, keys: list[InfoKey], narrow: bool) -> dict[str, Any]:
         values, task = self._values.copy(), self._engine.task
         info: dict[str, Any] = {key.name: values[key.rows] for key in keys}
-        for names, kind in ((task.info_in_action_dtype if narrow else (), np.float32), (task.whole_info, int)):
+        for names, kind in (
+            (task.conventions.info_in_action_dtype if narrow else (), np.float32),
+            (task.conventions.whole_info, int),
+        ):
             for name in names:
                 if name in info:
                     info[name] = kind(info[name])

@@ -1,18 +1,15 @@
 import math
 from collections.abc import Mapping
-from dataclasses import dataclass
 from typing import ClassVar
 
 import numpy as np
 from gymnasium import spaces
 
+from warpenvs import Rng, Sim
 from warpenvs.compiler import FLOAT32, Bool, Int, Real, Vector, array, cast
-from warpenvs.envs.classic_task import ClassicTask, bounded, wrapped
-from warpenvs.envs.task import Sim
-from warpenvs.rng.generator import Generator
+from warpenvs.tasks.classic.base import ClassicTask, bounded, wrapped
 
 
-@dataclass(frozen=True)
 class Acrobot(ClassicTask):
     """Swing up a two-link chain that is driven at its middle joint only. qpos is zero when it hangs straight down.
 
@@ -27,7 +24,8 @@ class Acrobot(ClassicTask):
     state_order = (0, 1, 2, 3)
     positive = ("LINK_LENGTH_1", "LINK_MASS_1", "LINK_MASS_2", "LINK_COM_POS_1", "LINK_COM_POS_2", "LINK_MOI")
     signed = ("gravity",)
-    dt, render_fps = 0.2, 15
+    dt = 0.2
+    render_fps = 15
     gravity = 9.8
     LINK_LENGTH_1 = LINK_LENGTH_2 = LINK_MASS_1 = LINK_MASS_2 = LINK_MOI = 1.0
     LINK_COM_POS_1 = LINK_COM_POS_2 = 0.5
@@ -41,7 +39,7 @@ class Acrobot(ClassicTask):
         high = np.array([1, 1, 1, 1, self.MAX_VEL_1, self.MAX_VEL_2])
         return bounded(-high, high)
 
-    def reset(self, sim: Sim, rng: Generator, **options: Real) -> None:
+    def reset(self, sim: Sim, rng: Rng, **options: Real) -> None:
         drawn = rng.uniform(options["low"], options["high"], 4)
         sim.qpos, sim.qvel = np.split(array([cast(x, FLOAT32) for x in drawn]), 2)
 
@@ -60,14 +58,14 @@ class Acrobot(ClassicTask):
         accelerations = np.hstack([m22 * f1 - m12 * f2, m11 * f2 - m12 * f1]) * (1 / (m11 * m22 - m12**2))
         return np.concatenate([state[2:], accelerations])
 
-    def step(self, sim: Sim, action: Int) -> None:
-        start = np.concatenate([sim.qpos, sim.qvel])
-        slopes = [self.rates(start, action - 1.0)]
+    def advance(self, qpos: Vector, qvel: Vector, ctrl: Real) -> tuple[Vector, Vector]:
+        start = np.concatenate([qpos, qvel])
+        slopes = [self.rates(start, ctrl - 1.0)]
         for reach in (0.5, 0.5, 1.0):  # one step of classical Runge-Kutta
-            slopes.append(self.rates(start + reach * self.dt * slopes[-1], action - 1.0))
+            slopes.append(self.rates(start + reach * self.dt * slopes[-1], ctrl - 1.0))
         angles, velocities = np.split(start + np.array([1, 2, 2, 1]) * self.dt / 6 @ np.stack(slopes), 2)
         fastest = np.array([self.MAX_VEL_1, self.MAX_VEL_2])
-        sim.qpos, sim.qvel = wrapped(angles), np.clip(velocities, -fastest, fastest)
+        return wrapped(angles), np.clip(velocities, -fastest, fastest)
 
     def observe(self, sim: Sim) -> Vector:
         return np.concatenate([np.stack([np.cos(sim.qpos), np.sin(sim.qpos)], axis=1).ravel(), sim.qvel])

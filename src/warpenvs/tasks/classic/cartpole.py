@@ -1,18 +1,15 @@
 import math
 from collections.abc import Mapping
-from dataclasses import dataclass
 from typing import ClassVar
 
 import numpy as np
 from gymnasium import spaces
 
+from warpenvs import Rng, Sim
 from warpenvs.compiler import Bool, Int, Real, Vector
-from warpenvs.envs.classic_task import ClassicTask, bounded
-from warpenvs.envs.task import Sim
-from warpenvs.rng.generator import Generator
+from warpenvs.tasks.classic.base import ClassicTask, bounded
 
 
-@dataclass(frozen=True)
 class CartPole(ClassicTask):
     """Balance a pole on a cart. qpos is the cart's position and the pole's angle from upright.
 
@@ -27,6 +24,7 @@ class CartPole(ClassicTask):
     state_order = (0, 2, 1, 3)
     positive, signed = ("masscart", "masspole", "length"), ("gravity", "force_mag")
     dt = tau = 0.02
+    render_fps = 50
     gravity = 9.8
     masscart, masspole = 1.0, 0.1
     length = 0.5  # m, from the hinge to the pole's middle
@@ -43,24 +41,24 @@ class CartPole(ClassicTask):
         high = np.array([2 * self.x_threshold, np.inf, 2 * self.theta_threshold_radians, np.inf])
         return bounded(-high, high)
 
-    def reset(self, sim: Sim, rng: Generator, **options: Real) -> None:
+    def reset(self, sim: Sim, rng: Rng, **options: Real) -> None:
         sim.qpos, sim.qvel = rng.uniform(options["low"], options["high"], (2, 2)).T
 
-    def step(self, sim: Sim, action: Int) -> None:
-        sine, cosine = np.sin(sim.qpos[1]), np.cos(sim.qpos[1])
-        mass, moment = self.masscart + self.masspole, self.masspole * self.length
-        drive = (np.where(action == 1, self.force_mag, -self.force_mag) + moment * sim.qvel[1] ** 2 * sine) / mass
+    def advance(self, qpos: Vector, qvel: Vector, ctrl: Real) -> tuple[Vector, Vector]:
+        sine, cosine = np.sin(qpos[1]), np.cos(qpos[1])
+        mass = self.masscart + self.masspole
+        moment = self.masspole * self.length
+        drive = (np.where(ctrl == 1, self.force_mag, -self.force_mag) + moment * qvel[1] ** 2 * sine) / mass
         angular = (self.gravity * sine - cosine * drive) / (self.length * (4 / 3 - self.masspole / mass * cosine**2))
-        sim.qpos += self.dt * sim.qvel
-        sim.qvel += self.dt * np.hstack([drive - moment / mass * angular * cosine, angular])
+        return qpos + self.dt * qvel, qvel + self.dt * np.hstack([drive - moment / mass * angular * cosine, angular])
 
     def observe(self, sim: Sim) -> Vector:
-        return self.to_state(sim.qpos, sim.qvel)
+        return np.stack([sim.qpos, sim.qvel], axis=1).ravel()
 
     def reward(self, sim: Sim, action: Int) -> Real:
         if self.sutton_barto_reward:
             return np.where(self.terminated(sim), -1.0, 0.0)
-        return np.where(self.terminated(sim) & sim.has_terminated, 0.0, 1.0)
+        return np.where(self.terminated(sim) & self.has_terminated(sim), 0.0, 1.0)
 
     def terminated(self, sim: Sim) -> Bool:
         return (abs(sim.qpos) > (self.x_threshold, self.theta_threshold_radians)).any()

@@ -1,17 +1,14 @@
 from collections.abc import Mapping
-from dataclasses import dataclass
 from typing import Any, ClassVar
 
 import numpy as np
 from gymnasium import spaces
 
+from warpenvs import Rng, Sim
 from warpenvs.compiler import Bool, Real, Vector
-from warpenvs.envs.classic_task import ClassicTask, bounded
-from warpenvs.envs.task import Sim
-from warpenvs.rng.generator import Generator
+from warpenvs.tasks.classic.base import ClassicTask, bounded
 
 
-@dataclass(frozen=True)
 class MountainCar(ClassicTask):
     """Rock a weak car out of a valley. Time is counted in steps.
 
@@ -24,7 +21,8 @@ class MountainCar(ClassicTask):
 
     reset_options: ClassVar[Mapping[str, float]] = {"low": -0.6, "high": -0.4}
     signed: ClassVar[tuple[str, ...]] = ("force", "gravity")
-    dt, render_fps = 1.0, 30
+    dt = 1.0
+    render_fps = 30
     min_position, max_position, goal_position = -1.2, 0.6, 0.5
     max_speed, force, gravity = 0.07, 0.001, 0.0025
 
@@ -36,16 +34,16 @@ class MountainCar(ClassicTask):
     def observation_space(self, size: int) -> spaces.Box:
         return bounded([self.min_position, -self.max_speed], [self.max_position, self.max_speed])
 
-    def reset(self, sim: Sim, rng: Generator, **options: Real) -> None:
+    def reset(self, sim: Sim, rng: Rng, **options: Real) -> None:
         sim.qpos = rng.uniform(options["low"], options["high"], 1)
 
-    def step(self, sim: Sim, action: Any) -> None:
-        self.roll(sim, (action - 1) * self.force)
+    def push(self, ctrl: Real) -> Real:
+        return (ctrl - 1) * self.force
 
-    def roll(self, sim: Sim, push: Real) -> None:
-        velocity = np.clip(sim.qvel + push - self.gravity * np.cos(3 * sim.qpos), -self.max_speed, self.max_speed)
-        sim.qpos = np.clip(sim.qpos + velocity, self.min_position, self.max_position)
-        sim.qvel = np.where((sim.qpos == self.min_position) & (velocity < 0), 0.0, velocity)
+    def advance(self, qpos: Vector, qvel: Vector, ctrl: Real) -> tuple[Vector, Vector]:
+        qvel = np.clip(qvel + self.push(ctrl) - self.gravity * np.cos(3 * qpos), -self.max_speed, self.max_speed)
+        qpos = np.clip(qpos + qvel, self.min_position, self.max_position)
+        return qpos, np.where((qpos == self.min_position) & (qvel < 0), 0.0, qvel)
 
     def observe(self, sim: Sim) -> Vector:
         return np.concatenate([sim.qpos, sim.qvel])

@@ -1,15 +1,12 @@
-from dataclasses import dataclass
-
 import numpy as np
 from gymnasium import spaces
 
+from warpenvs import Sim
 from warpenvs.compiler import FLOAT32, FLOAT64, Real, Vector, array, cast
-from warpenvs.envs.classic_task import bounded
-from warpenvs.envs.task import Sim
+from warpenvs.tasks.classic.base import bounded
 from warpenvs.tasks.classic.mountain_car import MountainCar
 
 
-@dataclass(frozen=True)
 class MountainCarContinuous(MountainCar):
     """MountainCar with a throttle, and with its state rounded to float32 after each step.
 
@@ -24,9 +21,12 @@ class MountainCarContinuous(MountainCar):
     def action_space(self) -> spaces.Box:
         return bounded([-1], [1])
 
-    def step(self, sim: Sim, action: Vector) -> None:
-        self.roll(sim, np.clip(action[0], -1, 1) * self.power)
-        sim.qpos, sim.qvel = (array([cast(x[0], FLOAT32)]) for x in (sim.qpos, sim.qvel))
+    def push(self, ctrl: Real) -> Real:
+        return np.clip(ctrl, -1, 1) * self.power
+
+    def advance(self, qpos: Vector, qvel: Vector, ctrl: Real) -> tuple[Vector, Vector]:
+        (position,), (velocity,) = super().advance(qpos, qvel, ctrl)
+        return array([cast(position, FLOAT32)]), array([cast(velocity, FLOAT32)])
 
     def reward(self, sim: Sim, action: Vector) -> Real:
         return 100.0 * self.terminated(sim) - 0.1 * cast(action[0], FLOAT64) ** 2

@@ -1,19 +1,16 @@
 import math
 from collections.abc import Mapping
-from dataclasses import dataclass
 from typing import Any, ClassVar
 
 import numpy as np
 from gymnasium import spaces
 from numpy.typing import NDArray
 
-from warpenvs.compiler import Real, Vector, array
-from warpenvs.envs.classic_task import ClassicTask, bounded, wrapped
-from warpenvs.envs.task import Sim
-from warpenvs.rng.generator import Generator
+from warpenvs import Rng, Sim
+from warpenvs.compiler import Real, Vector
+from warpenvs.tasks.classic.base import ClassicTask, bounded, wrapped
 
 
-@dataclass(frozen=True)
 class Pendulum(ClassicTask):
     """Swing a rod up and hold it there. qpos is its angle from upright.
 
@@ -27,7 +24,8 @@ class Pendulum(ClassicTask):
     reset_options: ClassVar[Mapping[str, float]] = {"x_init": math.pi, "y_init": 1.0}
     reward_type = np.float64
     positive, signed = ("m", "l"), ("g",)
-    dt, render_fps = 0.05, 30
+    dt = 0.05
+    render_fps = 30
     m, l = 1.0, 1.0  # noqa: E741
     max_speed, max_torque = 8.0, 2.0
 
@@ -43,25 +41,30 @@ class Pendulum(ClassicTask):
         if min(options.values()) < 0:
             raise ValueError(f"the reset options x_init and y_init must not be negative, got {options}")
 
-    def reset(self, sim: Sim, rng: Generator, **options: Real) -> None:
+    def reset(self, sim: Sim, rng: Rng, **options: Real) -> None:
         bounds = np.hstack([options["x_init"], options["y_init"]])
         sim.qpos, sim.qvel = np.split(rng.uniform(-bounds, bounds), 2)
 
-    def step(self, sim: Sim, action: Vector) -> None:
+    def apply_action(self, sim: Sim, action: Any, rng: Rng) -> None:
         sim.ctrl = np.clip(action, -self.max_torque, self.max_torque)
-        acceleration = 1.5 * self.g / self.l * np.sin(sim.qpos) + 3 / (self.m * self.l**2) * sim.ctrl
-        sim.qvel = np.clip(sim.qvel + self.dt * acceleration, -self.max_speed, self.max_speed)
-        sim.qpos += self.dt * sim.qvel
+
+    def advance(self, qpos: Vector, qvel: Vector, ctrl: Real) -> tuple[Vector, Vector]:
+        acceleration = 1.5 * self.g / self.l * np.sin(qpos) + 3 / (self.m * self.l**2) * ctrl
+        qvel = np.clip(qvel + self.dt * acceleration, -self.max_speed, self.max_speed)
+        return qpos + self.dt * qvel, qvel
 
     def observe(self, sim: Sim) -> Vector:
         return np.concatenate([np.cos(sim.qpos), np.sin(sim.qpos), sim.qvel])
 
-    def remember(self, sim: Sim) -> Vector:
-        return array([*sim.qpos, *sim.qvel, sim.ctrl.sum()])
+    def variables(self) -> dict[str, Any]:
+        return {"previous": np.zeros(3)}
+
+    def update(self, sim: Sim, action: Any, rng: Rng) -> None:
+        sim.vars.previous = np.concatenate([sim.qpos, sim.qvel, sim.ctrl])
 
     def reward(self, sim: Sim, action: Vector) -> Real:
-        angle, velocity, _ = sim.previous
-        return -(wrapped(angle) ** 2 + 0.1 * velocity**2 + 0.001 * sim.ctrl.sum() ** 2)
+        angle, velocity, _ = sim.vars.previous
+        return -(wrapped(angle) ** 2 + 0.1 * velocity**2 + 0.001 * sim.ctrl[0] ** 2)
 
-    def dress(self, reference: Any, previous: NDArray[Any]) -> None:
+    def prepare_render(self, reference: Any, previous: NDArray[Any]) -> None:
         reference.last_u = previous[2] or None

@@ -1,14 +1,13 @@
-from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 
-from warpenvs.compiler import Bool, Real, Vector
-from warpenvs.envs.mujoco_task import MujocoSim, squared
+from warpenvs import Sim
 from warpenvs.render.view import Orbit
+from warpenvs.tasks.gymnasium.base import squared
 from warpenvs.tasks.gymnasium.locomotion import HealthyLocomotion
 
 
-@dataclass(frozen=True)
 class Ant(HealthyLocomotion):
     """Make a four-legged robot run along x.
 
@@ -19,7 +18,8 @@ class Ant(HealthyLocomotion):
     End: when it is not healthy, which is when the torso's height leaves `healthy_z_range`, bounds included.
     """
 
-    floor_axes, normal_velocities = "xy", True
+    floor_axes = "xy"
+    normal_velocities = True
     orbit = Orbit(distance=4.0)
 
     xml_file: str = "ant.xml"
@@ -31,20 +31,20 @@ class Ant(HealthyLocomotion):
     contact_force_range: tuple[float, float] = (-1.0, 1.0)
     include_cfrc_ext_in_observation: bool = True
 
-    def remember(self, sim: MujocoSim) -> Vector:
-        return self.position(sim, self.main_body)[:2]
+    def position(self, sim: Sim) -> Any:
+        return sim.body(self.main_body).xpos[:2]
 
-    def contact_forces(self, sim: MujocoSim) -> Vector:
-        return np.clip(sim.data.cfrc_ext, *self.contact_force_range)
+    def contact_forces(self, sim: Sim) -> Any:
+        return np.clip(sim.cfrc_ext, *self.contact_force_range)
 
-    def healthy(self, sim: MujocoSim) -> Bool:
+    def healthy(self, sim: Sim) -> Any:
         low, high = self.healthy_z_range
         return (low <= sim.qpos[2]) & (sim.qpos[2] <= high)
 
-    def observe(self, sim: MujocoSim) -> Vector:
+    def observe(self, sim: Sim) -> Any:
         contacts = self.contact_forces(sim)[1:].ravel() if self.include_cfrc_ext_in_observation else np.zeros(0)
         return np.concatenate([super().observe(sim), contacts])
 
-    def reward(self, sim: MujocoSim, action: Vector) -> dict[str, Real]:
+    def reward(self, sim: Sim, action: Any) -> dict[str, Any]:
         cost = self.contact_cost_weight * squared(self.contact_forces(sim))
         return {**super().reward(sim, action), "reward_contact": -cost}

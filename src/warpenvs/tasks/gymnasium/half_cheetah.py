@@ -1,10 +1,7 @@
-from dataclasses import dataclass
-
 from warpenvs.render.view import Orbit
 from warpenvs.tasks.gymnasium.locomotion import Locomotion
 
 
-@dataclass(frozen=True)
 class HalfCheetah(Locomotion):
     """Make a planar, two-legged robot run.
 
@@ -15,7 +12,8 @@ class HalfCheetah(Locomotion):
     End: never, but for the time limit.
     """
 
-    floor_axes, normal_velocities = "x", True
+    floor_axes = "x"
+    normal_velocities = True
     orbit = Orbit(distance=4.0)
 
     xml_file: str = "half_cheetah.xml"

@@ -1,16 +1,14 @@
 import math
-from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 
-from warpenvs.compiler import Bool
-from warpenvs.envs.mujoco_task import MujocoSim
+from warpenvs import Sim
 from warpenvs.render.view import Orbit
 from warpenvs.tasks.gymnasium.locomotion import strictly_within
 from warpenvs.tasks.gymnasium.walker2d import Walker2d
 
 
-@dataclass(frozen=True)
 class Hopper(Walker2d):
     """Make a planar robot with one leg hop. Reward and start are Walker2d's.
 
@@ -26,6 +24,6 @@ class Hopper(Walker2d):
     healthy_z_range: tuple[float, float] = (0.7, math.inf)  # m
     healthy_angle_range: tuple[float, float] = (-0.2, 0.2)  # rad
 
-    def healthy(self, sim: MujocoSim) -> Bool:
+    def healthy(self, sim: Sim) -> Any:
         state = np.concatenate([sim.qpos[2:], sim.qvel])
         return super().healthy(sim) & strictly_within(state, self.healthy_state_range).all()

@@ -1,15 +1,14 @@
 import math
-from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 
-from warpenvs.compiler import Bool, Real, Vector
-from warpenvs.envs.mujoco_task import MujocoSim, squared
+from warpenvs import Sim
 from warpenvs.render.view import Orbit
+from warpenvs.tasks.gymnasium.base import squared
 from warpenvs.tasks.gymnasium.locomotion import HealthyLocomotion, strictly_within
 
 
-@dataclass(frozen=True)
 class BodySenses:
     """What both humanoid tasks observe beyond qpos and qvel, and report of their tendons."""
 
@@ -18,20 +17,19 @@ class BodySenses:
     include_qfrc_actuator_in_observation: bool = True
     include_cfrc_ext_in_observation: bool = True
 
-    def senses(self, sim: MujocoSim) -> list[Vector]:
+    def senses(self, sim: Sim) -> list[Any]:
         optional = [
-            (self.include_cinert_in_observation, sim.data.cinert[1:]),
-            (self.include_cvel_in_observation, sim.data.cvel[1:]),
-            (self.include_qfrc_actuator_in_observation, sim.data.qfrc_actuator[6:]),
-            (self.include_cfrc_ext_in_observation, sim.data.cfrc_ext[1:]),
+            (self.include_cinert_in_observation, sim.cinert[1:]),
+            (self.include_cvel_in_observation, sim.cvel[1:]),
+            (self.include_qfrc_actuator_in_observation, sim.qfrc_actuator[6:]),
+            (self.include_cfrc_ext_in_observation, sim.cfrc_ext[1:]),
         ]
         return [values.ravel() for wanted, values in optional if wanted]
 
-    def tendons(self, sim: MujocoSim) -> dict[str, Vector]:
-        return {"tendon_length": sim.data.ten_length, "tendon_velocity": sim.data.ten_velocity}
+    def tendons(self, sim: Sim) -> dict[str, Any]:
+        return {"tendon_length": sim.ten_length, "tendon_velocity": sim.ten_velocity}
 
 
-@dataclass(frozen=True)
 class Humanoid(BodySenses, HealthyLocomotion):
     """Make a humanoid walk along x.
 
@@ -43,7 +41,8 @@ class Humanoid(BodySenses, HealthyLocomotion):
     End: when it is not healthy, which is when the torso's height is not strictly inside `healthy_z_range`.
     """
 
-    floor_axes, info_in_action_dtype = "xy", ()
+    floor_axes = "xy"
+    info_in_action_dtype = ()
     orbit = Orbit(distance=4.0, elevation=-20.0, lookat=(0.0, 0.0, 2.0), trackbodyid=1)
 
     xml_file: str = "humanoid.xml"
@@ -55,18 +54,18 @@ class Humanoid(BodySenses, HealthyLocomotion):
     healthy_reward: float = 5.0
     healthy_z_range: tuple[float, float] = (1.0, 2.0)  # m
 
-    def remember(self, sim: MujocoSim) -> Vector:
-        return sim.data.subtree_com[0, :2]
+    def position(self, sim: Sim) -> Any:
+        return sim.body(0).subtree_com[:2]
 
-    def healthy(self, sim: MujocoSim) -> Bool:
+    def healthy(self, sim: Sim) -> Any:
         return strictly_within(sim.qpos[2], self.healthy_z_range)
 
-    def observe(self, sim: MujocoSim) -> Vector:
+    def observe(self, sim: Sim) -> Any:
         return np.concatenate([super().observe(sim), *self.senses(sim)])
 
-    def reward(self, sim: MujocoSim, action: Vector) -> dict[str, Real]:
-        cost = np.clip(self.contact_cost_weight * squared(sim.data.cfrc_ext), *self.contact_cost_range)
+    def reward(self, sim: Sim, action: Any) -> dict[str, Any]:
+        cost = np.clip(self.contact_cost_weight * squared(sim.cfrc_ext), *self.contact_cost_range)
         return {**super().reward(sim, action), "reward_contact": -cost}
 
-    def info(self, sim: MujocoSim) -> dict[str, Real]:
+    def info(self, sim: Sim) -> dict[str, Any]:
         return super().info(sim) | self.tendons(sim)

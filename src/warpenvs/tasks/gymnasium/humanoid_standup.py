@@ -1,16 +1,15 @@
 import math
 import warnings
-from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 
-from warpenvs.compiler import Real, Vector
-from warpenvs.envs.mujoco_task import MujocoSim, ResetNoiseTask, squared
+from warpenvs import Sim
 from warpenvs.render.view import Orbit
+from warpenvs.tasks.gymnasium.base import ResetNoiseTask, squared
 from warpenvs.tasks.gymnasium.humanoid import BodySenses
 
 
-@dataclass(frozen=True)
 class HumanoidStandup(BodySenses, ResetNoiseTask):
     """Make a humanoid that lies on its back get up. Action and observation are Humanoid's.
 
@@ -31,25 +30,25 @@ class HumanoidStandup(BodySenses, ResetNoiseTask):
     impact_cost_range: tuple[float, float] = (-math.inf, 10.0)
     exclude_current_positions_from_observation: bool = True
 
-    def __post_init__(self) -> None:
-        super().__post_init__()
+    def setup(self) -> None:
+        super().setup()
         if self.uph_cost_weight != 1:
             warnings.warn("uph_cost_weight has no effect, here as in Gymnasium", stacklevel=2)
 
-    def observe(self, sim: MujocoSim) -> Vector:
+    def observe(self, sim: Sim) -> Any:
         qpos = sim.qpos[2:] if self.exclude_current_positions_from_observation else sim.qpos
         return np.concatenate([qpos, sim.qvel, *self.senses(sim)])
 
-    def step_info(self, sim: MujocoSim, action: Vector) -> dict[str, Real]:
+    def step_info(self, sim: Sim, action: Any) -> dict[str, Any]:
         return {
-            "reward_linup": sim.qpos[2] / sim.model.timestep,
+            "reward_linup": sim.qpos[2] / sim.model.opt.timestep,
             "reward_quadctrl": -self.ctrl_cost_weight * squared(action),
-            "reward_impact": -np.clip(self.impact_cost_weight * squared(sim.data.cfrc_ext), *self.impact_cost_range),
+            "reward_impact": -np.clip(self.impact_cost_weight * squared(sim.cfrc_ext), *self.impact_cost_range),
         }
 
-    def reward(self, sim: MujocoSim, action: Vector) -> Real:
+    def reward(self, sim: Sim, action: Any) -> Any:
         return 1 + sum(self.step_info(sim, action).values())
 
-    def info(self, sim: MujocoSim) -> dict[str, Real]:
+    def info(self, sim: Sim) -> dict[str, Any]:
         x, y, z = sim.qpos[:3]
         return {"x_position": x, "y_position": y, "z_distance_from_origin": z - sim.model.qpos0[2]} | self.tendons(sim)

@@ -1,12 +1,11 @@
-from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 
-from warpenvs.compiler import Bool, Real, Vector
-from warpenvs.envs.mujoco_task import MujocoSim, ResetNoiseTask
+from warpenvs import Sim
+from warpenvs.tasks.gymnasium.base import ResetNoiseTask
 
 
-@dataclass(frozen=True)
 class InvertedDoublePendulum(ResetNoiseTask):
     """Balance two poles, one on the other, on a cart.
 
@@ -24,17 +23,17 @@ class InvertedDoublePendulum(ResetNoiseTask):
     frame_skip: int = 5
     healthy_reward: float = 10.0
 
-    def observe(self, sim: MujocoSim) -> Vector:
-        angles, clipped = sim.qpos[1:], np.concatenate([sim.qvel, sim.data.qfrc_constraint[:1]]).clip(-10, 10)
+    def observe(self, sim: Sim) -> Any:
+        angles, clipped = sim.qpos[1:], np.concatenate([sim.qvel, sim.qfrc_constraint[:1]]).clip(-10, 10)
         return np.concatenate([sim.qpos[:1], np.sin(angles), np.cos(angles), clipped])
 
-    def reward(self, sim: MujocoSim, action: Vector) -> dict[str, Real]:
-        x, _, z = sim.data.site_xpos[0]
+    def reward(self, sim: Sim, action: Any) -> dict[str, Any]:
+        x, _, z = sim.site(0).xpos
         return {
             "reward_survive": self.healthy_reward * ~self.terminated(sim),
             "distance_penalty": -(0.01 * x**2 + (z - 2) ** 2),
             "velocity_penalty": -(1e-3 * sim.qvel[1] ** 2 + 5e-3 * sim.qvel[2] ** 2),
         }
 
-    def terminated(self, sim: MujocoSim) -> Bool:
-        return sim.data.site_xpos[0, 2] <= 1
+    def terminated(self, sim: Sim) -> Any:
+        return sim.site(0).xpos[2] <= 1

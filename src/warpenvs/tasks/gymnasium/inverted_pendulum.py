@@ -1,13 +1,12 @@
-from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 
-from warpenvs.compiler import Bool, Real, Vector
-from warpenvs.envs.mujoco_task import MujocoSim, ResetNoiseTask
+from warpenvs import Sim
 from warpenvs.render.view import Orbit
+from warpenvs.tasks.gymnasium.base import ResetNoiseTask
 
 
-@dataclass(frozen=True)
 class InvertedPendulum(ResetNoiseTask):
     """Balance a pole on a cart.
 
@@ -18,18 +17,19 @@ class InvertedPendulum(ResetNoiseTask):
     End: when the pole is past 0.2 rad.
     """
 
-    reward_type, whole_info = int, ("reward_survive",)
+    reward_type = int
+    whole_info = ("reward_survive",)
     orbit = Orbit(distance=2.04)
 
     xml_file: str = "inverted_pendulum.xml"
     frame_skip: int = 2
     reset_noise_scale: float = 0.01
 
-    def observe(self, sim: MujocoSim) -> Vector:
+    def observe(self, sim: Sim) -> Any:
         return np.concatenate([sim.qpos, sim.qvel])
 
-    def reward(self, sim: MujocoSim, action: Vector) -> dict[str, Real]:
+    def reward(self, sim: Sim, action: Any) -> dict[str, Any]:
         return {"reward_survive": np.where(self.terminated(sim), 0.0, 1.0)}
 
-    def terminated(self, sim: MujocoSim) -> Bool:
+    def terminated(self, sim: Sim) -> Any:
         return abs(sim.qpos[1]) > 0.2

@@ -1,14 +1,12 @@
-from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 
-from warpenvs.compiler import Real, Vector
-from warpenvs.envs.mujoco_task import MujocoSim, MujocoTask, squared
+from warpenvs import Rng, Sim
 from warpenvs.render.view import Orbit
-from warpenvs.rng.generator import Generator, redraw_until
+from warpenvs.tasks.gymnasium.base import MujocoTask, squared
 
 
-@dataclass(frozen=True)
 class Pusher(MujocoTask):
     """Push a cylinder across a table to a goal with a seven-joint arm. The last four of qpos slide those two.
 
@@ -27,18 +25,18 @@ class Pusher(MujocoTask):
     reward_dist_weight: float = 1.0
     reward_control_weight: float = 0.1
 
-    def reset(self, sim: MujocoSim, rng: Generator, **options: Real) -> None:
-        start = redraw_until(lambda: rng.uniform([-0.3, -0.2], [0.0, 0.2]), lambda at: np.linalg.norm(at) > 0.17)
+    def reset(self, sim: Sim, rng: Rng) -> None:
+        start = rng.redraw_until(lambda: rng.uniform([-0.3, -0.2], [0.0, 0.2]), lambda at: np.linalg.norm(at) > 0.17)
         sim.qpos[-4:] = [*start, 0.0, 0.0]
         sim.qvel[:-4] = rng.uniform(-0.005, 0.005, len(sim.qvel))[:-4]
 
-    def places(self, sim: MujocoSim) -> list[Vector]:
-        return [self.position(sim, body) for body in ("tips_arm", "object", "goal")]
+    def places(self, sim: Sim) -> list[Any]:
+        return [sim.body(body).xpos for body in ("tips_arm", "object", "goal")]
 
-    def observe(self, sim: MujocoSim) -> Vector:
+    def observe(self, sim: Sim) -> Any:
         return np.concatenate([sim.qpos[:7], sim.qvel[:7], *self.places(sim)])
 
-    def reward(self, sim: MujocoSim, action: Vector) -> dict[str, Real]:
+    def reward(self, sim: Sim, action: Any) -> dict[str, Any]:
         tips, cylinder, goal = self.places(sim)
         return {
             "reward_dist": -self.reward_dist_weight * np.linalg.norm(cylinder - goal),

@@ -1,13 +1,11 @@
-from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 
-from warpenvs.compiler import Real, Vector
-from warpenvs.envs.mujoco_task import MujocoSim, MujocoTask, squared
-from warpenvs.rng.generator import Generator, redraw_until
+from warpenvs import Rng, Sim
+from warpenvs.tasks.gymnasium.base import MujocoTask, squared
 
 
-@dataclass(frozen=True)
 class Reacher(MujocoTask):
     """Bring the tip of a two-joint arm to a target. The last two entries of qpos are the target's position.
 
@@ -23,19 +21,19 @@ class Reacher(MujocoTask):
     reward_dist_weight: float = 1.0
     reward_control_weight: float = 1.0
 
-    def reset(self, sim: MujocoSim, rng: Generator, **options: Real) -> None:
+    def reset(self, sim: Sim, rng: Rng) -> None:
         sim.qpos += rng.uniform(-0.1, 0.1, len(sim.qpos))
-        sim.qpos[-2:] = redraw_until(lambda: rng.uniform(-0.2, 0.2, 2), lambda target: np.linalg.norm(target) < 0.2)
+        sim.qpos[-2:] = rng.redraw_until(lambda: rng.uniform(-0.2, 0.2, 2), lambda target: np.linalg.norm(target) < 0.2)
         sim.qvel[:-2] = rng.uniform(-0.005, 0.005, len(sim.qvel))[:-2]
 
-    def miss(self, sim: MujocoSim) -> Vector:
-        return self.position(sim, "fingertip") - self.position(sim, "target")
+    def miss(self, sim: Sim) -> Any:
+        return sim.body("fingertip").xpos - sim.body("target").xpos
 
-    def observe(self, sim: MujocoSim) -> Vector:
+    def observe(self, sim: Sim) -> Any:
         angles = sim.qpos[:2]
         return np.concatenate([np.cos(angles), np.sin(angles), sim.qpos[2:], sim.qvel[:2], self.miss(sim)[:2]])
 
-    def reward(self, sim: MujocoSim, action: Vector) -> dict[str, Real]:
+    def reward(self, sim: Sim, action: Any) -> dict[str, Any]:
         return {
             "reward_dist": -self.reward_dist_weight * np.linalg.norm(self.miss(sim)),
             "reward_ctrl": -self.reward_control_weight * squared(action),

@@ -1,9 +1,6 @@
-from dataclasses import dataclass
-
 from warpenvs.tasks.gymnasium.locomotion import Locomotion
 
 
-@dataclass(frozen=True)
 class Swimmer(Locomotion):
     """Make a three-link snake swim along x through a viscous fluid.
 

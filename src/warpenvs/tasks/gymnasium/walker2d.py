@@ -1,14 +1,12 @@
-from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 
-from warpenvs.compiler import Bool, Real, Vector
-from warpenvs.envs.mujoco_task import MujocoSim
+from warpenvs import Sim
 from warpenvs.render.view import Orbit
 from warpenvs.tasks.gymnasium.locomotion import HealthyLocomotion, strictly_within
 
 
-@dataclass(frozen=True)
 class Walker2d(HealthyLocomotion):
     """Make a planar biped walk.
 
@@ -29,12 +27,12 @@ class Walker2d(HealthyLocomotion):
     healthy_z_range: tuple[float, float] = (0.8, 2.0)  # m
     healthy_angle_range: tuple[float, float] = (-1.0, 1.0)  # rad
 
-    def healthy(self, sim: MujocoSim) -> Bool:
+    def healthy(self, sim: Sim) -> Any:
         height, pitch = sim.qpos[1:3]
         return strictly_within(height, self.healthy_z_range) & strictly_within(pitch, self.healthy_angle_range)
 
-    def observe(self, sim: MujocoSim) -> Vector:
+    def observe(self, sim: Sim) -> Any:
         return np.concatenate([self.observed_qpos(sim), np.clip(sim.qvel, -10, 10)])
 
-    def info(self, sim: MujocoSim) -> dict[str, Real]:
+    def info(self, sim: Sim) -> dict[str, Any]:
         return {**super().info(sim), "z_distance_from_origin": sim.qpos[1] - sim.model.qpos0[1]}

@@ -3,9 +3,8 @@
 import os
 import re
 from collections.abc import Mapping
-from dataclasses import dataclass, field
 from functools import cached_property, lru_cache
-from typing import Any
+from typing import Any, ClassVar
 
 from warpenvs.checks import convert, suggestion
 from warpenvs.compiler.launch import checked_count
@@ -38,15 +37,16 @@ def _movi_materials() -> dict[str, Any]:
     return {name: dict(zip(_MATERIAL_KEYS, values, strict=True)) for name, values in _MOVI_MATERIALS.items()}
 
 
-@dataclass(frozen=True)
 class SceneKeywords:
+    has_roving_camera: ClassVar[bool] = False  # in a recording: whether each scene is seen from anywhere above
+
     min_objects: int = 3
     max_objects: int = 10
     shapes: str = "cube cylinder sphere"  # of the generated ones
-    meshes: dict[str, Any] = field(default_factory=dict)  # more shapes: a path for each name
+    meshes: dict[str, Any] = {}  # noqa: RUF012  # more shapes: a path for each name
     size: tuple[float, float] | float = (0.7, 1.4)  # m: the longest side of a body's bounding box
     size_steps: int = 2  # so many evenly spaced sizes; 0 for any in the range
-    materials: dict[str, Any] = field(default_factory=_movi_materials)
+    materials: dict[str, Any] = _movi_materials()
     floor_friction: float = 0.3
     floor_restitution: float = 0.5
     gravity: float = 10.0  # m/s^2
@@ -54,7 +54,8 @@ class SceneKeywords:
     substeps: int = 0  # timesteps in each; 0 for as many as make them a millisecond or so
     max_force: float = 100.0  # N
 
-    def __post_init__(self) -> None:
+    def check_keywords(self) -> None:
+        """And bring them to their usual form."""
         checked_count(self.max_objects, "max_objects", 1, MOST_SLOTS)
         checked_count(self.min_objects, "min_objects", 1, self.max_objects)
         checked_count(self.size_steps, "size_steps", 0, 2**20)
@@ -62,12 +63,11 @@ class SceneKeywords:
             _within(name, getattr(self, name), name)
         for size in self.size_range:
             _within("size", size, "size")
-        substeps = checked_count(self.substeps, "substeps", 0, 2**20) or int(-(-960 // self.frame_rate))
+        self.substeps = checked_count(self.substeps, "substeps", 0, 2**20) or int(-(-960 // self.frame_rate))
         if not self.materials:
             raise ValueError("materials must have at least one entry")
-        materials = {str(name): _material(name, given) for name, given in self.materials.items()}
-        meshes = {name: convert(f"the mesh {name!r}", path, str) for name, path in self.meshes.items()}
-        vars(self).update(substeps=substeps, materials=materials, meshes=meshes)
+        self.materials = {str(name): _material(name, given) for name, given in self.materials.items()}
+        self.meshes = {name: convert(f"the mesh {name!r}", path, str) for name, path in self.meshes.items()}
         self._check_names()
 
     def _check_names(self) -> None:

@@ -1,0 +1,178 @@
+"""A MuJoCo model on the traced physics."""
+
+from collections.abc import Collection, Hashable, Mapping
+from dataclasses import replace
+from functools import cached_property
+from typing import Any, Self
+
+import mujoco
+import numpy as np
+from numpy.typing import NDArray
+
+from warpenvs.compiler import DType, Matrix, Real, Vector, array, zeros
+from warpenvs.compiler.scalar import same
+from warpenvs.physics.collision.terrain import Terrain
+from warpenvs.physics.contacts import least_friction, precision
+from warpenvs.physics.derived import Derived
+from warpenvs.physics.forward import State
+from warpenvs.physics.importer import fingerprint, import_model
+from warpenvs.physics.importer.support import refuse
+from warpenvs.physics.integrators import step
+from warpenvs.physics.kinematics import narrowed, with_mocap
+from warpenvs.physics.model import Applied, Model
+from warpenvs.physics.parameters import (
+    INERTIAL,
+    inverse_weight_counts,
+    inverse_weights,
+    nominal_parameters,
+    with_parameters,
+)
+from warpenvs.physics.sensors import Frame, Sensors
+from warpenvs.physics.spatial import Pose
+from warpenvs.render.camera import Camera
+from warpenvs.task.names import index_of
+from warpenvs.task.signature import model_signature
+from warpenvs.task.state import AppliedForces, PhysicalState
+from warpenvs.task.system import POSITIVE, Advance, Parameter, Readings, System
+
+
+class MujocoSystem(System):
+    """Holds the controls for `frame_skip` timesteps.
+
+    If it `lags`, its readings are those that `MjData` has after `mj_step` or `mj_forward`: poses that are a timestep
+    old after a step, and no `cfrc_ext` before one.
+    """
+
+    mj_model: mujoco.MjModel
+
+    def __init__(
+        self, mj_model: mujoco.MjModel, frame_skip: int, keyframe: str | None = None, lags: bool = False
+    ) -> None:
+        self.mj_model = mj_model
+        self.frame_skip = frame_skip
+        self.lags = lags
+        self.dt = mj_model.opt.timestep * frame_skip
+        self.initial = _at_rest(mj_model) if keyframe is None else _at_keyframe(mj_model, keyframe)
+
+    @cached_property
+    def model(self) -> Model:
+        return import_model(self.mj_model)
+
+    def placed(self, state: PhysicalState, forces: AppliedForces) -> Model:
+        """The model with its mocap bodies where the state has them, and under these forces."""
+        model = with_mocap(self.model, state.mocap)
+        if all(same(x, 0) for x in (*forces.qfrc_applied, *forces.xfrc_applied.flat)):
+            return model
+        return replace(model, applied=Applied(narrowed(forces.qfrc_applied), narrowed(forces.xfrc_applied)))
+
+    def step(self, state: PhysicalState, forces: AppliedForces) -> Advance:
+        start = State(state.qpos, state.qvel, state.warm_start, state.act)
+        result = step(self.placed(state, forces), start, state.ctrl, self.frame_skip)
+        return Advance(replace(state, **vars(result.state)), result.derived, result.contact_overflow)
+
+    def readings(self, state: PhysicalState, forces: AppliedForces, solved: Any) -> Readings:
+        return _TracedReadings(self, state, forces, solved)
+
+    def precision(self) -> DType:
+        return precision(self.model)
+
+    def identity(self) -> Hashable:
+        return fingerprint(self.mj_model)
+
+    def signature(self) -> dict[str, list[float]]:
+        return model_signature(self.mj_model)
+
+    def tables(self) -> dict[str, NDArray[Any]]:
+        return self.model.assets.tables
+
+    def attributes(self) -> dict[str, Any]:
+        return {"init_qpos": self.initial.qpos.copy(), "init_qvel": self.initial.qvel.copy()}
+
+    def parameters(self) -> dict[str, Parameter]:
+        nominal = nominal_parameters(self.model)
+        # A geom whose friction never decides a contact may be as slippery as it is already.
+        slippery = np.minimum(least_friction(self.model), nominal["friction"])
+        reason = "Less makes contacts too stiff for float32. A model file with such friction computes in float64."
+        special = {
+            "mass": Parameter(nominal["mass"], np.minimum(nominal["mass"], POSITIVE) * 1e-3),
+            # With one draw for all geoms, because a contact takes the higher friction of its two.
+            "friction": Parameter(nominal["friction"], slippery, reason, shared=True),
+            **{name: Parameter(nominal[name], POSITIVE) for name in ("inertia", "size")},
+            **{name: Parameter(nominal[name], -np.inf) for name in ("gain", "gravity")},
+        }
+        return {name: special.get(name, Parameter(values)) for name, values in nominal.items()}
+
+    def constant_count(self, names: Collection[str]) -> int:
+        return sum(inverse_weight_counts(self.model)) if set(names) & set(INERTIAL) else 0
+
+    def constants(self, values: Mapping[str, Vector]) -> Vector:
+        return inverse_weights(with_parameters(self.model, values)) if self.constant_count(values) else zeros(0)
+
+    def with_parameters(self, values: Mapping[str, Vector], constants: Vector) -> Self:
+        changed = super().with_parameters(values, constants)
+        changed.model = with_parameters(self.model, values, constants if len(constants) else None)
+        return changed
+
+    def camera(self, *arguments: Any) -> Camera:
+        return Camera(self.mj_model, self.model, *arguments)
+
+
+def _at_rest(model: mujoco.MjModel) -> PhysicalState:
+    moved = model.body_mocapid >= 0
+    return PhysicalState(
+        qpos=model.qpos0.copy(),
+        qvel=np.zeros(model.nv),
+        warm_start=np.zeros(model.nv),
+        act=np.zeros(model.na),
+        ctrl=np.zeros(model.nu),
+        mocap=np.c_[model.body_pos[moved], model.body_quat[moved]].ravel(),
+    )
+
+
+def _at_keyframe(model: mujoco.MjModel, name: str) -> PhysicalState:
+    key = model.key(index_of(model, "key", name))
+    mocap = np.c_[key.mpos.reshape(-1, 3), key.mquat.reshape(-1, 4)].ravel()
+    return PhysicalState(key.qpos.copy(), key.qvel.copy(), np.zeros(model.nv), key.act.copy(), key.ctrl.copy(), mocap)
+
+
+class _TracedReadings(Readings):
+    def __init__(
+        self, system: MujocoSystem, state: PhysicalState, forces: AppliedForces, solved: Derived | None
+    ) -> None:
+        self._system = system
+        self._model = model = system.placed(state, forces)
+        if system.lags and solved:
+            self._posed = solved
+        else:
+            self._posed = Derived(model, state.qpos, state.qvel, narrowed(state.ctrl), None, state.act)
+        self._forced = solved or self._posed
+        self._state = state
+        self._sensors = Sensors(self._posed)
+
+    def frame(self, kind: str, index: int) -> Frame:
+        if kind == "body":
+            return Frame(self._posed, index, Pose.identity())
+        part = self._model.sites[index] if kind == "site" else self._model.geoms[index]
+        return Frame(self._posed, part.body, part.pose, getattr(self._system.mj_model, f"{kind}_quat")[index])
+
+    def field(self, name: str) -> Any:
+        return self._posed.actuation.forces if name == "actuator_force" else getattr(self._posed, name)
+
+    def forces(self, name: str) -> Any:
+        if self._system.lags or self._forced is not self._posed:
+            return getattr(self._forced, name)
+        state = self._state
+        ctrl = narrowed(state.ctrl)
+        return getattr(Derived(self._model, state.qpos, state.qvel, ctrl, self._posed.reactions, state.act), name)
+
+    def sensor(self, index: int) -> Vector:
+        sensor = self._model.sensors[index]
+        refuse([f"{sensor.label} {sensor.refusal}"] if sensor.refusal else [])
+        return (Sensors(self._forced) if sensor.needs_forces else self._sensors).read(index)
+
+    def contact_force(self, body: int) -> Vector:
+        frames = self._forced.frames
+        return frames.trees[frames.shared].rotation @ self._forced.reactions.contacts[body][3:]
+
+    def terrain_height(self, geom: int, offset: Vector, axes: Matrix) -> Real:
+        return Terrain(self._model.assets, self._model.geoms[geom].asset).height(array(narrowed(offset) @ axes))

@@ -1,0 +1,22 @@
+"""From the names of a model's parts to their ids."""
+
+from typing import Any
+
+import mujoco
+import numpy as np
+
+from warpenvs.checks import suggestion
+
+_COUNTS = {"joint": "njnt", "actuator": "nu"}  # the others are "n" and the kind
+
+
+def index_of(model: mujoco.MjModel, kind: str, key: Any) -> int:
+    """The id of a part of the model, from its name or its id. `kind` is a method of the model, such as "body"."""
+    count = getattr(model, _COUNTS.get(kind, f"n{kind}"))
+    if isinstance(key, (int, np.integer)) and 0 <= key < count:
+        return int(key)
+    names = [getattr(model, kind)(index).name for index in range(count)]
+    if isinstance(key, str) and key and key in names:
+        return names.index(key)
+    known = [name for name in names if name]
+    raise ValueError(f"the model has no {kind} {key!r}.{suggestion(str(key), known)} It has {count}, named: {known}.")
