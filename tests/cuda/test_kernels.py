@@ -42,7 +42,7 @@ KERNELS["Simulation"] = lambda: Simulation(gymnasium_model("ant"), 1, "cpu")._ba
 KERNELS["robot features"] = lambda: build_kernel(import_model(workshop()))
 KERNELS["sensors"] = lambda: reading_kernel(import_model(workshop()), _sensors)[0]
 KERNELS["ray caster"] = pixel_kernel
-KERNELS["camera"] = lambda: make("Ant-v5", 1, observation="rgb").unwrapped._pictures._eye.pose_kernel
+KERNELS["camera"] = lambda: make("Ant-v5", 1, observation="rgb").unwrapped._pictures._observation_camera.pose_kernel
 KERNELS["randomised"] = lambda: make("HalfCheetah-v5", 1, randomize=RANDOMIZE).unwrapped._engine.program.kernel
 KERNELS["scenes"] = lambda: make("MoviB-v0", 1).unwrapped._engine.program.kernel
 KERNELS["snapshots"] = copy_kernel

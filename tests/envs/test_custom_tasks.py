@@ -153,6 +153,19 @@ def test_every_part_of_the_api_matches_mujoco_through_resets():
     assert follow(make("Probe-v0", 5, seed=3), 25, 1e-3) >= 5
 
 
+def test_every_part_of_the_api_is_the_same_on_the_eager_backend():
+    env = gym.make("warpenvs/Probe-v0", backend="mujoco")
+    reference = Reference(make("Probe-v0", 1), 7)
+    env.action_space.seed(0)
+    for seed in (7, None):
+        for got, want in zip(env.reset(seed=seed), reference.reset(), strict=True):
+            assert_near(got, want, 1e-6)
+        for _ in range(25):
+            observation, reward, terminated, _, info = env.step(action := 1.5 * env.action_space.sample())
+            for got, want in zip((observation, reward, terminated, info), reference.step(action), strict=True):
+                assert_near(got, want, 1e-5)
+
+
 @pytest.mark.slow
 def test_the_quadruped_matches_mujoco_until_it_lands():
     """On a height field, MuJoCo's contacts are not quite ours, so later steps are judged by behaviour."""

@@ -35,6 +35,42 @@ def test_attributes_are_the_references(task):
             ), name
 
 
+@pytest.mark.parametrize("task", MUJOCO_TASKS)
+def test_observation_structure_is_the_references(task):
+    ours = gym.make(f"warpenvs/{task}", backend="mujoco").unwrapped
+    switches = [name for name in ours._constants() if name.endswith("_observation")]
+    for keywords in ({}, dict.fromkeys(switches, False)):
+        envs = gym.make(f"warpenvs/{task}", backend="mujoco", **keywords), gym.make(task, **keywords)
+        got, want = (getattr(env.unwrapped, "observation_structure", None) for env in envs)
+        assert got == want and list(got or ()) == list(want or ())
+
+
+@pytest.mark.parametrize("backend", ["warp", "mujoco"])
+def test_data_and_get_body_com_are_the_references_at_the_same_state(backend):
+    ours, reference = gym.make("warpenvs/Ant-v5", backend=backend).unwrapped, gym.make("Ant-v5").unwrapped
+    ours.reset(seed=0), reference.reset(seed=0)
+    assert ours.observation_structure == reference.observation_structure
+    assert_same(ours.get_body_com("torso"), reference.get_body_com("torso"), 1e-12)
+    action = np.full(8, 0.25, np.float32)
+    for _ in range(20):
+        ours.step(action)
+    data, reference.data.ctrl = ours.data, action
+    reference.set_state(ours.qpos, ours.qvel)
+    mujoco.mj_rnePostConstraint(reference.model, reference.data)
+    ours.step(-action), ours.data.xpos  # which must leave the earlier one as it was
+    names = "qpos qvel ctrl xpos xipos site_xpos cinert cvel cfrc_ext qfrc_actuator qfrc_constraint ten_length"
+    assert_same(*[{name: getattr(each, name) for name in names.split()} for each in (data, reference.data)], 1e-5)
+    assert_same(data.body("torso").xpos, reference.data.body("torso").xpos, 1e-12)
+    assert abs(data.cfrc_ext).max() > 1
+    for array in (data.cvel, data.body(1).xpos):
+        with pytest.raises(ValueError, match="read-only"):
+            array[0] = 1
+    with pytest.raises(AttributeError, match="set_state"):
+        data.qpos = 0
+    with pytest.raises(AttributeError, match="Did you mean 'xpos'"):
+        _ = data.xposs
+
+
 def test_state_can_be_assigned():
     env, reference = gym.make("warpenvs/CartPole-v1"), gym.make("CartPole-v1")
     for each in (env, reference):

@@ -1,31 +1,103 @@
-"""List what a model file needs that is unsupported, or else compare its error and speed with MuJoCo."""
+"""Compare a model file's physics with MuJoCo's, or a task's rules in its kernel with the same in NumPy."""
 
 import argparse
 import dataclasses
+import functools
 import json
+import os
 from typing import TYPE_CHECKING
 
 from rich import progress
 
+from warpenvs.cli.arguments import add_settings
 from warpenvs.cli.output import print_table, printable, progress_display
+from warpenvs.envs.registry import NAMESPACE, entries, task_name
 
 if TYPE_CHECKING:
     from warpenvs.run.check import Comparison, Report
 
 
+_MODEL_FLAGS = ("states", "substeps")
+_TASK_FLAGS = ("steps", "seed", "policy", "set")
+
+
 def add_arguments(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("model", metavar="MODEL", help="an MJCF or URDF file")
-    parser.add_argument("--states", type=int, default=1000, metavar="N", help="to compare from; default: %(default)s")
-    parser.add_argument("--substeps", type=int, default=1, metavar="N", help="timesteps from each; default: 1")
+    parser.add_argument("model", metavar="MODEL_OR_TASK", help="an MJCF or URDF file, or a task such as module:Id")
+    parser.add_argument("--states", type=int, metavar="N", help="of a model, to compare from; default: 1000")
+    parser.add_argument("--substeps", type=int, metavar="N", help="timesteps from each; default: 1")
+    add_settings(parser, {"--steps": "of a task, over all episodes; default: 1000", "--seed": "default: 0"})
+    parser.add_argument("--policy", metavar="DIR", help="a training run of the task; default: random actions")
 
 
 def run(arguments: argparse.Namespace) -> None:
+    is_task = _names_a_task(arguments.model)
+    for flag in _MODEL_FLAGS if is_task else _TASK_FLAGS:
+        if getattr(arguments, flag) is not None:
+            raise ValueError(
+                f"--{flag} does not apply to {arguments.model}, which is a {'task' if is_task else 'file'}"
+            )
+    if is_task:
+        _check_task(arguments)
+    else:
+        _check_model(arguments)
+
+
+def _names_a_task(text: str) -> bool:
+    if os.path.exists(text) or text.lower().endswith((".xml", ".urdf")):
+        return False
+    return ":" in text or text.removeprefix(f"{NAMESPACE}/") in entries()
+
+
+def _given(arguments: argparse.Namespace, *flags: str) -> dict[str, int]:
+    return {flag: value for flag in flags if (value := getattr(arguments, flag)) is not None}
+
+
+def _check_task(arguments: argparse.Namespace) -> None:
+    from warpenvs.run.agreement import agreement
+    from warpenvs.run.config import merged
+
+    task, policy = task_name(arguments.model), None
+    if arguments.policy is not None:
+        from warpenvs.run.recorded_policy import TrainedPolicy
+
+        policy = TrainedPolicy(arguments.policy, task)
+    keywords = functools.reduce(merged, arguments.set or (), policy.keywords if policy else {})
+    with progress_display(progress.TimeElapsedColumn()) as display:
+        line = display.add_task("loading")
+        try:
+            result = agreement(
+                task,
+                keywords,
+                policy=policy,
+                on_progress=lambda doing: display.update(line, description=doing),
+                **_given(arguments, "steps", "seed"),
+            )
+        except TypeError as error:  # a wrong keyword, or a rule that cannot be traced
+            raise ValueError(error) from None
+    if arguments.json:
+        print(json.dumps(dataclasses.asdict(result), indent=2))
+    else:
+        counts = f"{result.steps:,} steps of {result.episodes:,} episodes, {result.contact_steps:,} of them in contact"
+        print(f"{task}: the kernel and NumPy agree for {counts}")
+        if result.cut_short:
+            print(f"{result.cut_short:,} episodes were cut short, since MuJoCo's physics took a step otherwise")
+    if found := result.difference:
+        moment = f"step {found.step}" if found.step else "the reset"
+        values = f"{found.kernel:.7g} in the kernel and {found.numpy:.7g} in NumPy"
+        raise ValueError(f"{task} differs at {moment} of episode {found.episode}, in {found.what}: {values}")
+    if not result.steps:
+        raise ValueError(f"no step of {task} could be compared; check its model file")
+
+
+def _check_model(arguments: argparse.Namespace) -> None:
     from warpenvs.run.check import check
 
     with progress_display(progress.TimeElapsedColumn()) as display:
         line = display.add_task("loading")
         report = check(
-            arguments.model, arguments.states, arguments.substeps, lambda doing: display.update(line, description=doing)
+            arguments.model,
+            on_progress=lambda doing: display.update(line, description=doing),
+            **_given(arguments, *_MODEL_FLAGS),
         )
     if arguments.json:
         print(json.dumps(dataclasses.asdict(report), indent=2))

@@ -3,7 +3,6 @@
 import copy
 import warnings
 from abc import ABC, abstractmethod
-from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
 import mujoco
@@ -11,21 +10,16 @@ import numpy as np
 from numpy.typing import NDArray
 
 from warpenvs.compiler.buffers import checked, to_numpy
-from warpenvs.envs.kernel.engine import Engine
-
-
-@dataclass(frozen=True)
-class Data:
-    """In place of `MjData`."""
-
-    qpos: NDArray[Any]
-    qvel: NDArray[Any]
+from warpenvs.envs.data import Data, SingleData, read_only
+from warpenvs.task.built import BuiltTask
+from warpenvs.task.eager import EagerMujoco
+from warpenvs.task.state import AppliedForces, PhysicalState
 
 
 class TaskAttributes(ABC):
     """A task's keywords and constants can be read. They are compiled into its kernel, so setting one is refused."""
 
-    _engine: Engine
+    _task: BuiltTask
     _model: mujoco.MjModel | None = None
 
     @property
@@ -40,14 +34,14 @@ class TaskAttributes(ABC):
     def set_state(self, qpos: Any, qvel: Any) -> None: ...
 
     def _constants(self) -> dict[str, Any]:
-        return self._engine.task.attributes() if "_engine" in vars(self) else {}
+        return self._task.attributes() if "_task" in vars(self) else {}
 
     if not TYPE_CHECKING:  # or a type checker would take every misspelt attribute for a constant
 
         def __getattr__(self, name: str) -> Any:
             if not name.startswith("_") and name in (constants := self._constants()):
                 value = constants[name]
-                return _read_only(value) if isinstance(value, np.ndarray) else value
+                return read_only(value) if isinstance(value, np.ndarray) else value
             raise AttributeError(f"this env has no attribute {name!r}")
 
         def __setattr__(self, name: str, value: Any) -> None:
@@ -57,12 +51,12 @@ class TaskAttributes(ABC):
             super().__setattr__(name, value)
 
     def _state_order(self) -> tuple[int, ...]:
-        if not (order := self._engine.task.system.state_order):
+        if not (order := self._task.system.state_order):
             raise AttributeError("state")
         return order
 
     def _mj_model(self, attribute: str) -> mujoco.MjModel:
-        if (model := self._engine.task.system.mj_model) is None:
+        if (model := self._task.system.mj_model) is None:
             raise AttributeError(attribute)
         return model
 
@@ -70,7 +64,7 @@ class TaskAttributes(ABC):
     def state(self) -> Any:
         """A classic-control task's state as the reference orders it: a read-only copy, in NumPy. It can be assigned."""
         order = self._state_order()
-        return _read_only(np.concatenate([to_numpy(self.qpos), to_numpy(self.qvel)], axis=-1)[..., order])
+        return read_only(np.concatenate([to_numpy(self.qpos), to_numpy(self.qvel)], axis=-1)[..., order])
 
     @state.setter
     def state(self, values: Any) -> None:
@@ -79,10 +73,10 @@ class TaskAttributes(ABC):
         self.set_state(*np.split(values[..., np.argsort(order)], 2, axis=-1))
 
     @property
-    def data(self) -> Data:
+    def data(self) -> Any:
         """Read-only NumPy copies of `qpos` and `qvel`."""
         self._mj_model("data")
-        return Data(qpos=_read_only(to_numpy(self.qpos)), qvel=_read_only(to_numpy(self.qvel)))
+        return Data(qpos=read_only(to_numpy(self.qpos)), qvel=read_only(to_numpy(self.qvel)))
 
     @property
     def model(self) -> mujoco.MjModel:
@@ -96,6 +90,28 @@ class TaskAttributes(ABC):
             warnings.warn("changes to `model` have no effect; use randomize= and set_parameter", stacklevel=3)
 
 
+class SingleAttributes(TaskAttributes):
+    """What only Gymnasium's single MuJoCo envs have."""
+
+    @abstractmethod
+    def _physics(self) -> PhysicalState:
+        """In NumPy."""
+
+    @abstractmethod
+    def _eager_system(self) -> EagerMujoco: ...
+
+    @property
+    def data(self) -> SingleData:
+        """Read-only copies of the state, and of what `mj_forward` makes of it."""
+        model, state = self._mj_model("data"), self._physics()
+        forces = AppliedForces(np.zeros(model.nv), np.zeros((model.nbody, 6)))
+        return SingleData(model, state, lambda: self._eager_system().forward(state, forces))
+
+    def get_body_com(self, body_name: str) -> NDArray[np.float64]:
+        """The position of the body's frame, which is what Gymnasium's gives in spite of the name."""
+        return self.data.body(body_name).xpos
+
+
 def _numbers(model: mujoco.MjModel) -> list[bytes]:
     """The fields that scripts change. Comparing all would take longer than a reset."""
     names = "body_mass body_inertia body_pos body_ipos dof_damping dof_armature dof_frictionloss jnt_range"
@@ -106,9 +122,3 @@ def _numbers(model: mujoco.MjModel) -> list[bytes]:
         np.array([model.opt.timestep, model.opt.density, model.opt.viscosity]),
     ]
     return [values.tobytes() for values in (*options, *[getattr(model, name) for name in names.split()])]
-
-
-def _read_only(array: Any) -> Any:
-    """So that a write, which would change only the copy, is an error."""
-    array.flags.writeable = False
-    return array

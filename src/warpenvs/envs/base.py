@@ -13,6 +13,7 @@ from warpenvs.compiler.buffers import checked, checked_mask, dtype_name, is_arra
 from warpenvs.compiler.launch import MAX_ENVS, checked_count
 from warpenvs.envs.attributes import TaskAttributes
 from warpenvs.envs.copying import Copier
+from warpenvs.envs.kernel.engine import Engine
 from warpenvs.envs.kernel.parameters import state_name
 from warpenvs.envs.randomization import Draw, Variation, check_values, checked_draw, checked_variation, parameter
 from warpenvs.envs.rendering import Pictures
@@ -22,6 +23,7 @@ from warpenvs.rng.seeds import MAX_SEED
 
 
 class BaseEnv(TaskAttributes):
+    _engine: Engine
     _name: str  # the task's
     _keywords: dict[str, Any]  # the constructor's
     _pictures: Pictures

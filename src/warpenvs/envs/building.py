@@ -7,6 +7,7 @@ from typing import Any
 from warpenvs.envs.registry import entry
 from warpenvs.task.built import BuiltTask
 from warpenvs.task.contract import Task
+from warpenvs.task.keywords import defaults
 
 
 def task_class(name: str) -> type[Task]:
@@ -15,6 +16,11 @@ def task_class(name: str) -> type[Task]:
         return found
     module, _, class_name = found.partition(":")
     return getattr(importlib.import_module(f"warpenvs.tasks.{module}"), class_name)
+
+
+def takes_backend(name: str) -> bool:
+    """Whether `backend` is a keyword of the task itself, which then comes before the env's."""
+    return hasattr(task_class(name), "backend") and "backend" in defaults(task_class(name))
 
 
 def build_task(name: str, keywords: dict[str, Any], env_keywords: Iterable[str]) -> BuiltTask:

@@ -1,5 +1,6 @@
 """The `gymnasium.Env` of every task: a batch of one on the same kernel."""
 
+from dataclasses import replace
 from typing import Any
 
 import gymnasium
@@ -8,24 +9,39 @@ from numpy.typing import NDArray
 
 from warpenvs.compiler.buffers import checked, to_numpy
 from warpenvs.compiler.device import resolve_device
+from warpenvs.envs.attributes import SingleAttributes
 from warpenvs.envs.base import BaseEnv
-from warpenvs.envs.building import build_task
+from warpenvs.envs.building import build_task, takes_backend
+from warpenvs.envs.eager import EagerEnv
 from warpenvs.envs.kernel.engine import Engine, traced
 from warpenvs.envs.keywords import given_keywords, reset_options
 from warpenvs.envs.outputs.numpy_output import numpy_buffers
 from warpenvs.envs.outputs.single_output import SingleStepper
-from warpenvs.envs.randomization import per_env_draws
+from warpenvs.envs.randomization import NOISES, per_env_draws
 from warpenvs.envs.rendering import CAMERA_KEYWORDS, RENDER_MODES, Pictures, picture_options, render_modes
 from warpenvs.envs.snapshot import Snapshot
 from warpenvs.rng.streams import SEED_WORD, copy_to_generator, words_of
+from warpenvs.task.eager import EagerMujoco
+from warpenvs.task.state import PhysicalState
 
 _VECTOR_KEYWORDS = ("seed", "output", "autoreset_mode", "rebuild", "threads", "num_envs")
 
 
-class WarpEnv(BaseEnv, gymnasium.Env[Any, Any]):
+class WarpEnv(SingleAttributes, BaseEnv, gymnasium.Env[Any, Any]):
     """One env. Like Gymnasium's own, it leaves time limits and resets to its caller, and draws from `np_random`."""
 
     metadata: dict[str, Any] = {"render_modes": RENDER_MODES}  # noqa: RUF012
+
+    _data_system: tuple[int, EagerMujoco] | None = None  # for `data`, with the build seed of its terrain
+
+    def __new__(cls, **keywords: Any) -> Any:
+        """Stored specs name this class as the entry point of both backends."""
+        if "backend" not in keywords or takes_backend(keywords["task"]) or keywords["backend"] == "warp":
+            return super().__new__(cls)
+        if (backend := keywords.pop("backend")) != "mujoco":
+            raise ValueError(f'backend must be "warp" or "mujoco", got {backend!r}')
+        _refuse_vector_keywords(keywords)
+        return EagerEnv(task=keywords.pop("task"), observation=keywords.pop("observation", "state"), keywords=keywords)
 
     def __init__(
         self,
@@ -39,17 +55,19 @@ class WarpEnv(BaseEnv, gymnasium.Env[Any, Any]):
         **keywords: Any,
     ) -> None:
         self._keywords = given_keywords(locals())
-        for keyword in _VECTOR_KEYWORDS:
-            if keyword in keywords:
-                advice = "pass it to reset()" if keyword == "seed" else "use gymnasium.make_vec"
-                raise TypeError(f"a single env takes no {keyword}=; {advice}.")
+        _refuse_vector_keywords(keywords)
+        if "backend" in keywords and not takes_backend(task):
+            del keywords["backend"]
         camera = {name: keywords.pop(name) for name in CAMERA_KEYWORDS if name in keywords}
-        rules = build_task(task, keywords, [name for name in self._keywords if name not in keywords])
+        rules = build_task(
+            task, keywords, [name for name in dict.fromkeys([*self._keywords, "backend"]) if name not in keywords]
+        )
         options = picture_options(rules, render_mode, observation, camera)
         draws, self._variation = per_env_draws(rules, randomize, variation)
         self._name, self._seed, self._batch_shape = task, 0, ()
         buffers = numpy_buffers(resolve_device(device))
         self._engine = engine = Engine(rules, traced(rules, draws), 1, buffers, None, draws)
+        self._task = rules
         self._pictures = Pictures(task, engine, options)
         self._vary()
         self.action_space, self.render_mode = engine.action_space, render_mode
@@ -121,6 +139,26 @@ class WarpEnv(BaseEnv, gymnasium.Env[Any, Any]):
         """A copy of the velocities."""
         return self._rows(self._engine.state["qvel"])
 
+    @property
+    def last_divergence(self) -> str | None:
+        """What was not finite when the env last diverged."""
+        return self._engine.divergences()[0]
+
+    def _physics(self) -> PhysicalState:
+        initial, stored = self._task.system.initial, self._engine.state
+        names = [name for name, values in vars(initial).items() if name in stored and len(values)]
+        state = replace(initial, **{name: self._rows(stored[name]) for name in names})
+        # A task that does not store its controls takes its actions for them.
+        return state if "ctrl" in stored else replace(state, ctrl=self._stepper.last_action)
+
+    def _eager_system(self) -> EagerMujoco:
+        if own := [name for name in self._engine.draws if name not in NOISES]:
+            raise ValueError(f"data has only qpos, qvel, act and ctrl in an env that has its own {', '.join(own)}")
+        if self._data_system is None or self._data_system[0] != self.build_seed:
+            terrain = self._variation.draw(self._task, self.build_seed)[0].hfield_data
+            self._data_system = self.build_seed, EagerMujoco(self._task, terrain)
+        return self._data_system[1]
+
     def set_state(self, qpos: Any, qvel: Any) -> None:
         """Move the env, and refresh what follows from its state. Its episode goes on."""
         initial = self._engine.task.system.initial
@@ -130,3 +168,10 @@ class WarpEnv(BaseEnv, gymnasium.Env[Any, Any]):
     def close(self) -> None:
         """As with Gymnasium's own envs, a `reset` opens it again."""
         self._close(for_good=False)
+
+
+def _refuse_vector_keywords(keywords: dict[str, Any]) -> None:
+    for keyword in _VECTOR_KEYWORDS:
+        if keyword in keywords:
+            advice = "pass it to reset()" if keyword == "seed" else "use gymnasium.make_vec"
+            raise TypeError(f"a single env takes no {keyword}=; {advice}.")

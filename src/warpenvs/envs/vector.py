@@ -11,9 +11,9 @@ from gymnasium.vector.utils import batch_space
 
 from warpenvs.compiler.buffers import checked_mask, to_numpy
 from warpenvs.compiler.launch import MAX_ENVS, checked_count
-from warpenvs.envs.attributes import Data
 from warpenvs.envs.base import BaseEnv
-from warpenvs.envs.building import build_task
+from warpenvs.envs.building import build_task, takes_backend
+from warpenvs.envs.data import Data
 from warpenvs.envs.kernel.engine import Engine, Outputs, traced
 from warpenvs.envs.kernel.program import MAX_STEPS, NEXT_STEP, SAME_STEP
 from warpenvs.envs.keywords import given_keywords, reset_options
@@ -28,7 +28,7 @@ if TYPE_CHECKING:
     from warpenvs.envs.outputs.torch_output import TorchOutput
 
 _AUTORESET = {AutoresetMode.NEXT_STEP: NEXT_STEP, AutoresetMode.SAME_STEP: SAME_STEP, AutoresetMode.DISABLED: 0}
-_PER_ENV = ("state", "qpos", "qvel", "np_random", "np_random_seed")
+_PER_ENV = ("state", "qpos", "qvel", "np_random", "np_random_seed", "last_divergence")
 
 
 class WarpVectorEnv(BaseEnv, VectorEnv[Any, Any, Any]):
@@ -76,7 +76,11 @@ class WarpVectorEnv(BaseEnv, VectorEnv[Any, Any, Any]):
         self._name, self._seed, self._batch_shape = task_name(task), seed or 0, (self.num_envs,)
         limit = _time_limit(entry(task).max_episode_steps if max_episode_steps is None else max_episode_steps)
         camera = {name: keywords.pop(name) for name in CAMERA_KEYWORDS if name in keywords}
-        rules = build_task(task, keywords, [name for name in self._keywords if name not in keywords])
+        if "backend" in keywords and not takes_backend(task) and (backend := keywords.pop("backend")) != "warp":
+            advice = 'For backend="mujoco", use gymnasium.make, or vectorization_mode="sync".'
+            raise ValueError(f'the backend of a vector env must be "warp", got {backend!r}. {advice}')
+        known = [name for name in self._keywords if name not in keywords]
+        rules = build_task(task, keywords, known)
         form = _output_form(output)
         options = picture_options(rules, render_mode, observation, camera)
         draws, self._variation = per_env_draws(rules, randomize, variation)
@@ -85,6 +89,7 @@ class WarpVectorEnv(BaseEnv, VectorEnv[Any, Any, Any]):
         worth_a_gpu = bool(options.channels) or repays_the_copies(self.num_envs, program.kernel.work)
         buffers = form.buffers(device, worth_a_gpu)
         self._engine = engine = Engine(rules, program, self.num_envs, buffers, threads, draws, seed, rebuild, **fixed)
+        self._task = rules
         self._output, self._pictures = form(engine), Pictures(self._name, engine, options)
         self._vary()
 
@@ -190,6 +195,11 @@ class WarpVectorEnv(BaseEnv, VectorEnv[Any, Any, Any]):
     def qvel(self) -> Any:
         """A (num_envs, nv) copy of the velocities, in the env's output type."""
         return self._rows(self._engine.state["qvel"])
+
+    @property
+    def last_divergence(self) -> tuple[str | None, ...]:
+        """For each env, what was not finite when it last diverged, or None. It is read from the device."""
+        return self._engine.divergences()
 
     def set_state(self, qpos: Any, qvel: Any, mask: Any = None) -> None:
         """Move the envs in the mask, or all, and refresh what follows from their state. Their episodes go on."""

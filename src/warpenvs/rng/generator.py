@@ -35,7 +35,7 @@ from warpenvs.rng.streams import STREAM_WORDS, stream_source
 
 Size = int | tuple[int, ...] | None
 
-_MAX_DRAWS = 10_000  # so that a test which nothing passes cannot hang the kernel
+MAX_DRAWS = 10_000  # so that a test which nothing passes cannot hang the kernel
 
 
 class Generator:
@@ -118,7 +118,7 @@ def _shape(size: Size, *parameters: Any) -> tuple[int, ...]:
 def redraw_until(draw: Callable[[], Any], accepts: Callable[[Any], Bool]) -> Any:
     """Rejection sampling: each env draws until its own draw is accepted."""
     drawn = Variable(draw())
-    for _, keep_going in iterate(_MAX_DRAWS):
+    for _, keep_going in iterate(MAX_DRAWS):
         keep_going(~accepts(drawn.get()))
         drawn.set(draw())
     return drawn.get()

@@ -1,4 +1,4 @@
-"""Scoring a trained policy, on warpenvs or on Gymnasium's own env."""
+"""Scoring a trained policy, on warpenvs or on a reference: Gymnasium's own env, or else the rules on C MuJoCo."""
 
 import os
 import warnings
@@ -16,7 +16,8 @@ from numpy.typing import NDArray
 
 from warpenvs.compiler.buffers import is_tensor
 from warpenvs.compiler.launch import MAX_ENVS, checked_count
-from warpenvs.envs.registry import TASKS
+from warpenvs.envs.eager import EagerEnv
+from warpenvs.envs.registry import TASKS, entry
 from warpenvs.envs.rendering import CAMERA_KEYWORDS
 from warpenvs.envs.vector import WarpVectorEnv
 from warpenvs.rng.seeds import MAX_SEED
@@ -32,7 +33,7 @@ _REFERENCE_BATCH = 50  # of Gymnasium's envs at a time, since each takes megabyt
 @dataclass(frozen=True)
 class Score:
     task: str
-    env: str  # "warpenvs" or "gymnasium"
+    env: str  # "warpenvs", "gymnasium", or "mujoco" for the eager backend
     trained_steps: int
     episodes: int
     mean_return: float
@@ -116,7 +117,7 @@ def evaluate(
     spread = float(returns.std(ddof=1)) if episodes > 1 else 0.0
     return Score(
         task=config.task,
-        env="gymnasium" if reference else "warpenvs",
+        env=("gymnasium" if _is_gymnasiums(config) else "mujoco") if reference else "warpenvs",
         trained_steps=len(saved.history) * config.batch_size,
         episodes=episodes,
         mean_return=float(returns.mean()),
@@ -164,10 +165,15 @@ def _on_reference(
     return totals
 
 
+def _is_gymnasiums(config: TrainConfig) -> bool:
+    return config.task in TASKS
+
+
 def _reference(config: TrainConfig) -> gymnasium.Env[Any, Any]:
-    if config.task not in TASKS:
-        raise ValueError(f"Gymnasium has no task {config.task} to serve as the reference")
     keywords = {name: value for name, value in config.keywords.items() if name not in CAMERA_KEYWORDS}
+    if not _is_gymnasiums(config):
+        eager = EagerEnv(task=config.task, observation="flat", build_seed=config.build_seed, keywords=keywords)
+        return gymnasium.wrappers.TimeLimit(eager, _time_limit(config) or entry(config.task).max_episode_steps)
     try:
         return gymnasium.make(config.task, _time_limit(config), **keywords)
     except ImportError as error:  # its MuJoCo envs import their renderer, used or not
@@ -191,6 +197,9 @@ def _mujoco_warnings() -> Iterator[None]:
 
 def _frames(reference: Any, ours: WarpVectorEnv) -> Any:
     """The reference's state as we draw it, since its own renderer needs OpenGL."""
+    if isinstance(reference, EagerEnv) and len(mocap := reference._physics().mocap):
+        stored = ours._engine.state["mocap"]  # which `set_state` leaves alone
+        ours._engine.buffers.assign(stored, np.broadcast_to(mocap[:, None], stored.shape))
     if hasattr(reference, "data"):
         ours.set_state(reference.data.qpos[None], reference.data.qvel[None])
     else:

@@ -4,7 +4,10 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
 
+import numpy as np
+
 from warpenvs.compiler import strict
+from warpenvs.compiler.strict.scalar import KNOWN_TYPES
 
 
 @dataclass(frozen=True)
@@ -13,6 +16,7 @@ class Arithmetic:
 
     lift: Callable[..., Any]  # for the rules; with no axes, a number
     lower: Callable[..., Any]  # for a system; always an array
+    is_traced: bool = True
 
 
 def _strict(values: Any, kind: str | None = None) -> Any:
@@ -23,6 +27,12 @@ def _fused(values: Any, kind: str | None = None) -> Any:
     return strict.lower(values, kind)[()]
 
 
+def _plain(values: Any, kind: str | None = None) -> Any:
+    values = np.array(values, None if kind is None else KNOWN_TYPES[kind])
+    return strict.known(values) if values.dtype == object else values
+
+
+NUMPY = Arithmetic(lambda values, kind=None: _plain(values, kind)[()], _plain, is_traced=False)
 # Traced, with NumPy's results.
 STRICT = Arithmetic(_strict, strict.lower)
 # Traced as the physics is: zeros fold, products fuse, and sines run in all lanes at once.

@@ -111,7 +111,7 @@ class Calls:
             # A model with meshes is slow to compare, and a rule may run many times.
             if task.conventions.lints and method not in task.called:
                 checks.enter_context(model_unchanged(self._rules, method))
-            if task.conventions.lints:
+            if task.conventions.lints and self._arithmetic.is_traced:  # untraced, a rule may keep notes for debugging
                 checks.enter_context(traced_once(self._rules, method))
             task.called.add(method)
             yield self._sim

@@ -39,3 +39,14 @@ class Conventions:
     attributes: Mapping[str, Any] = field(default_factory=dict)  # more that scripts can read from the env
     # Equal for rules that trace alike. None for those that may read anything, which are traced anew for each env.
     identity: Hashable = None
+
+    def typed_info(self, info: dict[str, Any], has_float32_action: bool) -> dict[str, Any]:
+        """Gives one env's info the reference's types, in place."""
+        for names, kind in (
+            (self.info_in_action_dtype if has_float32_action else (), np.float32),
+            (self.whole_info, int),
+        ):
+            for name in names:
+                if name in info:
+                    info[name] = kind(info[name])
+        return info

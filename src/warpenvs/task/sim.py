@@ -8,7 +8,7 @@ import mujoco
 import numpy as np
 
 from warpenvs.checks import suggestion
-from warpenvs.compiler import Bool, Int, Matrix, Real, Vector
+from warpenvs.compiler import Bool, Int, Matrix, Real, Vector, traced
 from warpenvs.compiler.scalar import same
 from warpenvs.compiler.strict import StrictArray, elements, kind_of_all
 from warpenvs.physics.model import GeomType, JointType
@@ -170,7 +170,7 @@ class Sim(Values):
         kind = self.model.geom_type[index]
         frame = self._readings().frame("geom", index)
         origin, turn = lower(frame.position, "f"), lower(frame.rotation, "f")
-        if kind not in (GeomType.PLANE, GeomType.HFIELD) or not same(turn[2, 2], 1):
+        if kind not in (GeomType.PLANE, GeomType.HFIELD) or traced(turn[2, 2]) or abs(turn[2, 2] - 1) > 1e-12:
             raise ValueError(f"the geom {geom!r} is not a fixed, level plane or height field")
         if kind == GeomType.PLANE:
             return lift(origin[2])
@@ -225,7 +225,11 @@ def _no_forces(system: System) -> dict[str, Any]:
 
 
 def unchanged(before: list[Any], after: list[Any]) -> bool:
-    return all(same(old, new) for old, new in zip(before, after, strict=True))
+    return all(same(old, new) or (_is_nan(old) and _is_nan(new)) for old, new in zip(before, after, strict=True))
+
+
+def _is_nan(x: Any) -> bool:
+    return isinstance(x, float) and x != x
 
 
 class _Slice:

@@ -1,5 +1,6 @@
 """A task's kernel with the state of a batch: what the vector env and the single env both drive."""
 
+import warnings
 from collections.abc import Iterable
 from typing import Any
 
@@ -9,13 +10,14 @@ from gymnasium.error import ClosedEnvironmentError, ResetNeeded
 from numpy.typing import NDArray
 
 from warpenvs.compiler import Batch, Call
-from warpenvs.compiler.buffers import Buffers, checked
+from warpenvs.compiler.buffers import Buffers, checked, to_numpy
 from warpenvs.compiler.kernel import remembered
 from warpenvs.envs.kernel.parameters import DRAW_WIDTH, state_name
 from warpenvs.envs.kernel.program import FLAG_COUNT, RESET, SET_STATE, STEP, Program, option_argument
 from warpenvs.envs.randomization import Draw, parameter
 from warpenvs.rng.seeds import fresh_seeds, seed_arguments
 from warpenvs.task.built import BuiltTask
+from warpenvs.task.divergence import report
 
 Outputs = dict[str, Any]  # arrays on the device, by the kernel's names for them
 
@@ -55,7 +57,10 @@ class Engine:
         self._draw_table = buffers.zeros((len(draws), DRAW_WIDTH), np.float64) if draws else None
         self._tables = self._batch.copy_tables(task.system.tables())
         options = _option_arguments(dict(task.conventions.reset_options))
-        self._call: Call | None = Call(self._batch, draws=self._draw_table, **self._tables, **fixed, **options)
+        self._divergence = buffers.zeros((num_envs,), np.int32)  # the kernel writes only those of envs that diverge
+        self._reported: set[str] = set()
+        always = {"draws": self._draw_table, "divergence": self._divergence, **self._tables}
+        self._call: Call | None = Call(self._batch, **always, **fixed, **options)
         self.ready = False  # to step: it has been reset, and is not closed
         self.closed = False
 
@@ -114,7 +119,7 @@ class Engine:
         """Only `for_good` frees the state. Otherwise, clearing `closed` opens it again."""
         self.ready, self.closed = False, True
         if for_good:
-            self._batch = self._call = None
+            self._batch = self._call = self._divergence = None
 
     def _launcher(self, needs_reset: str | None = None) -> Call:
         if self._call is None or self.closed:
@@ -160,7 +165,24 @@ class Engine:
 
     def prepared_step(self, actions: Any, outputs: Outputs) -> Call:
         """A step between fixed arrays, with neither autoreset nor a time limit, for `Call.again`."""
-        return Call(self.batch, command=STEP, draws=self._draw_table, action=actions, **self._tables, **outputs)
+        always = {"draws": self._draw_table, "divergence": self._divergence, **self._tables}
+        return Call(self.batch, command=STEP, action=actions, **always, **outputs)
+
+    def divergences(self) -> tuple[str | None, ...]:
+        """For each env, what was not finite when it last diverged. This reads from the device."""
+        self._launcher()
+        causes = [None, *self.program.divergence_causes]
+        return tuple(causes[number] for number in to_numpy(self._divergence))
+
+    def warn_of_divergences(self, among: NDArray[np.bool_] | None) -> None:
+        """Of each cause once. `among` are the envs that have just diverged, or None for a single env."""
+        envs = np.zeros(1, int) if among is None else np.flatnonzero(among)
+        numbers, firsts = np.unique(to_numpy(self._divergence)[envs], return_index=True)
+        for number, env in zip(numbers, envs[firsts], strict=True):
+            # One that was restored after it diverged has no cause.
+            if number and (cause := self.program.divergence_causes[number - 1]) not in self._reported:
+                self._reported.add(cause)
+                warnings.warn(report(self.task.name, cause, None if among is None else env), RuntimeWarning, 4)
 
     def reset(self, seed: Any, mask: Any, options: dict[str, float], outputs: Outputs) -> None:
         """Reset the envs in the mask, which comes from `checked_mask`, or all if it is None."""

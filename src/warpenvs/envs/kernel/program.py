@@ -15,6 +15,7 @@ from warpenvs.compiler import (
     FLOAT64,
     INT,
     Bool,
+    Int,
     Interface,
     Kernel,
     Real,
@@ -23,6 +24,7 @@ from warpenvs.compiler import (
     array,
     constant,
     minimum,
+    select,
     when,
     zeros,
 )
@@ -32,15 +34,14 @@ from warpenvs.rng.generator import Generator
 from warpenvs.rng.seeds import STEPS
 from warpenvs.task.built import BuiltTask
 from warpenvs.task.calls import Calls, Observation
+from warpenvs.task.divergence import ACTION, MAX_OUTPUT, watched
 from warpenvs.task.rng import Rng
-from warpenvs.task.state import MAX_STATE, Episode
+from warpenvs.task.state import Episode
 from warpenvs.task.transition import judge, refresh, reset, transition
 
 STEP, RESET, SET_STATE = 1, 2, 3  # the `command` argument; at 0, a launch only seeds, sets a parameter or observes
 NEXT_STEP, SAME_STEP = 1, 2  # the `autoreset` argument; 0 disables it
 MAX_STEPS = 2**31 - 2
-
-_MAX_OUTPUT = float(np.finfo(np.float32).max)
 
 
 @dataclass(frozen=True)
@@ -84,6 +85,7 @@ class Program:
     observation_groups: dict[str, tuple[slice, tuple[int, ...]]]  # each one's entries and shape, if it has groups
     info_keys: list[InfoKey]  # those of `Task.info` come first
     info_rows: int
+    divergence_causes: list[str]  # the `divergence` output counts these from 1
 
     def __init__(self, task: BuiltTask, parameters: tuple[str, ...]) -> None:
         """`parameters` are those that differ by env."""
@@ -176,6 +178,9 @@ class Program:
         space = self._task.conventions.observation_space(len(observation))
         return np.clip(self._parameters.noisy("observation_noise", observation), space.low, space.high)
 
+    def _grouped(self, observation: Vector) -> Observation:
+        return {name: observation[entries] for name, (entries, _) in self.observation_groups.items()} or observation
+
     def _step(self, running: Bool, rng: Rng | None) -> _Report:
         """Step the running envs. One that diverges keeps its state and observation from before."""
         zero = constant(0.0, FLOAT64)
@@ -188,13 +193,14 @@ class Program:
             verdict = outcome.verdict
             observation = self._noisy(_joined(outcome.observation))
 
-            stored = self._store.packed(state)
-            del stored["warm_start"]
-            sound = _within(MAX_STATE, *stored.pop("qpos"), *stored.pop("qvel"))
-            sound &= _within(
-                _MAX_OUTPUT, verdict.reward, *observation, *_flattened(verdict.step_info), *_flattened(stored)
-            )
-            with when(valid & sound):
+            sound = {ACTION: valid}
+            for cause, each in watched(task, state, verdict, self._grouped(observation)).items():
+                sound[cause] = _within(each.bound, *array(each.values).flat)
+            self.divergence_causes = list(sound)
+            is_sound = array(list(sound.values())).all()
+            with when(~is_sound):
+                self._io.write("divergence", _first_failure(list(sound.values())))
+            with when(is_sound):
                 self._store.save(state)
                 self._observation.set(observation)
                 info = _flattened(verdict.info | verdict.step_info)
@@ -233,7 +239,7 @@ class Program:
         observation, info = _joined(observed), _flattened(reported)
         if self._task.conventions.updates_at_once:
             self._store.save_variables(state)
-        with when(was_reset | _within(_MAX_OUTPUT, *observation)):
+        with when(was_reset | _within(MAX_OUTPUT, *observation)):
             self._observation.set(observation)
         with when(was_reset & ("observation_noise" in self._parameter_names)):
             self._observation.set(self._noisy(observation))
@@ -256,6 +262,14 @@ def _spans(named: dict[str, Any]) -> dict[str, slice]:
 
 def _joined(observation: Observation) -> Vector:
     return _flattened(observation) if isinstance(observation, dict) else observation
+
+
+def _first_failure(tests: list[Bool]) -> Int:
+    """Counting from 1."""
+    first = constant(0, INT)
+    for number, passed in reversed(list(enumerate(tests, start=1))):
+        first = select(passed, first, number)
+    return first
 
 
 def _within(bound: float, *values: Real) -> Bool:

@@ -20,11 +20,11 @@ class StateStore:
 
     def __init__(self, interface: Interface, task: BuiltTask) -> None:
         self._task = task
-        initial = self.packed(task.initial)
+        initial = self._packed(task.initial)
         self._places = {name: interface.state(name, _MOTION.get(name, FLOAT64), len(x)) for name, x in initial.items()}
         self._episode = interface.state("episode", INT, len(fields(Episode)))
 
-    def packed(self, state: EnvState) -> dict[str, Vector]:
+    def _packed(self, state: EnvState) -> dict[str, Vector]:
         """The vectors that are stored, but for the episode's."""
         values = [x for value in state.vars.values() for x in array(value).flat]
         vectors = vars(state.physics) | {"previous": values, "variables": [state.steps, *values]}
@@ -51,11 +51,11 @@ class StateStore:
 
     def save(self, state: EnvState) -> None:
         """All but the episode."""
-        for name, values in self.packed(state).items():
+        for name, values in self._packed(state).items():
             self._save(name, values)
 
     def save_variables(self, state: EnvState) -> None:
-        for name, values in self.packed(state).items():
+        for name, values in self._packed(state).items():
             if name not in _PHYSICAL:
                 self._save(name, values)
 

@@ -44,6 +44,7 @@ class NumpyOutput:
     def __init__(self, engine: Engine) -> None:
         self.observation_dtype = engine.observation_space.dtype
         self._conventions, keys = engine.task.conventions, engine.program.info_keys
+        self._warn_of_divergences = engine.warn_of_divergences
         self._has_keys = bool(keys)
         self._reset_keys, self._step_keys = ([key for key in keys if key.at_reset == at] for at in (True, False))
         self._buffers, self._copies = engine.buffers, isinstance(engine.buffers, CopyingBuffers)
@@ -86,6 +87,8 @@ class NumpyOutput:
         narrow = bool(self._step_keys) and actions is not None and is_float32(actions)
         info = self._entries(outputs.get("info", ()), flags.has_info, flags.has_step_info, narrow)
         _add_alarms(info, flags)
+        if "diverged" in info:
+            self._warn_of_divergences(info["diverged"])
         if "final_observation" in outputs and np.count_nonzero(flags.ended):
             ended = np.flatnonzero(flags.ended)
             final_obs = np.empty(len(flags.ended), dtype=object)

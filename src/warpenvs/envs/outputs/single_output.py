@@ -23,6 +23,7 @@ class SingleStepper:
         self._choices = int(space.n) if isinstance(space, spaces.Discrete) else 0
         self._action_shape = None if self._choices else space.shape
         self._keys, self._reward_type = engine.program.info_keys, engine.task.conventions.reward_type
+        self._typed_info = engine.task.conventions.typed_info
         shapes = engine.output_shapes(engine.observation_space.dtype, np.float64, step=True, final=False)
         self._device_action = buffers.zeros((1, *(space.shape or ())), np.float64)
         self._action = to_numpy(self._device_action)
@@ -38,6 +39,7 @@ class SingleStepper:
         self._values = host["info"][:, 0] if "info" in host else np.zeros(0)
 
     def reset(self, options: dict[str, float]) -> tuple[NDArray[Any], dict[str, Any]]:
+        self._action[0] = 0
         self._engine.reset(None, None, options, {name: self._outputs.get(name) for name in ("observation", "info")})
         if self._copies:
             self._staging.download()
@@ -64,6 +66,7 @@ class SingleStepper:
             self._staging.download()
         diverged = self._flags.item(_DIVERGED)
         if diverged:
+            self._engine.warn_of_divergences(None)
             info: dict[str, Any] = {"diverged": True}
         else:
             info = self._info(self._keys, getattr(action, "dtype", None) == np.float32) if self._keys else {}
@@ -80,13 +83,10 @@ class SingleStepper:
             raise ValueError(f"Action dimension mismatch: {error}") from None  # in Gymnasium's words
 
     def _info(self, keys: list[InfoKey], narrow: bool) -> dict[str, Any]:
-        values, task = self._values.copy(), self._engine.task
-        info: dict[str, Any] = {key.name: values[key.rows] for key in keys}
-        for names, kind in (
-            (task.conventions.info_in_action_dtype if narrow else (), np.float32),
-            (task.conventions.whole_info, int),
-        ):
-            for name in names:
-                if name in info:
-                    info[name] = kind(info[name])
-        return info
+        values = self._values.copy()
+        return self._typed_info({key.name: values[key.rows] for key in keys}, narrow)
+
+    @property
+    def last_action(self) -> NDArray[Any]:
+        """Zero after a reset."""
+        return self._action[0].copy()

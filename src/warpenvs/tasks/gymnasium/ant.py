@@ -45,6 +45,10 @@ class Ant(HealthyLocomotion):
         contacts = self.contact_forces(sim)[1:].ravel() if self.include_cfrc_ext_in_observation else np.zeros(0)
         return np.concatenate([super().observe(sim), contacts])
 
+    def observation_structure(self) -> dict[str, int]:
+        contacts = 6 * (self.model.nbody - 1) * self.include_cfrc_ext_in_observation
+        return super().observation_structure() | {"cfrc_ext": contacts}
+
     def reward(self, sim: Sim, action: Any) -> dict[str, Any]:
         cost = self.contact_cost_weight * squared(self.contact_forces(sim))
         return {**super().reward(sim, action), "reward_contact": -cost}

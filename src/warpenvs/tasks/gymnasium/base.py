@@ -34,6 +34,17 @@ class MujocoTask(StockTask):
         system.orbit = self.orbit
         return system
 
+    def observation_structure(self) -> dict[str, int]:
+        """The sizes of the observation's blocks, if the reference tells them."""
+        return {}
+
+    def attributes(self) -> dict[str, Any]:
+        structure = self.observation_structure()
+        return {"observation_structure": structure} if structure else {}
+
+    def state_structure(self, skipped: int) -> dict[str, int]:
+        return {"skipped_qpos": skipped, "qpos": self.model.nq - skipped, "qvel": self.model.nv}
+
     def action_space(self) -> spaces.Box:
         low, high = self.model.actuator_ctrlrange.astype(np.float32).T
         return spaces.Box(low, high, dtype=np.float32)

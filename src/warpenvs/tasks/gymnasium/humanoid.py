@@ -1,6 +1,7 @@
 import math
 from typing import Any
 
+import mujoco
 import numpy as np
 
 from warpenvs import Sim
@@ -25,6 +26,16 @@ class BodySenses:
             (self.include_cfrc_ext_in_observation, sim.cfrc_ext[1:]),
         ]
         return [values.ravel() for wanted, values in optional if wanted]
+
+    def sense_structure(self, model: mujoco.MjModel) -> dict[str, int]:
+        return {
+            "cinert": 10 * (model.nbody - 1) * self.include_cinert_in_observation,
+            "cvel": 6 * (model.nbody - 1) * self.include_cvel_in_observation,
+            "qfrc_actuator": (model.nv - 6) * self.include_qfrc_actuator_in_observation,
+            "cfrc_ext": 6 * (model.nbody - 1) * self.include_cfrc_ext_in_observation,
+            "ten_length": 0,
+            "ten_velocity": 0,
+        }
 
     def tendons(self, sim: Sim) -> dict[str, Any]:
         return {"tendon_length": sim.ten_length, "tendon_velocity": sim.ten_velocity}
@@ -62,6 +73,9 @@ class Humanoid(BodySenses, HealthyLocomotion):
 
     def observe(self, sim: Sim) -> Any:
         return np.concatenate([super().observe(sim), *self.senses(sim)])
+
+    def observation_structure(self) -> dict[str, int]:
+        return super().observation_structure() | self.sense_structure(self.model)
 
     def reward(self, sim: Sim, action: Any) -> dict[str, Any]:
         cost = np.clip(self.contact_cost_weight * squared(sim.cfrc_ext), *self.contact_cost_range)

@@ -39,6 +39,10 @@ class HumanoidStandup(BodySenses, ResetNoiseTask):
         qpos = sim.qpos[2:] if self.exclude_current_positions_from_observation else sim.qpos
         return np.concatenate([qpos, sim.qvel, *self.senses(sim)])
 
+    def observation_structure(self) -> dict[str, int]:
+        state = self.state_structure(2 * self.exclude_current_positions_from_observation)
+        return state | self.sense_structure(self.model)
+
     def step_info(self, sim: Sim, action: Any) -> dict[str, Any]:
         return {
             "reward_linup": sim.qpos[2] / sim.model.opt.timestep,

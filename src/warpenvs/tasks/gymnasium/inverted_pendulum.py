@@ -28,6 +28,9 @@ class InvertedPendulum(ResetNoiseTask):
     def observe(self, sim: Sim) -> Any:
         return np.concatenate([sim.qpos, sim.qvel])
 
+    def observation_structure(self) -> dict[str, int]:
+        return {"qpos": self.model.nq, "qvel": self.model.nv}
+
     def reward(self, sim: Sim, action: Any) -> dict[str, Any]:
         return {"reward_survive": np.where(self.terminated(sim), 0.0, 1.0)}
 

@@ -36,6 +36,9 @@ class Locomotion(ResetNoiseTask):
     def observed_qpos(self, sim: Sim) -> Any:
         return sim.qpos[len(self.floor_axes) if self.exclude_current_positions_from_observation else 0 :]
 
+    def observation_structure(self) -> dict[str, int]:
+        return self.state_structure(len(self.floor_axes) * self.exclude_current_positions_from_observation)
+
     def observe(self, sim: Sim) -> Any:
         return np.concatenate([self.observed_qpos(sim), sim.qvel])
 

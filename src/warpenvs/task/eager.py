@@ -1,0 +1,176 @@
+"""A task's rules on NumPy's own numbers, stepped by C MuJoCo. Nothing is traced or compiled."""
+
+import copy
+import warnings
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from typing import Any
+
+import mujoco
+import numpy as np
+from numpy.typing import NDArray
+
+from warpenvs.physics.importer import caught_warnings, problems
+from warpenvs.physics.importer.senses import sensor
+from warpenvs.physics.importer.support import refuse
+from warpenvs.rng.generator import MAX_DRAWS, Size
+from warpenvs.task.arithmetic import NUMPY
+from warpenvs.task.built import BuiltTask
+from warpenvs.task.mujoco_system import MujocoSystem
+from warpenvs.task.rng import Rng
+from warpenvs.task.state import AppliedForces, PhysicalState
+from warpenvs.task.system import Advance, Readings
+
+Floats = NDArray[np.float64]
+
+_OBJECTS = {"body": mujoco.mjtObj.mjOBJ_XBODY, "site": mujoco.mjtObj.mjOBJ_SITE, "geom": mujoco.mjtObj.mjOBJ_GEOM}
+_BLOW_UPS = [int(getattr(mujoco.mjtWarning, f"mjWARN_BAD{name}")) for name in ("QPOS", "QVEL", "QACC")]
+
+
+class NotFinite(ValueError):
+    def __init__(self, cause: str) -> None:
+        super().__init__(f"{cause} is not finite")
+        self.cause = cause
+
+
+class EagerRng(Rng):
+    """NumPy's generator, with only the methods that a kernel's has."""
+
+    def __init__(self, generator: np.random.Generator) -> None:
+        super().__init__(generator, NUMPY)
+
+    def choice(self, a: Any, size: Size = None, *, p: Any = None) -> Any:
+        return self._lift(self._generator.choice(a, size, p=p))
+
+    def redraw_until(self, draw: Callable[[], Any], accepts: Callable[[Any], Any]) -> Any:
+        drawn = draw()
+        for _ in range(MAX_DRAWS):
+            if accepts(drawn):
+                break
+            drawn = draw()
+        return drawn
+
+
+class EagerMujoco(MujocoSystem):
+    """With the solver's settings of the model file. What `step` and `readings` give lasts until their next call."""
+
+    def __init__(self, task: BuiltTask, hfield_data: NDArray[np.float32] | None) -> None:
+        """`hfield_data` is the build's, if it is not the model's."""
+        if task.system.mj_model is None:
+            raise ValueError(f"{task.name} is not on a model file, so MuJoCo cannot step it")
+        refuse(problems(task.system.mj_model))  # they may have state that a `PhysicalState` does not hold
+        vars(self).update(vars(task.system))
+        self.stepped_model = copy.copy(self.mj_model)
+        self.stepped_model.opt.disableflags &= ~int(mujoco.mjtDisableBit.mjDSBL_AUTORESET)
+        if hfield_data is not None:
+            self.stepped_model.hfield_data[:] = hfield_data
+        self._stepping = mujoco.MjData(self.stepped_model)
+        self._posing = mujoco.MjData(self.stepped_model)
+
+    def step(self, state: PhysicalState, forces: AppliedForces) -> Advance:
+        data = _loaded(self._stepping, state, forces)
+        data.warning.number[:] = 0
+        with caught_warnings() as messages:
+            mujoco.mj_step(self.stepped_model, data, self.frame_skip)
+        if data.warning.number[_BLOW_UPS].any():  # MuJoCo has gone back to qpos0
+            raise NotFinite("the state")
+        for message in messages:
+            warnings.warn(f"MuJoCo: {message}", stacklevel=1)
+        mujoco.mj_rnePostConstraint(self.stepped_model, data)
+        moved = {name: getattr(data, name).copy() for name in ("qpos", "qvel", "act")}
+        return Advance(replace(state, **moved, warm_start=data.qacc_warmstart.copy()), data)
+
+    def forward(self, state: PhysicalState, forces: AppliedForces) -> mujoco.MjData:
+        data = _loaded(self._posing, state, forces)
+        with caught_warnings():  # a step from this state gives the same ones
+            mujoco.mj_forward(self.stepped_model, data)
+        mujoco.mj_rnePostConstraint(self.stepped_model, data)
+        return data
+
+    def readings(self, state: PhysicalState, forces: AppliedForces, solved: Any) -> Readings:
+        if self.lags and solved is not None:
+            return _EagerReadings(self.stepped_model, solved, solved)
+        posed = self.forward(state, forces)
+        if self.lags:
+            posed.cfrc_ext[:] = 0
+        return _EagerReadings(self.stepped_model, posed, posed if solved is None else solved)
+
+
+def untraced(task: BuiltTask, system: EagerMujoco) -> BuiltTask:
+    changed = task.on(system)
+    changed.conventions = replace(task.conventions, arithmetic=NUMPY)
+    return changed
+
+
+def _loaded(data: mujoco.MjData, state: PhysicalState, forces: AppliedForces) -> mujoco.MjData:
+    mocap = np.reshape(state.mocap, (-1, 7))
+    inputs = {
+        "sim.ctrl": [state.ctrl],
+        "sim.mocap": [mocap],
+        "an applied force": [forces.qfrc_applied, forces.xfrc_applied],
+        "the state": [state.qpos, state.qvel],
+        "sim.act": [state.act],
+    }
+    for cause, arrays in inputs.items():
+        if not all(np.isfinite(values).all() for values in arrays):
+            raise NotFinite(cause)
+    data.time = 0
+    data.qpos, data.qvel, data.qacc_warmstart = state.qpos, state.qvel, state.warm_start
+    data.act, data.ctrl = state.act, state.ctrl
+    data.mocap_pos, data.mocap_quat = mocap[:, :3], mocap[:, 3:]
+    data.qfrc_applied, data.xfrc_applied = forces.qfrc_applied, forces.xfrc_applied
+    return data
+
+
+@dataclass(frozen=True)
+class _EagerFrame:
+    position: Floats
+    rotation: Floats
+    quaternion: Floats
+    velocity: Floats
+
+
+class _EagerReadings(Readings):
+    def __init__(self, model: mujoco.MjModel, posed: mujoco.MjData, forced: mujoco.MjData) -> None:
+        self._model = model
+        self._posed = posed
+        self._forced = forced
+
+    def frame(self, kind: str, index: int) -> _EagerFrame:
+        model, data = self._model, self._posed
+        part = getattr(data, kind)(index)
+        velocity = np.zeros(6)
+        mujoco.mj_objectVelocity(model, data, _OBJECTS[kind], index, velocity, 0)
+        quaternion = np.zeros(4)
+        if kind == "body":
+            quaternion[:] = part.xquat
+        else:
+            fixed = getattr(model, kind)(index)
+            mujoco.mju_mulQuat(quaternion, data.xquat[fixed.bodyid[0]], fixed.quat)
+        return _EagerFrame(part.xpos, part.xmat.reshape(3, 3), quaternion, velocity.reshape(2, 3))
+
+    def field(self, name: str) -> Floats:
+        return getattr(self._posed, name)
+
+    def forces(self, name: str) -> Floats:
+        return getattr(self._forced, name)
+
+    def sensor(self, index: int) -> Floats:
+        found = sensor(self._model, index)
+        refuse([f"{found.label} {found.refusal}"] if found.refusal else [])
+        return (self._forced if found.needs_forces else self._posed).sensor(index).data
+
+    def contact_force(self, body: int) -> Floats:
+        total, force = np.zeros(3), np.zeros(6)
+        for index, contact in enumerate(self._forced.contact):
+            first, second = self._model.geom_bodyid[contact.geom] == body
+            if first != second:
+                mujoco.mj_contactForce(self._model, self._forced, index, force)
+                total += (1 if second else -1) * force[:3] @ contact.frame.reshape(3, 3)
+        return total
+
+    def terrain_height(self, geom: int, offset: Floats, axes: Floats) -> float:
+        *half, top, _ = self._model.hfield_size[self._model.geom_dataid[geom]]
+        reach = np.array(half) * (1 - 1e-12)  # a ray down the very edge may miss
+        start = self._posed.geom_xpos[geom] + [*axes @ np.clip(offset @ axes, -reach, reach), top + 1]
+        return top + 1 - mujoco.mj_rayHfield(self._model, self._posed, geom, start, np.array([0.0, 0.0, -1.0]))
