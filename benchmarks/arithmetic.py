@@ -17,8 +17,8 @@ from warpenvs.compiler.buffers import HostBuffers
 from warpenvs.compiler.device import resolve_device
 from warpenvs.compiler.graph import Block
 from warpenvs.envs.registry import TASKS
-from warpenvs.run.bench import WARM_UP_STEPS
-from warpenvs.run.contenders import Setting, ours
+from warpenvs.run.bench.baselines import Setting, ours
+from warpenvs.run.bench.throughput import WARM_UP_STEPS
 from warpenvs.task.built import BuiltTask
 
 ENVS, STEPS = 1024, 30

@@ -10,12 +10,12 @@ from pathlib import Path
 
 import numpy as np
 
-from warpenvs.run.checkpoint import Checkpoint
 from warpenvs.run.config import read_config
-from warpenvs.run.curves import curve, draw_curves
-from warpenvs.run.evaluation import evaluate
-from warpenvs.run.train_config import TrainConfig
-from warpenvs.run.training import train
+from warpenvs.run.train.checkpoint import Checkpoint
+from warpenvs.run.train.config import TrainConfig
+from warpenvs.run.train.curves import curve, draw_curves
+from warpenvs.run.train.evaluation import evaluate
+from warpenvs.run.train.training import train
 
 CONFIGS = Path(__file__).parent.parent / "configs"
 RECIPES = ["cartpole", "pendulum", "halfcheetah", "hopper", "walker2d", "ant", "humanoid"]

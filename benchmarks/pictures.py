@@ -12,8 +12,8 @@ import numpy as np
 from PIL import Image
 
 from warpenvs.run import load_policy
-from warpenvs.run.checkpoint import Checkpoint
-from warpenvs.run.curves import curve, draw_curves
+from warpenvs.run.train.checkpoint import Checkpoint
+from warpenvs.run.train.curves import curve, draw_curves
 
 DOCS = Path(__file__).parent.parent / "docs"
 FRAMES, WARM_UP, STRIDE = 5, 100, 2  # the last two in steps

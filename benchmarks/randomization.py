@@ -11,8 +11,8 @@ from typing import Any
 import gymnasium
 
 import warpenvs  # noqa: F401
-from warpenvs.run.bench import WARM_UP_STEPS, rate
-from warpenvs.run.contenders import Contender
+from warpenvs.run.bench.baselines import Contender
+from warpenvs.run.bench.throughput import WARM_UP_STEPS, rate
 from warpenvs.run.policies import random_actions
 
 NUM_ENVS, ROUNDS = 1024, 25

@@ -5,8 +5,8 @@ import statistics
 
 from matplotlib.figure import Figure
 
-from warpenvs.run.bench import WARM_UP_STEPS, bench, rate
-from warpenvs.run.contenders import Setting, ours
+from warpenvs.run.bench.baselines import Setting, ours
+from warpenvs.run.bench.throughput import WARM_UP_STEPS, bench, rate
 
 TASKS = ("CartPole-v1", "HalfCheetah-v5", "Ant-v5")
 SIZES = (1, 8, 64, 1024, 16_384, 262_144, 1_048_576)

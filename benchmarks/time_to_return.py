@@ -16,10 +16,10 @@ from stable_baselines3 import PPO
 from stable_baselines3.common.env_util import make_vec_env
 from stable_baselines3.common.vec_env import VecNormalize
 
-from warpenvs.run.checkpoint import COLUMNS
 from warpenvs.run.config import read_config
-from warpenvs.run.train_config import TrainConfig
-from warpenvs.run.training import train
+from warpenvs.run.train.checkpoint import COLUMNS
+from warpenvs.run.train.config import TrainConfig
+from warpenvs.run.train.training import train
 
 GOAL, SEED, MOST_STEPS = 1500, 1, 2_000_000
 ZOO = {

@@ -14,7 +14,7 @@ import numpy as np
 import torch
 
 from warpenvs.run import load_policy
-from warpenvs.run.checkpoint import Checkpoint
+from warpenvs.run.train.checkpoint import Checkpoint
 
 ENVS, THREADS, WARM_UP_STEPS, ROUNDS, STEPS = 1024, 2, 100, 7, 20
 

@@ -11,7 +11,7 @@ import numpy as np
 from matplotlib.figure import Figure
 
 from warpenvs.run import load_policy
-from warpenvs.run.checkpoint import Checkpoint
+from warpenvs.run.train.checkpoint import Checkpoint
 
 EPISODES = 256
 UNSEEN = {"seed": 1000, "rebuild": 0}  # a build, and so a terrain, that the recipes do not train on

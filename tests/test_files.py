@@ -14,7 +14,7 @@ from gymnasium.error import DependencyNotInstalled
 
 from warpenvs.cli.output import printable
 from warpenvs.files import Draft, read_json, remove_drafts, replacing, write_archive
-from warpenvs.run.trajectories import TrajectoryWriter
+from warpenvs.run.rollouts.trajectories import TrajectoryWriter
 from warpenvs.run.video import Video
 
 

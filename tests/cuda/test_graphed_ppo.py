@@ -6,12 +6,12 @@ import numpy as np
 import pytest
 import torch
 
-from warpenvs.run import graphs
-from warpenvs.run.checkpoint import Checkpoint
-from warpenvs.run.evaluation import evaluate
-from warpenvs.run.ranks import Ranks
-from warpenvs.run.train_config import TrainConfig
-from warpenvs.run.training import train
+from warpenvs.run.train import graphs
+from warpenvs.run.train.checkpoint import Checkpoint
+from warpenvs.run.train.config import TrainConfig
+from warpenvs.run.train.evaluation import evaluate
+from warpenvs.run.train.ranks import Ranks
+from warpenvs.run.train.training import train
 
 # The minibatches have two sizes, the learning rate falls, and a rebuild comes after the graphs are recorded.
 SMALL = {"rollout_steps": 5, "epochs": 2, "minibatches": 2, "hidden": (8,), "max_episode_steps": 7, "threads": 1}

@@ -13,7 +13,7 @@ from mujoco_oracle import gymnasium_model
 from warpenvs.adapters import EpisodeStatistics, NormalizeObservation, NormalizeReward
 from warpenvs.physics import Simulation
 from warpenvs.rng import PerEnvSeededRNG
-from warpenvs.run import contenders
+from warpenvs.run.bench import baselines
 
 IMAGES = {"observation": ["rgb", "depth"], "width": 16, "height": 12, "variation": {"light": 40, "color": 0.3}}
 
@@ -151,9 +151,9 @@ def test_draws_replay(device):
 
 
 def test_the_benchmarks_captured_step_moves_the_envs(device, monkeypatch):
-    built, build = [], contenders._our_envs
-    monkeypatch.setattr(contenders, "_our_envs", lambda *given: built.append(build(*given)) or built[-1])
-    contender = contenders.ours_in_a_graph(setting := contenders.Setting("Pendulum-v1", 40, 1, device))
+    built, build = [], baselines._our_envs
+    monkeypatch.setattr(baselines, "_our_envs", lambda *given: built.append(build(*given)) or built[-1])
+    contender = baselines.ours_in_a_graph(setting := baselines.Setting("Pendulum-v1", 40, 1, device))
     eager = build(setting, "torch")
     for actions in tensor_actions(eager, 4)[1:]:  # the first are the capture's
         contender.step(), eager.step(actions)

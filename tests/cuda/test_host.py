@@ -18,7 +18,7 @@ from warpenvs.compiler import Batch, Call, buffers, device, launch, streams
 from warpenvs.compiler.device import resolve_device
 from warpenvs.compiler.occupancy import occupancy
 from warpenvs.envs.outputs import numpy_output, torch_output
-from warpenvs.run import ranks
+from warpenvs.run.train import ranks
 
 
 @dataclass

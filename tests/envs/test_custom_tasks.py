@@ -20,7 +20,7 @@ from mujoco_rules import Reference
 import warpenvs
 from warpenvs.cli import main
 from warpenvs.envs.outputs import numpy_output
-from warpenvs.run.checkpoint import Checkpoint
+from warpenvs.run.train.checkpoint import Checkpoint
 
 MODEL = Path(__file__).parent / "probe.xml"
 

@@ -12,9 +12,9 @@ import pytest
 from batches import leaves
 
 from warpenvs.envs.registry import entries
-from warpenvs.run.checkpoint import Checkpoint
-from warpenvs.run.evaluation import evaluate
-from warpenvs.run.training import train
+from warpenvs.run.train.checkpoint import Checkpoint
+from warpenvs.run.train.evaluation import evaluate
+from warpenvs.run.train.training import train
 
 HERE = Path(__file__).parent
 JUGGLER = "goldens.juggler:goldens/Juggler-v0"

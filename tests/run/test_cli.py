@@ -12,9 +12,10 @@ from tiers import sweep
 
 from warpenvs.cli import main
 from warpenvs.envs.registry import entries
-from warpenvs.run import RolloutConfig, contenders
-from warpenvs.run.reset_bench import reset_pair
-from warpenvs.run.runner import Rollout
+from warpenvs.run import RolloutConfig
+from warpenvs.run.bench import baselines
+from warpenvs.run.bench.resets import reset_pair
+from warpenvs.run.rollouts.runner import Rollout
 
 
 def run(capsys, line):
@@ -92,7 +93,7 @@ def test_both_ways_to_reset_give_the_same_and_are_timed(capsys):
 
 
 def test_bench_measures_what_is_there_and_names_what_is_not(capsys, monkeypatch):
-    monkeypatch.setattr(contenders.importlib.util, "find_spec", lambda name: None)
+    monkeypatch.setattr(baselines.importlib.util, "find_spec", lambda name: None)
     line = "bench HalfCheetah-v5 --num-envs 4 --rounds 1 --seconds 0.01"
     ours, reference, *others = run_json(capsys, line)
     assert (ours["library"], ours["speedup"], reference["library"]) == ("warpenvs", 1, "gymnasium")

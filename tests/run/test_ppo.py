@@ -7,11 +7,11 @@ import torch
 from host_reads import no_host_reads
 from stable_baselines3.common.buffers import RolloutBuffer
 
-from warpenvs.run.evaluation import evaluate
-from warpenvs.run.ppo import Agent, Normalizer, advantages
-from warpenvs.run.ranks import Ranks
-from warpenvs.run.train_config import TrainConfig
-from warpenvs.run.training import start, train
+from warpenvs.run.train.config import TrainConfig
+from warpenvs.run.train.evaluation import evaluate
+from warpenvs.run.train.ppo import Agent, Normalizer, advantages
+from warpenvs.run.train.ranks import Ranks
+from warpenvs.run.train.training import start, train
 
 
 def test_advantages_equal_stable_baselines3s():

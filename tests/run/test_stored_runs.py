@@ -15,9 +15,9 @@ from torch.utils.tensorboard import SummaryWriter
 from warpenvs.cli import main
 from warpenvs.envs.registry import entries
 from warpenvs.run import RolloutConfig, load_config, load_episodes, load_policy, rollout
-from warpenvs.run.checkpoint import Checkpoint
-from warpenvs.run.train_config import TrainConfig
-from warpenvs.run.training import train
+from warpenvs.run.train.checkpoint import Checkpoint
+from warpenvs.run.train.config import TrainConfig
+from warpenvs.run.train.training import train
 
 SMALL = {"rollout_steps": 4, "epochs": 1, "minibatches": 1, "threads": 1, "device": "cpu", "hidden": (4, 3)}
 CONFIG = TrainConfig("CartPole-v1", 4, total_steps=32, **SMALL)
@@ -33,7 +33,7 @@ add(replace(entry("CartPole-v1"), id="Pole-v0"))
 @pytest.fixture(autouse=True)
 def no_curves(monkeypatch):
     """Drawing one takes longer than these runs."""
-    monkeypatch.setattr("warpenvs.run.run_folder.draw_curves", lambda path, curves: None)
+    monkeypatch.setattr("warpenvs.run.train.folder.draw_curves", lambda path, curves: None)
 
 
 @pytest.fixture(scope="module")

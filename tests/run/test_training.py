@@ -21,12 +21,12 @@ from tensorboard.backend.event_processing.event_accumulator import EventAccumula
 
 from warpenvs.cli import main
 from warpenvs.run import load_policy
-from warpenvs.run.checkpoint import COLUMNS, Checkpoint
 from warpenvs.run.config import read_config
-from warpenvs.run.evaluation import evaluate
-from warpenvs.run.ranks import Ranks
-from warpenvs.run.train_config import TrainConfig
-from warpenvs.run.training import start, train
+from warpenvs.run.train.checkpoint import COLUMNS, Checkpoint
+from warpenvs.run.train.config import TrainConfig
+from warpenvs.run.train.evaluation import evaluate
+from warpenvs.run.train.ranks import Ranks
+from warpenvs.run.train.training import start, train
 
 ROOT = Path(__file__).parent.parent.parent
 SMALL = {"num_envs": 8, "rollout_steps": 8, "epochs": 2, "minibatches": 2, "threads": 1, "max_episode_steps": 10}
@@ -153,10 +153,10 @@ def test_two_ranks_see_the_episodes_of_one_process():
 RANK_SCRIPT = """
 import sys, torch, torch.distributed
 from warpenvs.cli import main
-from warpenvs.run.ppo import Normalizer
-from warpenvs.run.ranks import joined
-from warpenvs.run.train_config import TrainConfig
-from warpenvs.run.training import start
+from warpenvs.run.train.ppo import Normalizer
+from warpenvs.run.train.ranks import joined
+from warpenvs.run.train.config import TrainConfig
+from warpenvs.run.train.training import start
 
 with joined("cpu") as ranks:
     rows, normalizer = torch.arange(12.0).reshape(6, 2) ** 2, Normalizer(2)

@@ -20,14 +20,15 @@ import pytest
 from scipy.spatial.transform import Rotation
 
 from warpenvs.cli import main
-from warpenvs.data import MultiObjectDynamics, check_scene_set, create_multi_dataloaders, writing
-from warpenvs.data.staging import claimed
-from warpenvs.data.takes import Asset
+from warpenvs.data import MultiObjectDynamics, check_scene_set, create_multi_dataloaders
+from warpenvs.data.record import writing
+from warpenvs.data.record.recorded_scene import Asset
+from warpenvs.data.record.staging import claimed
 from warpenvs.physics.scenes.builtin import GENERATORS, builtin_shape
 from warpenvs.physics.scenes.meshes import Mesh, hull
 from warpenvs.run import load_policy
-from warpenvs.run.train_config import TrainConfig
-from warpenvs.run.training import train
+from warpenvs.run.train.config import TrainConfig
+from warpenvs.run.train.training import train
 
 SMALL = "movi-b --scenes 7 --frames 30 --seed 5"
 # The commands that made `recordings_v1`. Those files stand for users' datasets: never record them again.
@@ -193,7 +194,7 @@ def test_a_full_disk_loses_no_finished_scene(record, monkeypatch):
 DIE_IN_SCENE_3 = """
 import os, signal, sys
 from warpenvs.cli import main
-from warpenvs.data import writing
+from warpenvs.data.record import writing
 def dying(path, values, save=writing._save):
     if os.path.exists("killed/data/movi_2") and "frame_00002" in str(path):
         os.kill(os.getpid(), signal.SIGKILL)

@@ -9,7 +9,7 @@ import numpy as np
 import pytest
 
 from warpenvs.cli import main
-from warpenvs.data.staging import Folder
+from warpenvs.data.record.staging import Folder
 
 COMMANDS = {
     "thrown": "movi-a --frames 4 --seed 7 --set min_objects=2 --set max_objects=2",

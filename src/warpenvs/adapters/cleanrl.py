@@ -8,8 +8,8 @@ from gymnasium import spaces
 from gymnasium.vector import VectorEnv, VectorWrapper
 from gymnasium.wrappers.vector import RecordVideo
 
-from warpenvs.adapters.building import same_step_batch
 from warpenvs.adapters.episodes import EpisodeStatistics
+from warpenvs.adapters.factory import same_step_batch
 from warpenvs.adapters.infos import final_infos
 from warpenvs.adapters.normalize import NormalizeObservation, NormalizeReward
 from warpenvs.checks import convert

@@ -5,7 +5,7 @@ from typing import Any
 import torch
 from gymnasium import spaces
 
-from warpenvs.adapters.building import missing_library, same_step_batch
+from warpenvs.adapters.factory import missing_library, same_step_batch
 from warpenvs.checks import convert
 from warpenvs.compiler.buffers import checked
 from warpenvs.envs.kernel.program import MAX_STEPS
@@ -35,10 +35,10 @@ def make_vec_env(id: str, num_envs: int = 1, *, clip_actions: bool = False, **kw
     """
     clip_actions = convert("clip_actions", clip_actions, bool)
     cfg = {"id": id, "num_envs": num_envs, "clip_actions": clip_actions, **kwargs}
-    return _WarpVecEnv(same_step_batch("rsl_rl", id, num_envs, "torch", kwargs), cfg)
+    return _RslRlVecEnv(same_step_batch("rsl_rl", id, num_envs, "torch", kwargs), cfg)
 
 
-class _WarpVecEnv(VecEnv):
+class _RslRlVecEnv(VecEnv):
     def __init__(self, vector_env: WarpVectorEnv, cfg: dict[str, Any]) -> None:
         space = vector_env.single_action_space
         if not isinstance(space, spaces.Box):
@@ -52,7 +52,7 @@ class _WarpVecEnv(VecEnv):
         vector_env.reset()  # the runners never do
 
     @property
-    def unwrapped(self) -> "_WarpVecEnv":
+    def unwrapped(self) -> "_RslRlVecEnv":
         """Where random network distillation looks for `step_dt`."""
         return self
 

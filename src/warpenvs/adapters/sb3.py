@@ -9,8 +9,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from warpenvs.adapters.building import missing_library, same_step_batch
 from warpenvs.adapters.episodes import EpisodeStatistics
+from warpenvs.adapters.factory import missing_library, same_step_batch
 from warpenvs.adapters.infos import env_infos, final_infos
 from warpenvs.checks import convert
 from warpenvs.envs.vector import WarpVectorEnv
@@ -68,14 +68,14 @@ def make_vec_env(
     count = next(given for given in (num_envs, n_envs, 1) if given is not None)
     keywords = {"render_mode": "rgb_array", **env_kwargs, **kwargs}
     folder, full_infos = convert("monitor_dir", monitor_dir, str | None), convert("full_infos", full_infos, bool)
-    envs = _WarpVecEnv(same_step_batch("SB3", id, count, "numpy", keywords), folder, full_infos)
+    envs = _Sb3VecEnv(same_step_batch("SB3", id, count, "numpy", keywords), folder, full_infos)
     if (seed := keywords.get("seed")) is not None:
         envs.seed(int(seed))
         envs.action_space.seed(int(seed))
     return envs
 
 
-class _WarpVecEnv(VecEnv):
+class _Sb3VecEnv(VecEnv):
     def __init__(self, vector_env: WarpVectorEnv, monitor_dir: str | None, full_infos: bool) -> None:
         self.vector_env = vector_env  # first, because the base class reads `render_mode` from it
         super().__init__(vector_env.num_envs, vector_env.single_observation_space, vector_env.single_action_space)

@@ -23,7 +23,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def _bench_resets(arguments: argparse.Namespace, device: str) -> None:
-    from warpenvs.run.reset_bench import bench_resets
+    from warpenvs.run.bench.resets import bench_resets
 
     if arguments.tasks:
         raise ValueError("--resets takes no task; it resets HalfCheetah-v5")
@@ -59,8 +59,8 @@ def _device(given: str) -> str:
 def run(arguments: argparse.Namespace) -> None:
     tasks = [task_name(task) for task in arguments.tasks or TASKS]
     from warpenvs.compiler.pool import available_cores
-    from warpenvs.run.bench import bench, check_length
-    from warpenvs.run.contenders import Setting
+    from warpenvs.run.bench.baselines import Setting
+    from warpenvs.run.bench.throughput import bench, check_length
 
     check_length(arguments.rounds, arguments.seconds)
     device = _device(arguments.device or "auto")

@@ -58,7 +58,7 @@ def _check_task(arguments: argparse.Namespace) -> None:
 
     task, policy = task_name(arguments.model), None
     if arguments.policy is not None:
-        from warpenvs.run.recorded_policy import TrainedPolicy
+        from warpenvs.run.train.policy import TrainedPolicy
 
         policy = TrainedPolicy(arguments.policy, task)
     keywords = functools.reduce(merged, arguments.set or (), policy.keywords if policy else {})

@@ -20,7 +20,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(arguments: argparse.Namespace) -> None:
-    from warpenvs.run.evaluation import evaluate
+    from warpenvs.run.train.evaluation import evaluate
 
     options = {name: getattr(arguments, name) for name in ("episodes", "seed", "reference", "video", "threads")}
     with progress_display(progress.BarColumn(), progress.MofNCompleteColumn(), progress.TimeElapsedColumn()) as display:

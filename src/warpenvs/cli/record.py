@@ -16,7 +16,7 @@ from warpenvs.cli.output import progress_display
 from warpenvs.envs.registry import task_name
 
 if TYPE_CHECKING:
-    from warpenvs.data.recorder import Plan
+    from warpenvs.data.record.recorder import Plan
 
 PRESETS = {"movi-a": "MoviA-v0", "movi-b": "MoviB-v0", "movi-sphere": "MoviSphere-v0"}
 
@@ -38,7 +38,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def run(arguments: argparse.Namespace) -> None:
     from warpenvs.data.layout import SPLIT_FILE
-    from warpenvs.data.recorder import Recorder
+    from warpenvs.data.record.recorder import Recorder
 
     plan = _plan(arguments)
     video = _video_path(arguments.video, plan.out)
@@ -71,7 +71,7 @@ def run(arguments: argparse.Namespace) -> None:
 
 
 def _plan(arguments: argparse.Namespace) -> "Plan":
-    from warpenvs.data.recorder import Plan
+    from warpenvs.data.record.recorder import Plan
     from warpenvs.run.config import merged
 
     try:
@@ -119,7 +119,7 @@ def _policy(name: str | None, task: str, keywords: dict[str, Any]) -> tuple[str 
     if name is None or name == "random":
         return name, None, keywords
     if name == "controller" or is_recording(name):
-        from warpenvs.run.recorded_policy import TrainedPolicy
+        from warpenvs.run.train.policy import TrainedPolicy
 
         if not Path(name).expanduser().exists():
             raise ValueError(f"the policy must be random, zero, module:function or a run's folder, got {name!r}")
@@ -138,7 +138,7 @@ def _policy(name: str | None, task: str, keywords: dict[str, Any]) -> tuple[str 
 def _machine(arguments: argparse.Namespace) -> dict[str, Any]:
     """Under `torchrun`, the ranks share out the GPUs, or the cores."""
     from warpenvs.compiler.device import resolve_device, usable_gpus
-    from warpenvs.run.ranks import cores_per_rank
+    from warpenvs.run.train.ranks import cores_per_rank
 
     # An env would choose by the size of its batch, and a scene's bits would then depend on that.
     given = arguments.device or "auto"
@@ -171,7 +171,7 @@ def _video_path(given: str | None, out: Path) -> str | None:
 def _write_preview(plan: "Plan", path: str, display: progress.Progress) -> None:
     from warpenvs.compiler.device import resolve_device
     from warpenvs.data.layout import scene_folder
-    from warpenvs.data.preview import Preview
+    from warpenvs.data.record.preview import Preview
     from warpenvs.envs.outputs.numpy_output import numpy_buffers
     from warpenvs.envs.rendering import LazyFrames
     from warpenvs.run.video import Video

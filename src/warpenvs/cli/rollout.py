@@ -34,8 +34,8 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def run(arguments: argparse.Namespace) -> None:
     from warpenvs.run.config import RolloutConfig, load_config
-    from warpenvs.run.runner import Rollout
-    from warpenvs.run.trajectories import is_saved_run
+    from warpenvs.run.rollouts.runner import Rollout
+    from warpenvs.run.rollouts.trajectories import is_saved_run
 
     if is_saved_run(arguments.source):
         config = load_config(arguments.source, **overrides(arguments, RolloutConfig))

@@ -33,11 +33,11 @@ def run(arguments: argparse.Namespace) -> None:
     # Torch's threads otherwise spin while they wait for each other, which on busy cores takes many times the work.
     if "torch" not in sys.modules:
         os.environ.setdefault("OMP_WAIT_POLICY", "PASSIVE")
-    from warpenvs.run.checkpoint import Checkpoint
-    from warpenvs.run.curves import curve
-    from warpenvs.run.run_folder import CURVE
-    from warpenvs.run.train_config import TrainConfig
-    from warpenvs.run.training import train
+    from warpenvs.run.train.checkpoint import Checkpoint
+    from warpenvs.run.train.config import TrainConfig
+    from warpenvs.run.train.curves import curve
+    from warpenvs.run.train.folder import CURVE
+    from warpenvs.run.train.training import train
 
     if arguments.source is None:
         config = Checkpoint.read(arguments.out).config(**overrides(arguments, TrainConfig))

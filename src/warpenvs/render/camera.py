@@ -13,8 +13,8 @@ from warpenvs.compiler.kernel import remembered
 from warpenvs.compiler.launch import MAX_ENVS
 from warpenvs.physics.importer import fingerprint
 from warpenvs.physics.model import Model
-from warpenvs.render.raycast import pixel_program
 from warpenvs.render.scene import POSE_WIDTH, Changes, Scene
+from warpenvs.render.shading import pixel_program
 from warpenvs.render.view import Orbit
 
 # Each kind of image: the shape of a pixel, and its type.

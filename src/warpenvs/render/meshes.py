@@ -23,7 +23,7 @@ _trees: dict[bytes, Tree] = {}
 
 
 @dataclass(frozen=True)
-class Mesh:
+class MeshEntry:
     index: int  # in the tables
     radius: float  # m, around its origin
     texture_scale: float  # from its corners' points to a flat texture's coordinates; 0 if it has no map of its own
@@ -39,11 +39,11 @@ class Meshes:
             raise ValueError(f"hfield_data must have shape {source.hfield_data.shape}, got {self._heights.shape}")
         if not np.isfinite(self._heights).all():
             raise ValueError("hfield_data must be finite")
-        self._added: dict[tuple[int, int], Mesh] = {}
+        self._added: dict[tuple[int, int], MeshEntry] = {}
         self._trees: list[Tree] = []
         self._corners: list[NDArray[np.float32]] = []
 
-    def add(self, geom: int) -> Mesh:
+    def add(self, geom: int) -> MeshEntry:
         source = self._source
         kind, index = key = source.geom_type[geom], source.geom_dataid[geom]
         if key not in self._added:
@@ -62,7 +62,7 @@ class Meshes:
                 points = (2 * mapped + 1) * (1, -1) / scale
             normals, faces = _unit(normals), _unit(faces)
             normals = np.where((normals * faces).sum(-1, keepdims=True) < _CREASE, faces, normals)
-            self._added[key] = Mesh(len(self._trees), float(np.linalg.norm(corners, axis=-1).max()), scale)
+            self._added[key] = MeshEntry(len(self._trees), float(np.linalg.norm(corners, axis=-1).max()), scale)
             self._trees.append(tree)
             self._corners.append(np.concatenate([normals, points], axis=-1, dtype=np.float32)[tree.order])
         return self._added[key]

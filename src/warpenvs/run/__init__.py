@@ -5,9 +5,9 @@ from os import PathLike
 from typing import Any
 
 from warpenvs.run.config import RolloutConfig, load_config
-from warpenvs.run.minari_export import export_minari
-from warpenvs.run.runner import rollout
-from warpenvs.run.trajectories import load_episodes
+from warpenvs.run.rollouts.minari_export import export_minari
+from warpenvs.run.rollouts.runner import rollout
+from warpenvs.run.rollouts.trajectories import load_episodes
 
 __all__ = ["RolloutConfig", "export_minari", "load_config", "load_episodes", "load_policy", "rollout"]
 
@@ -18,6 +18,6 @@ def load_policy(run: str | PathLike[str], device: str = "cpu") -> Callable[[Any]
     It takes one observation or a batch, in NumPy or torch, and answers in the same library. If the run's task
     is not registered, it imports the module that the run names, and says so on stderr.
     """
-    from warpenvs.run.evaluation import saved_policy  # rollouts need not wait for torch to load
+    from warpenvs.run.train.evaluation import saved_policy  # rollouts need not wait for torch to load
 
     return saved_policy(run, device)

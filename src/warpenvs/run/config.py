@@ -20,7 +20,7 @@ from warpenvs.envs.registry import stored_task, task_name
 from warpenvs.envs.rendering import CAMERA_KEYWORDS, picture_options
 from warpenvs.files import blaming
 from warpenvs.rng.seeds import MAX_SEED
-from warpenvs.run.trajectories import MANIFEST, read_manifest
+from warpenvs.run.rollouts.trajectories import MANIFEST, read_manifest
 
 VERSION = 1
 _LIMITS = {"steps", "episodes"}

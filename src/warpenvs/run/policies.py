@@ -15,7 +15,7 @@ from warpenvs.rng import PerEnvSeededRNG
 from warpenvs.rng.seeds import POLICY
 from warpenvs.run.config import RolloutConfig
 from warpenvs.run.controllers import CONTROLLERS
-from warpenvs.run.trajectories import recorded_actions
+from warpenvs.run.rollouts.trajectories import recorded_actions
 
 Policy = Callable[[Any], Any]
 

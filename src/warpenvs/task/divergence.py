@@ -15,23 +15,23 @@ ACTION = "the action"
 
 
 @dataclass(frozen=True)
-class Bounded:
+class Watched:
     values: Any
     bound: float = MAX_OUTPUT  # on their size
 
 
-def watched(task: BuiltTask, state: EnvState, verdict: Verdict, observation: Observation) -> dict[str, Bounded]:
+def watched(task: BuiltTask, state: EnvState, verdict: Verdict, observation: Observation) -> dict[str, Watched]:
     """In the order in which a step makes them, so that the first to fail is the nearest to the cause."""
     physics, stored = state.physics, task.conventions.stored
-    found = {f"sim.{name}": Bounded(getattr(physics, name)) for name in ("ctrl", "mocap") if name in stored}
-    found["the state"] = Bounded([*physics.qpos, *physics.qvel], MAX_STATE)
-    found |= {f"sim.{name}": Bounded(getattr(physics, name)) for name in ("act", "bodies") if name in stored}
-    found |= {f"the term {name!r}": Bounded(value) for name, value in verdict.step_info.items()}
-    found["the reward"] = Bounded(verdict.reward)
-    found |= {f"the variable {name!r}": Bounded(value) for name, value in state.vars.items()}
+    found = {f"sim.{name}": Watched(getattr(physics, name)) for name in ("ctrl", "mocap") if name in stored}
+    found["the state"] = Watched([*physics.qpos, *physics.qvel], MAX_STATE)
+    found |= {f"sim.{name}": Watched(getattr(physics, name)) for name in ("act", "bodies") if name in stored}
+    found |= {f"the term {name!r}": Watched(value) for name, value in verdict.step_info.items()}
+    found["the reward"] = Watched(verdict.reward)
+    found |= {f"the variable {name!r}": Watched(value) for name, value in state.vars.items()}
     if isinstance(observation, dict):
-        return found | {f"the observation {name!r}": Bounded(group) for name, group in observation.items()}
-    return found | {"the observation": Bounded(observation)}
+        return found | {f"the observation {name!r}": Watched(group) for name, group in observation.items()}
+    return found | {"the observation": Watched(observation)}
 
 
 def report(task_name: str, cause: str, env: int | None = None) -> str:

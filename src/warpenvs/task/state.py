@@ -30,7 +30,7 @@ class AppliedForces:
 
 
 @dataclass(frozen=True)
-class Episode:
+class EpisodeStatus:
     """The env's bookkeeping. Snapshots hold these in this order."""
 
     steps: Int = 0  # against the time limit; a trainer may move it, to spread the ends of episodes
@@ -44,4 +44,4 @@ class EnvState:
     physics: PhysicalState
     vars: dict[str, Any]  # the task's, each a number or an array, in the order of their names
     steps: Int = 0  # since the episode began
-    episode: Episode = Episode()
+    episode: EpisodeStatus = EpisodeStatus()

@@ -19,7 +19,7 @@ from warpenvs.compiler.strict.scalar import Element, Scalar, as_kind, element, o
 _MOST_COMPARED_ROWS = 16
 
 
-class _Rows:
+class _Choices:
     """Rows to pick from. Many constant ones go in memory, so that their number does not lengthen the kernel."""
 
     def __init__(self, rows: Any) -> None:
@@ -74,14 +74,14 @@ def _indices(given: Any, count: int, mode: str, from_end: bool) -> Any:
 def _choose(a: Any, choices: Any, *, mode: str = "raise") -> Any:
     if not isinstance(choices, np.ndarray):
         choices = np.stack(np.broadcast_arrays(*map(elements, choices)))
-    rows = _Rows(choices)
+    rows = _Choices(choices)
     return rows.gather(_indices(a, len(rows), mode, from_end=False), rows.columns)
 
 
 @implements(np.take)
 def _take(a: Any, indices: Any, axis: int | None = None, *, mode: str = "raise") -> Any:
     values = as_array(a).ravel() if axis is None else as_array(a)
-    rows = _Rows(np.moveaxis(values, axis or 0, 0))
+    rows = _Choices(np.moveaxis(values, axis or 0, 0))
     indices = _indices(indices, len(rows), mode, from_end=True)
     taken = as_array(rows.gather(indices[(..., *[None] * rows.columns.ndim)], rows.columns))
     first = (axis or 0) % values.ndim
@@ -93,7 +93,7 @@ def _take_along_axis(arr: Any, indices: Any, axis: int | None = -1) -> Any:
     values, indices = as_array(arr).ravel() if axis is None else as_array(arr), as_array(indices)
     if indices.ndim != values.ndim:
         raise ValueError("np.take_along_axis needs as many axes in the indices as in the array")
-    rows = _Rows(np.moveaxis(values, axis or 0, 0))
+    rows = _Choices(np.moveaxis(values, axis or 0, 0))
     return rows.gather(_indices(indices, len(rows), "raise", from_end=True), np.expand_dims(rows.columns, axis or 0))
 
 
@@ -107,7 +107,7 @@ def _select(condlist: Any, choicelist: Any, default: Any = 0) -> Any:
     return chosen
 
 
-def _place(rows: _Rows, x: Element, side: str) -> Element:
+def _place(rows: _Choices, x: Element, side: str) -> Element:
     """How many of the sorted rows come before `x`."""
 
     def passes(row: Element) -> Element:
@@ -126,7 +126,7 @@ def _place(rows: _Rows, x: Element, side: str) -> Element:
 def _searchsorted(a: Any, v: Any, side: str = "left") -> Any:
     if side not in ("left", "right") or elements(a).ndim != 1:
         raise ValueError('np.searchsorted takes a vector, and the side "left" or "right"')
-    rows = _Rows(a)
+    rows = _Choices(a)
     return result(each(lambda x: _place(rows, x, side), elements(v)))
 
 
@@ -135,7 +135,7 @@ def _interp(x: Any, xp: Any, fp: Any, left: Any = None, right: Any = None) -> An
     xp, fp = elements(xp, "f"), elements(fp, "f")
     if xp.ndim != 1 or xp.shape != fp.shape or not xp.size:
         raise ValueError("np.interp takes `xp` and `fp` as vectors of one length")
-    knots, heights = _Rows(xp), _Rows(fp)
+    knots, heights = _Choices(xp), _Choices(fp)
 
     def at(point: Element) -> Element:
         after = _place(knots, point, "right")

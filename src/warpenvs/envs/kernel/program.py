@@ -36,7 +36,7 @@ from warpenvs.task.built import BuiltTask
 from warpenvs.task.calls import Calls, Observation
 from warpenvs.task.divergence import ACTION, MAX_OUTPUT, watched
 from warpenvs.task.rng import Rng
-from warpenvs.task.state import Episode
+from warpenvs.task.state import EpisodeStatus
 from warpenvs.task.transition import judge, refresh, reset, transition
 
 STEP, RESET, SET_STATE = 1, 2, 3  # the `command` argument; at 0, a launch only seeds, sets a parameter or observes
@@ -207,7 +207,7 @@ class Program:
                 report.set(_Report(info, verdict.reward, True, verdict.terminated, outcome.contact_overflow))
         return report.get()
 
-    def _finish_step(self, stepping: Bool, before: Episode, report: _Report) -> tuple[Bool, Bool]:
+    def _finish_step(self, stepping: Bool, before: EpisodeStatus, report: _Report) -> tuple[Bool, Bool]:
         """Count the step and write its reward and flags. Returns which envs ended, and which of those diverged."""
         steps = minimum(before.steps + 1, MAX_STEPS)
         limit = self._io.parameter("max_episode_steps", INT)
@@ -215,7 +215,7 @@ class Program:
         truncated = diverged | (stepping & (limit > 0) & (steps >= limit))
         ended = report.terminated | truncated
         with when(stepping):
-            self._store.save_episode(Episode(steps, ended, before.has_terminated | report.terminated, diverged))
+            self._store.save_episode(EpisodeStatus(steps, ended, before.has_terminated | report.terminated, diverged))
         self._io.write("reward", report.reward)
         self._io.write("terminated", report.terminated)
         self._io.write("truncated", truncated)
@@ -225,7 +225,7 @@ class Program:
         task = self._parameters.task()
         options = {name: self._io.parameter(option_argument(name), FLOAT64) for name in task.conventions.reset_options}
         self._store.save(reset(task, Rng(self._rng, task.conventions.arithmetic), options))
-        self._store.save_episode(Episode())
+        self._store.save_episode(EpisodeStatus())
 
     def _set_state(self) -> None:
         initial = self._task.system.initial

@@ -9,7 +9,7 @@ import numpy as np
 from warpenvs.compiler import FLOAT32, FLOAT64, INT, Interface, Real, Vector, array, cast, map_record
 from warpenvs.physics.kinematics import narrowed
 from warpenvs.task.built import BuiltTask
-from warpenvs.task.state import EnvState, Episode, PhysicalState
+from warpenvs.task.state import EnvState, EpisodeStatus, PhysicalState
 
 _MOTION = {"qpos": FLOAT64, "qvel": FLOAT64, "warm_start": FLOAT32}
 _PHYSICAL = [field.name for field in fields(PhysicalState)]
@@ -22,7 +22,7 @@ class StateStore:
         self._task = task
         initial = self._packed(task.initial)
         self._places = {name: interface.state(name, _MOTION.get(name, FLOAT64), len(x)) for name, x in initial.items()}
-        self._episode = interface.state("episode", INT, len(fields(Episode)))
+        self._episode = interface.state("episode", INT, len(fields(EpisodeStatus)))
 
     def _packed(self, state: EnvState) -> dict[str, Vector]:
         """The vectors that are stored, but for the episode's."""
@@ -70,11 +70,11 @@ class StateStore:
             values = map_record(lambda x: cast(x, FLOAT64), values)  # which holds every int exactly
         self._places[name].set(values)
 
-    def load_episode(self) -> Episode:
+    def load_episode(self) -> EpisodeStatus:
         steps, *flags = self._episode.get()
-        return Episode(steps, *[flag != 0 for flag in flags])
+        return EpisodeStatus(steps, *[flag != 0 for flag in flags])
 
-    def save_episode(self, episode: Episode) -> None:
+    def save_episode(self, episode: EpisodeStatus) -> None:
         self._episode.set(array(list(vars(episode).values())))
 
 

@@ -43,7 +43,7 @@ _BODY_WIDTH = len(fields(Body))
 
 
 @dataclass(frozen=True)
-class _Row:
+class _RunTimeSettings:
     """The keywords as the kernel reads them, at run time, so that all presets and settings share it."""
 
     gravity: Real
@@ -87,7 +87,9 @@ class FreeBodies(System):
         given = self.settings
         world = given.gravity, given.floor_friction, given.floor_restitution, self.dt / given.substeps
         counts = given.min_objects, given.max_objects, len(given.shape_names), len(given.materials)
-        settings = _Row(*world, given.substeps, given.max_force, *counts, *given.size_range, given.size_steps)
+        settings = _RunTimeSettings(
+            *world, given.substeps, given.max_force, *counts, *given.size_range, given.size_steps
+        )
         rows = {"settings": [vars(settings)], "materials": given.materials.values()}
         own = {name: np.array([[*row.values()] for row in each], np.float32) for name, each in rows.items()}
         return given.library.assets.tables | own
@@ -134,7 +136,7 @@ class FreeBodies(System):
         def uniform(count: int) -> Vector:
             return map_record(narrow, rng.random(count))
 
-        given = _Row(*self._table("settings")(0))
+        given = _RunTimeSettings(*self._table("settings")(0))
         bodies = self._bodies(self.initial, rng.integers(given.min_objects, given.max_objects + 1))
         for index in bodies:
             draws = uniform(3)
@@ -148,7 +150,7 @@ class FreeBodies(System):
         return _flat(bodies.placements), _flat(bodies.motions), _flat(bodies.fixed)
 
     def step(self, state: PhysicalState, forces: AppliedForces) -> Advance:
-        given = _Row(*self._table("settings")(0))
+        given = _RunTimeSettings(*self._table("settings")(0))
         bodies = self._bodies(state)
         world = World(given.gravity, given.floor_friction, given.floor_restitution, given.timestep)
         pushes = Array(list(self.by_slot(np.clip(state.ctrl, -given.max_force, given.max_force))))

@@ -1,0 +1,1 @@
+"""From simulated scenes to a dataset's files."""

@@ -1,0 +1,153 @@
+"""Scenes from a task on a model file: each moving body is an object, made of its geoms."""
+
+import hashlib
+from collections.abc import Callable, Iterator
+from typing import Any
+
+import mujoco
+import numpy as np
+from gymnasium import spaces
+from numpy.typing import NDArray
+
+from warpenvs.compiler.buffers import is_array, to_numpy
+from warpenvs.data.poses import rotations
+from warpenvs.data.record.recorded_scene import (
+    Asset,
+    Failures,
+    RecordedScene,
+    SceneObject,
+    camera_stream,
+    upper_direction,
+)
+from warpenvs.physics.model import GeomType
+from warpenvs.physics.scenes import builtin
+from warpenvs.physics.scenes.meshes import Mesh, hull, joined
+from warpenvs.rng.seeds import POLICY
+from warpenvs.task.built import BuiltTask
+
+Policy = Callable[[Any], Any]  # from a batch of flat observations to actions
+
+_BY_STEP = ("actions.npy", "rewards.npy", "terminated.npy")
+_QPOS = "qpos.npy"
+
+
+class RobotScenes:
+    """An episode goes on past its termination, so that every scene has as many frames."""
+
+    arrays: tuple[str, ...] = (*_BY_STEP, _QPOS)
+
+    def __init__(self, task: BuiltTask, policy_name: str, policy: Policy | None) -> None:
+        """Without a policy, each scene's actions are uniform draws under its own seed."""
+        self._task, self._policy_name, self._policy = task, policy_name, policy
+        self._model = model = task.rules.model
+        moving = [body for body in range(model.nbody) if model.body_dofnum[model.body_weldid[body]]]
+        objects = {body: each for body in moving if (each := _scene_object(model, body))}
+        if not objects:
+            raise ValueError(f"{task.name} has no moving body with a geom to record")
+        self._bodies, self._objects = list(objects), list(objects.values())
+        self.assets, self.frame_rate = [each.asset for each in self._objects], 1 / task.system.dt
+        self.simulated_objects: int | None = len(moving)
+
+    def settings(self) -> dict[str, Any]:
+        keywords = {name: value for name, value in self._task.keywords.items() if name != "xml_file"}
+        # Field by field, so that a refusal names what changed, and a later release may add fields.
+        model = {name: _digest(values) for name, values in self._task.signature().items()}
+        return keywords | {"policy": self._policy_name, "model": model}
+
+    def simulate(self, envs: Any, seeds: list[int], frames: int) -> Iterator[RecordedScene]:
+        space, count = envs.single_action_space, len(seeds)
+        policy, failures = self._policy or _random_policy(space, seeds, frames - 1), Failures(count)
+        observations, _ = envs.reset(seed=seeds)
+        qpos = np.empty((frames, *envs.qpos.shape))
+        actions = np.empty((frames - 1, count, *space.shape), space.dtype)
+        rewards, terminated = np.empty((frames - 1, count), np.float32), np.empty((frames - 1, count), bool)
+        qpos[0] = envs.qpos
+        for step in range(frames - 1):
+            chosen = policy(observations)
+            try:
+                observations, rewards[step], terminated[step], _, info = envs.step(chosen)
+            except (TypeError, ValueError) as error:
+                raise ValueError(f"the policy {self._policy_name} gave wrong actions: {error}") from None
+            actions[step], qpos[step + 1] = to_numpy(chosen) if is_array(chosen) else chosen, envs.qpos
+            failures.note(info)
+        by_step = dict(zip(_BY_STEP, (actions, rewards, terminated), strict=True))
+        for env, (seed, length) in enumerate(zip(seeds, failures.lengths, strict=True)):
+            poses = self._poses(qpos[:length, env])
+            arrays = {name: values[: length - 1, env] for name, values in by_step.items()}
+            target = poses[0, :, :3].mean(axis=0, dtype=float)
+            eye = target + 2.5 * self._model.stat.extent * upper_direction(camera_stream(seed))
+            flags = bool(failures.diverged[env]), bool(failures.overflowed[env])
+            yield RecordedScene(seed, self._objects, poses, eye, target, *flags, arrays | {_QPOS: qpos[:length, env]})
+
+    def _poses(self, qpos: NDArray[Any]) -> NDArray[np.float32]:
+        data, poses = mujoco.MjData(self._model), np.empty((len(qpos), self._model.nbody, 7), np.float32)
+        for frame, data.qpos[:] in enumerate(qpos):
+            mujoco.mj_kinematics(self._model, data)
+            poses[frame, :, :3], poses[frame, :, 3:] = data.xipos, data.xquat
+        return poses[:, self._bodies]
+
+
+def _digest(values: list[float]) -> str:
+    """To six digits, and without the near-zeros that rounding leaves, which differ by machine."""
+    text = " ".join(f"{x:.6g}" if abs(x) > 1e-12 else "0" for x in values)
+    return hashlib.sha256(text.encode()).hexdigest()[:12]
+
+
+def _random_policy(space: Any, seeds: list[int], steps: int) -> Policy:
+    streams = (np.random.default_rng(np.random.SeedSequence(seed, spawn_key=(0, POLICY))) for seed in seeds)
+    if isinstance(space, spaces.Discrete):
+        drawn = [rng.integers(space.n, size=steps) for rng in streams]
+    elif not space.is_bounded():
+        raise ValueError("the random policy needs an action space with bounds")
+    else:
+        drawn = [rng.uniform(space.low, space.high, (steps, *space.shape)).astype(space.dtype) for rng in streams]
+    batches = iter(np.stack(drawn, axis=1))
+    return lambda _: next(batches)
+
+
+def _stretched(mesh: Mesh, sides: Any) -> Mesh:
+    return Mesh(mesh.vertices * sides, mesh.faces)
+
+
+def _capsule(size: NDArray[Any]) -> Mesh:
+    rings = [(1.0, 0.0), (0.5**0.5, 0.5**0.5)]
+    cap = np.vstack([*(builtin.lifted(radius * builtin.circle(12), height) for radius, height in rings), [0, 0, 1]])
+    top = size[0] * cap + [0, 0, size[1]]
+    return hull(np.concatenate([top, top * [1, 1, -1]]))
+
+
+_PRIMITIVES: dict[int, Callable[[NDArray[Any]], Mesh]] = {
+    GeomType.SPHERE: lambda size: _stretched(builtin.sphere(), 2 * size[0]),
+    GeomType.CAPSULE: _capsule,
+    GeomType.ELLIPSOID: lambda size: _stretched(builtin.sphere(), 2 * size),
+    GeomType.CYLINDER: lambda size: _stretched(builtin.cylinder(), 2 * size[[0, 0, 1]]),
+    GeomType.BOX: lambda size: _stretched(builtin.cube(), 2 * size),
+}
+
+
+def _geom_mesh(model: mujoco.MjModel, geom: Any) -> Mesh:
+    """In its body's axes, about the body's centre of mass."""
+    if (kind := model.geom_type[geom]) == GeomType.MESH:
+        index = model.geom_dataid[geom]
+        vertices = model.mesh_vert[model.mesh_vertadr[index] :][: model.mesh_vertnum[index]]
+        faces = model.mesh_face[model.mesh_faceadr[index] :][: model.mesh_facenum[index]]
+        mesh = Mesh(vertices.astype(float), faces.astype(np.int64))
+    else:
+        mesh = _PRIMITIVES[kind](model.geom_size[geom])
+    pose = np.concatenate([model.geom_pos[geom] - model.body_ipos[model.geom_bodyid[geom]], model.geom_quat[geom]])
+    return Mesh(pose[:3] + mesh.vertices @ rotations(pose).T, mesh.faces)
+
+
+def _scene_object(model: mujoco.MjModel, body: int) -> SceneObject | None:
+    """Of its visible geoms, or of all if none is. Its contacts are soft, and count as having no restitution."""
+    geoms = np.flatnonzero((model.geom_bodyid == body) & np.isin(model.geom_type, [*_PRIMITIVES, GeomType.MESH]))
+    if not len(geoms):
+        return None
+    visible = [geom for geom in geoms if model.geom_group[geom] <= 2 and model.geom_rgba[geom, 3] > 0]
+    solid = [geom for geom in geoms if model.geom_contype[geom] or model.geom_conaffinity[geom]]
+    surface, parts = ([_geom_mesh(model, geom) for geom in chosen or geoms] for chosen in (visible, solid))
+    asset = Asset(f"body_{body}", joined(surface).refined(), parts)
+    friction = float(model.geom_friction[solid or geoms, 0].max())
+    return SceneObject(
+        asset, model.body(body).name or asset.name, "none", 1.0, float(model.body_mass[body]), friction, 0.0
+    )

@@ -1,0 +1,1 @@
+"""Scripted rollouts, and the trajectories that they save."""

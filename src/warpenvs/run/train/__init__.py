@@ -1,0 +1,1 @@
+"""Training with PPO, its checkpoints, and scoring the policies that it makes."""

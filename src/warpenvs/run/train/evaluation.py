@@ -1,0 +1,207 @@
+"""Scoring a trained policy, on warpenvs or on a reference: Gymnasium's own env, or else the rules on C MuJoCo."""
+
+import os
+import warnings
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack, closing, contextmanager
+from dataclasses import dataclass, replace
+from typing import Any
+
+import gymnasium
+import mujoco
+import numpy as np
+import torch
+from gymnasium.error import DependencyNotInstalled
+from numpy.typing import NDArray
+
+from warpenvs.compiler.buffers import is_tensor
+from warpenvs.compiler.launch import MAX_ENVS, checked_count
+from warpenvs.envs.eager import EagerEnv
+from warpenvs.envs.registry import TASKS, entry
+from warpenvs.envs.rendering import CAMERA_KEYWORDS
+from warpenvs.envs.vector import WarpVectorEnv
+from warpenvs.rng.seeds import MAX_SEED
+from warpenvs.run.train.checkpoint import Checkpoint
+from warpenvs.run.train.config import TrainConfig
+from warpenvs.run.train.ppo import Agent
+from warpenvs.run.train.training import torch_threads
+from warpenvs.run.video import Video, check_video
+
+_REFERENCE_BATCH = 50  # of Gymnasium's envs at a time, since each takes megabytes
+
+
+@dataclass(frozen=True)
+class Score:
+    task: str
+    env: str  # "warpenvs", "gymnasium", or "mujoco" for the eager backend
+    trained_steps: int
+    episodes: int
+    mean_return: float
+    std_return: float
+    standard_error: float  # of the mean
+    mean_length: float
+    returns: list[float]  # that of episode i, which starts from `seed + i`
+
+
+def saved_policy(run: str | os.PathLike[str], device: str) -> Callable[[Any], Any]:
+    saved = Checkpoint.read(run)
+    with closing(_envs(saved.config(device=device), 1)) as envs:
+        return _policy(saved, envs)
+
+
+def _policy(saved: Checkpoint, envs: WarpVectorEnv) -> Callable[[Any], Any]:
+    agent = Agent(saved.config(), envs.single_observation_space, envs.single_action_space).to(envs.device)
+    saved.load_agent(agent)
+
+    def tensor(values: Any) -> torch.Tensor:
+        return (values if is_tensor(values) else torch.tensor(np.asarray(values))).to(envs.device, torch.float32)
+
+    def policy(observation: Any) -> Any:
+        named = isinstance(observation, dict)
+        action = agent.act({name: tensor(x) for name, x in observation.items()} if named else tensor(observation))
+        first = next(iter(observation.values())) if named else observation
+        return action.to(first.device) if is_tensor(first) else action.cpu().numpy()[()]
+
+    return policy
+
+
+def _envs(config: TrainConfig, count: int, **options: Any) -> WarpVectorEnv:
+    """The task as it is specified, without what training varied."""
+    nominal = replace(config, num_envs=count, randomize={}, variation={}, max_episode_steps=_time_limit(config))
+    return WarpVectorEnv(
+        task=config.task,
+        output="torch",
+        autoreset_mode="Disabled",
+        observation="flat",
+        **nominal.env_keywords(),
+        **options,
+    )
+
+
+def _time_limit(config: TrainConfig) -> int | None:
+    return None if config.max_episode_steps == -1 else config.max_episode_steps
+
+
+def evaluate(
+    run: str | os.PathLike[str],
+    *,
+    episodes: int = 50,
+    seed: int = 0,
+    reference: bool = False,
+    video: str | None = None,
+    device: str = "auto",
+    threads: int | None = None,
+    watch: Callable[[int], None] = lambda ended: None,
+) -> Score:
+    """Run the likeliest actions for one episode from each of `episodes` seeds. The video is of the first."""
+    episodes = checked_count(episodes, "episodes", 1, MAX_ENVS)
+    seed = checked_count(seed, "seed", 0, MAX_SEED - episodes)
+    saved = Checkpoint.read(run)
+    config = saved.config(device=device, threads=threads)
+    if video is not None:
+        check_video(video := os.path.expanduser(video), [0], 1)
+    with ExitStack() as stack:
+        stack.enter_context(torch_threads(1))  # the batches are small, and a score should not depend on the cores
+        envs = _envs(config, 1 if reference else episodes, render_mode=video and "rgb_array")
+        stack.callback(envs.close)
+        film = None if video is None else Video(video, [0], envs.metadata["render_fps"])
+        if film:
+            stack.callback(film.discard)
+        policy = _policy(saved, envs)
+        if reference:
+            returns, lengths = _on_reference(config, policy, range(seed, seed + episodes), envs, film, watch)
+        else:
+            returns, lengths = _on_ours(envs, policy, seed, film, watch)
+        if film:
+            film.finish()
+    spread = float(returns.std(ddof=1)) if episodes > 1 else 0.0
+    return Score(
+        task=config.task,
+        env=("gymnasium" if _is_gymnasiums(config) else "mujoco") if reference else "warpenvs",
+        trained_steps=len(saved.history) * config.batch_size,
+        episodes=episodes,
+        mean_return=float(returns.mean()),
+        std_return=spread,
+        standard_error=spread / episodes**0.5,
+        mean_length=float(lengths.mean()),
+        returns=returns.tolist(),
+    )
+
+
+def _on_ours(envs: WarpVectorEnv, policy: Any, seed: int, film: Video | None, watch: Any) -> NDArray[Any]:
+    observation, _ = envs.reset(seed=seed)
+    totals = torch.zeros(2, envs.num_envs, dtype=torch.float64, device=envs.device)
+    going = torch.ones(envs.num_envs, dtype=torch.bool, device=envs.device)
+    while going.any():
+        if film and going[0]:
+            film.add(envs.render())
+        observation, reward, terminated, truncated, _ = envs.step(policy(observation))
+        totals += torch.stack([reward * going, going])
+        going &= ~(terminated | truncated)
+        watch(envs.num_envs - int(going.sum()))
+    return totals.cpu().numpy()
+
+
+def _on_reference(
+    config: TrainConfig, policy: Any, seeds: range, ours: WarpVectorEnv, film: Video | None, watch: Any
+) -> NDArray[Any]:
+    totals, ended = np.zeros((2, len(seeds))), 0
+    ours.reset(seed=0)
+    with ExitStack() as stack:
+        stack.enter_context(_mujoco_warnings())
+        envs = [stack.enter_context(_reference(config)) for _ in seeds[:_REFERENCE_BATCH]]
+        for first in range(0, len(seeds), len(envs)):
+            going = {k: env.reset(seed=seed)[0] for k, (env, seed) in enumerate(zip(envs, seeds[first:], strict=False))}
+            while going:
+                if film and first == 0 and 0 in going:
+                    film.add(_frames(envs[0].unwrapped, ours))
+                for k, action in zip(list(going), policy(np.stack(list(going.values()))), strict=True):
+                    going[k], reward, terminated, truncated, _ = envs[k].step(action)
+                    totals[:, first + k] += float(reward), 1
+                    if terminated or truncated:
+                        del going[k]
+                        ended += 1
+                watch(ended)
+    return totals
+
+
+def _is_gymnasiums(config: TrainConfig) -> bool:
+    return config.task in TASKS
+
+
+def _reference(config: TrainConfig) -> gymnasium.Env[Any, Any]:
+    keywords = {name: value for name, value in config.keywords.items() if name not in CAMERA_KEYWORDS}
+    if not _is_gymnasiums(config):
+        eager = EagerEnv(task=config.task, observation="flat", build_seed=config.build_seed, keywords=keywords)
+        return gymnasium.wrappers.TimeLimit(eager, _time_limit(config) or entry(config.task).max_episode_steps)
+    try:
+        return gymnasium.make(config.task, _time_limit(config), **keywords)
+    except ImportError as error:  # its MuJoCo envs import their renderer, used or not
+        raise DependencyNotInstalled(f'{error}; the reference needs pip install "gymnasium[mujoco]"') from None
+
+
+@contextmanager
+def _mujoco_warnings() -> Iterator[None]:
+    """They become Python's, once each, and leave no log file behind."""
+    messages: list[str] = []
+    previous = mujoco.get_mju_user_warning()
+    mujoco.set_mju_user_warning(messages.append)
+    try:
+        yield
+    finally:
+        mujoco.set_mju_user_warning(previous)
+    for message in dict.fromkeys(messages):
+        if "settotalmass" not in message:  # Gymnasium's own HalfCheetah has it, and users cannot act on that
+            warnings.warn(f"MuJoCo: {message}", stacklevel=1)
+
+
+def _frames(reference: Any, ours: WarpVectorEnv) -> Any:
+    """The reference's state as we draw it, since its own renderer needs OpenGL."""
+    if isinstance(reference, EagerEnv) and len(mocap := reference._physics().mocap):
+        stored = ours._engine.state["mocap"]  # which `set_state` leaves alone
+        ours._engine.buffers.assign(stored, np.broadcast_to(mocap[:, None], stored.shape))
+    if hasattr(reference, "data"):
+        ours.set_state(reference.data.qpos[None], reference.data.qvel[None])
+    else:
+        ours.set_attr("state", np.array(reference.state, dtype=float))
+    return ours.render()
