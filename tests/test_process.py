@@ -13,7 +13,7 @@ from batches import python
 
 import warpenvs
 
-LAYERS = "checks files compiler rng physics render task envs tasks adapters data run cli".split()  # noqa: SIM905
+LAYERS = "cache checks files compiler rng physics render task envs tasks adapters data run cli".split()  # noqa: SIM905
 
 
 def imports_of(path):

@@ -285,7 +285,7 @@ def test_the_cache_spares_files_and_keeps_to_its_budget(copy_of, load, assert_sa
     shutil.rmtree(root / "movi_0/frame_00002")
     assert_same(dataset[1], first)
     assert dataset.get_cache_stats()["reference_frames_datasets"] == ["movi_0"]
-    monkeypatch.setattr("warpenvs.data.load.cache.BUDGET", 30_000)
+    monkeypatch.setattr("warpenvs.data.load.cache.CACHE.budget", 30_000)
     assert all(dataset[index]["obj_positions"].any() for index in range(22, 62))
     assert 0 < dataset.get_cache_stats()["numpy_cache_info"]["currsize"] <= 30_000
 

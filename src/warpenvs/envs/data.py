@@ -11,7 +11,7 @@ import mujoco
 import numpy as np
 from numpy.typing import NDArray
 
-from warpenvs.checks import suggestion
+from warpenvs.checks import alternatives
 from warpenvs.task.names import index_of
 from warpenvs.task.state import PhysicalState
 
@@ -50,7 +50,7 @@ class SingleData:
     def __getattr__(self, name: str) -> Any:
         if name not in _DERIVED:
             known = ["qpos", "qvel", "act", "ctrl", *_DERIVED, *_PARTS]
-            raise AttributeError(f"data has no {name!r}.{suggestion(name, known)} It has: {', '.join(known)}.")
+            raise AttributeError(f"data has no {name!r}.{alternatives(name, known)}")
         return self._derived[name]
 
     def __setattr__(self, name: str, value: Any) -> None:

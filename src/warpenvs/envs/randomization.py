@@ -9,7 +9,7 @@ import numpy as np
 from gymnasium import spaces
 from numpy.typing import NDArray
 
-from warpenvs.checks import convert, suggestion
+from warpenvs.checks import check_names, convert
 from warpenvs.render.scene import Changes
 from warpenvs.rng.seeds import BUILD_KEYS
 from warpenvs.task.built import BuiltTask
@@ -38,9 +38,8 @@ def all_parameters(task: BuiltTask) -> dict[str, Parameter]:
 
 
 def parameter(task: BuiltTask, name: Any) -> Parameter:
-    if name not in (known := all_parameters(task)):
-        has = f"{suggestion(str(name), known)} It has: {', '.join(known)}."
-        raise ValueError(f"{task.name} has no parameter {name!r}.{has}")
+    known = all_parameters(task)
+    check_names(task.name, "parameter", [name], known, ValueError)
     return known[name]
 
 
@@ -130,9 +129,7 @@ def per_env_draws(task: BuiltTask, randomize: Any, variation: Any) -> tuple[dict
 
 
 def _table(given: Mapping[str, Any], name: str, known: list[str]) -> dict[str, Any]:
-    for key in given:
-        if key not in known:
-            raise ValueError(f"{name} has no key {key!r}.{suggestion(str(key), known)} It has: {', '.join(known)}.")
+    check_names(name, "key", given, known, ValueError)
     return dict(given)
 
 

@@ -11,7 +11,7 @@ import numpy as np
 from gymnasium import spaces
 from numpy.typing import NDArray
 
-from warpenvs.checks import convert, suggestion
+from warpenvs.checks import alternatives, convert
 from warpenvs.compiler.buffers import checked, to_numpy
 from warpenvs.compiler.launch import checked_count
 from warpenvs.envs.kernel.engine import Engine, Outputs
@@ -96,7 +96,7 @@ def _orbit(config: Any, bodies: int) -> Orbit:
         elif key in known:
             values[key] = convert(key, value, float)
         elif key != "type":  # a positive `trackbodyid` is enough to track
-            raise ValueError(f"default_camera_config has no key {key!r}.{suggestion(str(key), known)} It has: {known}.")
+            raise ValueError(f"default_camera_config has no key {key!r}.{alternatives(key, known)}")
     return Orbit(**values)
 
 

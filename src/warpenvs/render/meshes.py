@@ -9,6 +9,7 @@ import mujoco
 import numpy as np
 from numpy.typing import NDArray
 
+from warpenvs.cache import Cache
 from warpenvs.compiler import FLOAT32, Interface, Vector
 from warpenvs.physics.model import GeomType
 from warpenvs.physics.rays.hierarchy import Tree, build_tree, forest
@@ -19,7 +20,7 @@ _CORNER_WIDTH = 5  # a normal, and a point of the texture
 _CREASE = 0.8  # as in MuJoCo's renderer, a corner whose normal has a lower cosine with its face's takes the face's
 _REMEMBERED_TRIANGLES = 1_000_000
 
-_trees: dict[bytes, Tree] = {}
+_trees = Cache(_REMEMBERED_TRIANGLES, lambda tree: len(tree.order))
 
 
 @dataclass(frozen=True)
@@ -90,10 +91,7 @@ def _unit(vectors: NDArray[Any]) -> NDArray[Any]:
 def _remembered_tree(corners: NDArray[Any]) -> Tree:
     """Every camera of a model, and every rebuild, asks for the same trees."""
     key = hashlib.sha256(np.ascontiguousarray(corners, np.float32).data).digest()
-    tree = _trees[key] = _trees.pop(key) if key in _trees else build_tree(corners)
-    while sum(len(each.order) for each in list(_trees.values())) > _REMEMBERED_TRIANGLES:
-        _trees.pop(next(iter(_trees)), None)
-    return tree
+    return _trees.get_as(key, build_tree, corners)
 
 
 def _padded(tree: Tree) -> Tree:

@@ -9,10 +9,10 @@ from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass, field, fields, replace
 from pathlib import Path
-from typing import Any, Self, TypeVar
+from typing import Annotated, Any, Self, TypeVar
 
-from warpenvs.checks import convert, suggestion
-from warpenvs.compiler.launch import MAX_ENVS, MAX_THREADS, checked_count
+from warpenvs.checks import between, convert, suggestion
+from warpenvs.compiler.launch import MAX_ENVS, MAX_THREADS
 from warpenvs.envs.building import build_task
 from warpenvs.envs.kernel.program import MAX_STEPS
 from warpenvs.envs.randomization import per_env_draws
@@ -26,16 +26,10 @@ VERSION = 1
 _LIMITS = {"steps", "episodes"}
 # Of a saved run's config. A default in place of a lost one would replay other episodes.
 _REPLAYED = "num_envs rebuild max_episode_steps keywords randomize variation num_rebuilds steps episodes"
-_BOUNDS = {
-    "num_envs": (1, MAX_ENVS),
-    "seed": (0, MAX_SEED),
-    "rebuild": (0, 2**30),
-    "threads": (1, MAX_THREADS),
-    "max_episode_steps": (-1, MAX_STEPS),
-    "num_rebuilds": (1, 2**30),
-    "steps": (1, 2**62),
-    "episodes": (1, 2**62),
-}
+
+EnvCount = Annotated[int, between(1, MAX_ENVS)]
+BuildCount = Annotated[int, between(1, 2**30)]
+_Limit = Annotated[int | None, between(1, 2**62)]
 
 
 @dataclass(frozen=True)
@@ -43,21 +37,19 @@ class EnvConfig:
     """A batch of envs. The fields are the keywords of `gymnasium.make_vec`, with the task's own in `keywords`."""
 
     task: str
-    num_envs: int = 4096
-    seed: int = 0
-    rebuild: int = 0
+    num_envs: EnvCount = 4096
+    seed: Annotated[int, between(0, MAX_SEED)] = 0
+    rebuild: Annotated[int, between(0, 2**30)] = 0
     device: str = "auto"
-    threads: int | None = None
-    max_episode_steps: int | None = None
+    threads: Annotated[int | None, between(1, MAX_THREADS)] = None
+    max_episode_steps: Annotated[int | None, between(-1, MAX_STEPS)] = None
     keywords: dict[str, Any] = field(default_factory=dict, hash=False)
     randomize: dict[str, Any] = field(default_factory=dict, hash=False)
     variation: dict[str, Any] = field(default_factory=dict, hash=False)
 
     def __post_init__(self) -> None:
-        for name, hint in typing.get_type_hints(type(self)).items():
+        for name, hint in typing.get_type_hints(type(self), include_extras=True).items():
             value = convert(name, getattr(self, name), hint)
-            if name in _BOUNDS and value is not None:
-                checked_count(value, name, *_BOUNDS[name])
             object.__setattr__(self, name, copy.deepcopy(value))
         if self.max_episode_steps == 0:
             raise ValueError("max_episode_steps must be positive, or -1 for no limit, got 0")
@@ -85,9 +77,9 @@ class EnvConfig:
 class RolloutConfig(EnvConfig):
     """A scripted rollout. `steps` of each env, or `episodes` in all, are shared out over `num_rebuilds` builds."""
 
-    num_rebuilds: int = 1
-    steps: int | None = None  # with neither limit: all of a recording, or else 1,000
-    episodes: int | None = None
+    num_rebuilds: BuildCount = 1
+    steps: _Limit = None  # with neither limit: all of a recording, or else 1,000
+    episodes: _Limit = None
     policy: str = "random"  # or "zero", "controller", "module:function", or the path of recorded actions
     save: str | None = None  # a new folder for the trajectories
     minari: str | None = None  # the id of a new Minari dataset

@@ -5,12 +5,13 @@ from collections.abc import Iterable, Mapping
 from pathlib import Path
 from typing import Any
 
+from warpenvs.checks import check_names
 from warpenvs.compiler.launch import checked_count
 from warpenvs.physics.importer import read_model_file
 from warpenvs.task.built import BuiltTask
 from warpenvs.task.contract import Task
 from warpenvs.task.conventions import Conventions
-from warpenvs.task.keywords import check_names, chosen, defaults, instance
+from warpenvs.task.keywords import chosen, defaults, instance
 from warpenvs.task.lint import check_members, set_up
 from warpenvs.task.mujoco_system import MujocoSystem
 
@@ -18,7 +19,7 @@ MAX_FRAME_SKIP = 2**31 - 1
 
 
 def build(task: type[Task], name: str, given: Mapping[str, Any], env_keywords: Iterable[str]) -> BuiltTask:
-    check_names(name, given, [*defaults(task), *env_keywords])
+    check_names(name, "keyword", given, [*defaults(task), *env_keywords], TypeError)
     check_members(task)
     keywords = dict(chosen(task, given))
     if not keywords["xml_file"]:

@@ -3,12 +3,12 @@
 import inspect
 import math
 import os
-from collections.abc import Iterable, Mapping
+from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
 
-from warpenvs.checks import convert, suggestion
+from warpenvs.checks import convert
 from warpenvs.task.contract import Task
 
 _RESERVED = """
@@ -17,13 +17,6 @@ _RESERVED = """
     model dt data state qpos qvel spec metadata closed observation_space engine pictures stepper
 """
 _SCALARS: dict[Any, type] = {key: kind for kind in (bool, int, float, str) for key in (kind, kind.__name__)}
-
-
-def check_names(task_name: str, given: Iterable[str], known: list[str]) -> None:
-    for keyword in given:
-        if keyword not in known:
-            has = f"{suggestion(keyword, known)} It has: {', '.join(known)}."
-            raise TypeError(f"{task_name} has no keyword {keyword!r}.{has}")
 
 
 def _plain(value: Any) -> Any:

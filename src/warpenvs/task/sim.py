@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any, ClassVar
 import mujoco
 import numpy as np
 
-from warpenvs.checks import suggestion
+from warpenvs.checks import alternatives, check_names
 from warpenvs.compiler import Bool, Int, Matrix, Real, Vector, traced
 from warpenvs.compiler.scalar import same
 from warpenvs.compiler.strict import StrictArray, elements, kind_of_all
@@ -43,7 +43,7 @@ class Values:
 
     def _unknown(self, name: str) -> AttributeError:
         known = [*self._values, *[each for each in dir(type(self)) if each[0] != "_"]]
-        return AttributeError(f"{self._label} has no {name!r}.{suggestion(name, known)} It has: {', '.join(known)}.")
+        return AttributeError(f"{self._label} has no {name!r}.{alternatives(name, known)}")
 
     def __getattr__(self, name: str) -> Any:
         if name[0] == "_" or name not in self._values:
@@ -179,8 +179,8 @@ class Sim(Values):
 
     def parameter(self, name: str) -> Vector:
         """This env's values of a parameter that `randomize` can name."""
-        if name not in (known := self._system.parameter_values):
-            raise ValueError(f"there is no parameter {name!r}.{suggestion(name, known)} There are: {', '.join(known)}.")
+        known = self._system.parameter_values
+        check_names("the model", "parameter", [name], known, ValueError)
         return self._lent(f"sim.parameter({name!r})", known[name])
 
     def _contents(self, *names: str) -> list[Any]:

@@ -10,11 +10,10 @@ import numpy as np
 from gymnasium import spaces
 
 from warpenvs import Sim, Task
-from warpenvs.checks import convert
+from warpenvs.checks import check_names, convert
 from warpenvs.task.arithmetic import FUSED
 from warpenvs.task.built import BuiltTask
 from warpenvs.task.conventions import Conventions
-from warpenvs.task.keywords import check_names
 from warpenvs.task.system import System
 
 
@@ -38,7 +37,7 @@ class StockTask(Task):
     @classmethod
     def __build__(cls, name: str, given: Mapping[str, Any], env_keywords: Iterable[str]) -> BuiltTask:
         hints = _keyword_hints(cls)
-        check_names(name, given, [*hints, *env_keywords])
+        check_names(name, "keyword", given, [*hints, *env_keywords], TypeError)
         rules = cls()
         for keyword, hint in hints.items():
             value = convert(keyword, given[keyword], hint) if keyword in given else getattr(cls, keyword)

@@ -1,14 +1,12 @@
 """What a process remembers of datasets' files, within a budget of memory."""
 
-from collections import OrderedDict
-from collections.abc import Callable, Hashable
-from typing import Any, TypeVar
+from typing import Any
 
 import numpy as np
 
-T = TypeVar("T")
+from warpenvs.cache import Cache
 
-BUDGET = 512 << 20  # bytes, for all the datasets of a process
+_BUDGET = 512 << 20  # bytes, for all the datasets of a process
 _OVERHEAD = 128  # bytes, about, for any Python object
 
 
@@ -21,28 +19,5 @@ def _size(value: Any) -> int:
     return _OVERHEAD + sum(map(_size, parts))
 
 
-class _Cache:
-    """Forgets what was used least recently. Keys hold what a dataset has opened, so a new one reads afresh."""
-
-    def __init__(self) -> None:
-        self.clear()
-
-    def clear(self) -> None:
-        self.entries: OrderedDict[tuple[Any, ...], tuple[Any, int]] = OrderedDict()
-        self.bytes = self.hits = self.misses = 0
-
-    def get(self, build: Callable[..., T], *arguments: Hashable) -> T:
-        key = (build, *arguments)
-        if (entry := self.entries.pop(key, None)) is None:
-            value = build(*arguments)
-            entry = value, _size(value)
-            self.misses, self.bytes = self.misses + 1, self.bytes + entry[1]
-            while self.bytes > BUDGET and self.entries:
-                self.bytes -= self.entries.popitem(last=False)[1][1]
-        else:
-            self.hits += 1
-        self.entries[key] = entry
-        return entry[0]
-
-
-CACHE = _Cache()
+# Keys hold what a dataset has opened, so a new one reads afresh.
+CACHE = Cache(_BUDGET, _size)

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from warpenvs.data.checks import integer, several
+from warpenvs.checks import integer, several
 from warpenvs.data.files import numbers
 from warpenvs.data.load.options import PartialView
 from warpenvs.files import read_json

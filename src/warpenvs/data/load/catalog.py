@@ -7,8 +7,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from warpenvs.checks import choice
 from warpenvs.data import layout
-from warpenvs.data.checks import choice
 from warpenvs.data.files import inside, numbers
 from warpenvs.files import read_json
 

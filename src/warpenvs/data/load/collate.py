@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 import torch
 
-from warpenvs.data.checks import integer, optional
+from warpenvs.checks import integer, optional
 from warpenvs.data.load.samples import Samples, pad
 
 # The axes of the keys that are padded: n for objects, v for vertices, and a dot for any other.

@@ -8,8 +8,8 @@ from typing import Any
 import numpy as np
 from torch.utils.data import Dataset
 
-from warpenvs.data.checks import parse
-from warpenvs.data.load.cache import BUDGET, CACHE
+from warpenvs.checks import parse
+from warpenvs.data.load.cache import CACHE
 from warpenvs.data.load.catalog import locate, read_split
 from warpenvs.data.load.epoch import Epoch, Repeat
 from warpenvs.data.load.farthest import farthest_vertices
@@ -93,9 +93,9 @@ class MultiObjectDynamics(Dataset[dict[str, Any]]):
 
     def get_cache_stats(self) -> dict[str, Any]:
         """Of this process's cache. Its sizes are in bytes."""
-        ready = {key[1] for key in CACHE.entries if key[0] is scene_objects}
+        ready = {key[1] for key in CACHE.keys() if key[0] is scene_objects}  # noqa: SIM118
         names = [scene.name for scene in self._scenes if scene in ready]
-        info = {"hits": CACHE.hits, "misses": CACHE.misses, "maxsize": BUDGET, "currsize": CACHE.bytes}
+        info = {"hits": CACHE.hits, "misses": CACHE.misses, "maxsize": CACHE.budget, "currsize": CACHE.size}
         return {"numpy_cache_info": info, "reference_frames_cached": len(names), "reference_frames_datasets": names}
 
     @staticmethod

@@ -4,7 +4,7 @@ from typing import Any
 
 import torch
 
-from warpenvs.data.checks import integer
+from warpenvs.checks import integer
 
 
 class Epoch:

@@ -7,8 +7,8 @@ from typing import Any
 import torch
 from torch.utils.data import DataLoader, DistributedSampler, Sampler, TensorDataset
 
+from warpenvs.checks import flag, integer, number, optional, refuse
 from warpenvs.data import layout
-from warpenvs.data.checks import flag, integer, number, optional, refuse
 from warpenvs.data.load.collate import make_collate_fn
 from warpenvs.data.load.dataset import MultiObjectDynamics
 from warpenvs.data.load.samplers import Sharded, Shuffled, Unpadded

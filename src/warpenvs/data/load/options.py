@@ -9,8 +9,7 @@ from dataclasses import dataclass
 from numbers import Integral
 from typing import Any
 
-from warpenvs.data import layout
-from warpenvs.data.checks import (
+from warpenvs.checks import (
     choice,
     flag,
     group,
@@ -24,6 +23,7 @@ from warpenvs.data.checks import (
     refuse,
     several,
 )
+from warpenvs.data import layout
 
 _COUNT, _SHARE, _SPREAD, _LENGTH = integer(1), number(0, 1), number(0), number(0, strict=True)
 

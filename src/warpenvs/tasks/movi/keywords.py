@@ -4,10 +4,9 @@ import os
 import re
 from collections.abc import Mapping
 from functools import cached_property, lru_cache
-from typing import Any, ClassVar
+from typing import Annotated, Any, ClassVar
 
-from warpenvs.checks import convert, suggestion
-from warpenvs.compiler.launch import checked_count
+from warpenvs.checks import between, convert, suggestion
 from warpenvs.physics.scenes.builtin import GENERATORS, builtin_shape
 from warpenvs.physics.scenes.library import Library
 from warpenvs.physics.scenes.shapes import Shape, read_shape
@@ -15,18 +14,14 @@ from warpenvs.physics.scenes.shapes import Shape, read_shape
 LEAST_SLOTS, MOST_SLOTS = 10, 32
 
 # Within these, float32 holds every product that the solver forms.
-_RANGES = {
-    "density": (1e-3, 1e5),
-    "friction": (0.0, 100.0),
-    "restitution": (0.0, 1.0),
-    "size": (0.01, 100.0),
-    "floor_friction": (0.0, 100.0),
-    "floor_restitution": (0.0, 1.0),
-    "gravity": (0.0, 1e3),
-    "frame_rate": (1.0, 1e5),
-    "max_force": (1e-6, 1e9),
+_Friction = Annotated[float, between(0.0, 100.0)]
+_Restitution = Annotated[float, between(0.0, 1.0)]
+_SIZES = between(0.01, 100.0)
+_MATERIAL_KEYS: dict[str, Any] = {
+    "density": Annotated[float, between(1e-3, 1e5)],
+    "friction": _Friction,
+    "restitution": _Restitution,
 }
-_MATERIAL_KEYS = ("density", "friction", "restitution")
 _MOVI_MATERIALS = {"metal": (2.7, 0.4, 0.3), "rubber": (1.1, 0.8, 0.7)}
 _NAME = re.compile(r"[A-Za-z0-9][A-Za-z0-9_-]{0,99}")  # it becomes a folder's name in a recorded dataset
 
@@ -41,29 +36,25 @@ class SceneKeywords:
     has_roving_camera: ClassVar[bool] = False  # in a recording: whether each scene is seen from anywhere above
 
     min_objects: int = 3
-    max_objects: int = 10
+    max_objects: Annotated[int, between(1, MOST_SLOTS)] = 10
     shapes: str = "cube cylinder sphere"  # of the generated ones
     meshes: dict[str, Any] = {}  # noqa: RUF012  # more shapes: a path for each name
     size: tuple[float, float] | float = (0.7, 1.4)  # m: the longest side of a body's bounding box
-    size_steps: int = 2  # so many evenly spaced sizes; 0 for any in the range
+    size_steps: Annotated[int, between(0, 2**20)] = 2  # so many evenly spaced sizes; 0 for any in the range
     materials: dict[str, Any] = _movi_materials()
-    floor_friction: float = 0.3
-    floor_restitution: float = 0.5
-    gravity: float = 10.0  # m/s^2
-    frame_rate: float = 240.0  # Hz, of the env's steps
-    substeps: int = 0  # timesteps in each; 0 for as many as make them a millisecond or so
-    max_force: float = 100.0  # N
+    floor_friction: _Friction = 0.3
+    floor_restitution: _Restitution = 0.5
+    gravity: Annotated[float, between(0.0, 1e3)] = 10.0  # m/s^2
+    frame_rate: Annotated[float, between(1.0, 1e5)] = 240.0  # Hz, of the env's steps
+    substeps: Annotated[int, between(0, 2**20)] = 0  # timesteps in each; 0 for as many as make them a millisecond or so
+    max_force: Annotated[float, between(1e-6, 1e9)] = 100.0  # N
 
     def check_keywords(self) -> None:
-        """And bring them to their usual form."""
-        checked_count(self.max_objects, "max_objects", 1, MOST_SLOTS)
-        checked_count(self.min_objects, "min_objects", 1, self.max_objects)
-        checked_count(self.size_steps, "size_steps", 0, 2**20)
-        for name in ("floor_friction", "floor_restitution", "gravity", "frame_rate", "max_force"):
-            _within(name, getattr(self, name), name)
+        """For what their annotations cannot say. It also brings them to their usual form."""
+        between(1, self.max_objects)(self.min_objects, "min_objects")
         for size in self.size_range:
-            _within("size", size, "size")
-        self.substeps = checked_count(self.substeps, "substeps", 0, 2**20) or int(-(-960 // self.frame_rate))
+            _SIZES(size, "size")
+        self.substeps = self.substeps or int(-(-960 // self.frame_rate))
         if not self.materials:
             raise ValueError("materials must have at least one entry")
         self.materials = {str(name): _material(name, given) for name, given in self.materials.items()}
@@ -111,14 +102,7 @@ class SceneKeywords:
         return _library(self.geometry)
 
 
-def _within(kind: str, value: Any, what: str) -> float:
-    low, high = _RANGES[kind]
-    if not low <= (number := convert(what, value, float)) <= high:
-        raise ValueError(f"{what} must be from {low:g} to {high:g}, got {value}")
-    return float(number)
-
-
 def _material(name: Any, given: Any) -> dict[str, float]:
     if not isinstance(given, Mapping) or set(given) != set(_MATERIAL_KEYS):
         raise ValueError(f"the material {name!r} must have exactly {', '.join(_MATERIAL_KEYS)}, got {given!r}")
-    return {key: _within(key, given[key], f"the {key} of {name!r}") for key in _MATERIAL_KEYS}
+    return {key: convert(f"the {key} of {name!r}", given[key], hint) for key, hint in _MATERIAL_KEYS.items()}

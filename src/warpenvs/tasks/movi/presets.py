@@ -69,4 +69,4 @@ class MoviB(MoviA):
     has_roving_camera = True
 
     shapes: str = "cube cylinder sphere cone torus pipe gear cross knot"
-    size_steps: int = 0
+    size_steps = 0
