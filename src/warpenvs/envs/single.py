@@ -34,7 +34,7 @@ class WarpEnv(SingleAttributes, BaseEnv, gymnasium.Env[Any, Any]):
 
     _data_system: tuple[int, EagerMujoco] | None = None  # for `data`, with the build seed of its terrain
 
-    def __new__(cls, **keywords: Any) -> Any:
+    def __new__(cls, /, **keywords: Any) -> Any:
         """Stored specs name this class as the entry point of both backends."""
         if "backend" not in keywords or takes_backend(keywords["task"]) or keywords["backend"] == "warp":
             return super().__new__(cls)
@@ -59,9 +59,8 @@ class WarpEnv(SingleAttributes, BaseEnv, gymnasium.Env[Any, Any]):
         if "backend" in keywords and not takes_backend(task):
             del keywords["backend"]
         camera = {name: keywords.pop(name) for name in CAMERA_KEYWORDS if name in keywords}
-        rules = build_task(
-            task, keywords, [name for name in dict.fromkeys([*self._keywords, "backend"]) if name not in keywords]
-        )
+        known = [name for name in dict.fromkeys([*self._keywords, "backend"]) if name not in keywords]
+        rules = build_task(task, keywords, known)
         options = picture_options(rules, render_mode, observation, camera)
         draws, self._variation = per_env_draws(rules, randomize, variation)
         self._name, self._seed, self._batch_shape = task, 0, ()

@@ -1,4 +1,4 @@
-"""An env's reset and step, as functions from one state to the next. They store nothing and know no kernel."""
+"""An env's reset and step, as functions from one state to the next. They know nothing of a kernel's arrays."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass
