@@ -13,7 +13,7 @@ from batches import python
 
 import warpenvs
 
-LAYERS = ["compiler", "rng", "physics", "render", "envs", "adapters", "data", "run", "cli"]
+LAYERS = "cache checks files compiler rng physics render task envs tasks adapters data run cli".split()  # noqa: SIM905
 
 
 def imports_of(path):
@@ -26,15 +26,25 @@ def imports_of(path):
 
 def test_a_folder_imports_only_from_those_above_it():
     root = Path(warpenvs.__file__).parent
-    paths = list(root.glob("*/**/*.py"))
+    paths = [path for path in root.rglob("*.py") if path.parent != root or path.name[0] != "_"]
     assert len(paths) > 30
     for path in paths:
-        layer = LAYERS.index(path.relative_to(root).parts[0])
+        layer = LAYERS.index(path.relative_to(root).parts[0].removesuffix(".py"))
         for name in imports_of(path):
             package, _, rest = name.partition(".")
             rest = "envs" if rest in warpenvs.__all__ else rest
             assert package != "warpenvs" or not rest or LAYERS.index(rest.split(".")[0]) <= layer, (path, name)
-            assert package not in ("torch", "gymnasium") or layer >= LAYERS.index("envs"), (path, name)
+            assert package not in ("torch", "gymnasium") or layer >= LAYERS.index("task"), (path, name)
+
+
+def test_no_class_outside_the_physics_shares_its_name():
+    root, homes = Path(warpenvs.__file__).parent, {}
+    for path in root.rglob("*.py"):
+        for node in ast.parse(path.read_text()).body:
+            if isinstance(node, ast.ClassDef):
+                homes.setdefault(node.name, []).append(path.relative_to(root).parts[0])
+    assert len(homes) > 100
+    assert {name: found for name, found in homes.items() if len(found) > 1 and {*found} != {"physics"}} == {}
 
 
 def test_warp_and_mujoco_are_used_by_public_names_and_held_to_one_minor_version():

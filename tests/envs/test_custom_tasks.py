@@ -19,8 +19,8 @@ from mujoco_rules import Reference
 
 import warpenvs
 from warpenvs.cli import main
-from warpenvs.envs import numpy_output
-from warpenvs.run.checkpoint import Checkpoint
+from warpenvs.envs.outputs import numpy_output
+from warpenvs.run.train.checkpoint import Checkpoint
 
 MODEL = Path(__file__).parent / "probe.xml"
 
@@ -80,6 +80,8 @@ class Probe(warpenvs.Task):
             "frames": np.hstack([tip.xpos, tip.xmat.ravel(), abs(tip.xquat), tip.linvel, tip.angvel, ball.linvel]),
             "senses": np.hstack([sim.sensor("gyro"), sim.sensor("range"), sim.ground_height("ground", ball.xpos)]),
             "forces": 0.01 * np.hstack([sim.sensor("touch"), ball.contact_force, sim.actuator_force]),
+            "fields": np.hstack([sim.cinert.ravel(), sim.cvel.ravel(), sim.qfrc_actuator, sim.ten_length]),
+            "solved": 0.01 * np.hstack([sim.cfrc_ext.ravel(), sim.qfrc_constraint]),
         }
 
 
@@ -149,6 +151,19 @@ def follow(envs, steps, tolerance, scale=1.5):
 
 def test_every_part_of_the_api_matches_mujoco_through_resets():
     assert follow(make("Probe-v0", 5, seed=3), 25, 1e-3) >= 5
+
+
+def test_every_part_of_the_api_is_the_same_on_the_eager_backend():
+    env = gym.make("warpenvs/Probe-v0", backend="mujoco")
+    reference = Reference(make("Probe-v0", 1), 7)
+    env.action_space.seed(0)
+    for seed in (7, None):
+        for got, want in zip(env.reset(seed=seed), reference.reset(), strict=True):
+            assert_near(got, want, 1e-6)
+        for _ in range(25):
+            observation, reward, terminated, _, info = env.step(action := 1.5 * env.action_space.sample())
+            for got, want in zip((observation, reward, terminated, info), reference.step(action), strict=True):
+                assert_near(got, want, 1e-5)
 
 
 @pytest.mark.slow
@@ -288,6 +303,8 @@ def test_constants_slices_and_draws_act_as_in_numpy():
         angle = sim.joint("pin").qpos
         sim.qpos = 0.25
         angle += rng.choice([-1.0, 0.5, 1.0])
+        angle += rng.redraw_until(lambda: rng.uniform(-1, 1, 2), lambda x: x.min() > 0.2)[0]
+        sim.qvel = rng.redraw_until(rng.normal, lambda x: x > 1)
         sim.vars.on = ~sim.vars.on
         sim.vars.drawn = rng.choice(np.eye(3), 4, p=[0.2, 0.5, 0.3]) @ [1, 2, 3] + rng.normal([0, 1, 2, 3], [1])
 

@@ -7,7 +7,7 @@ import warp as wp
 from batches import MODES, TASK_SWEEP, actions_for, assert_same, make
 from host_reads import HostRead, no_host_reads
 
-from warpenvs.envs.engine import Engine
+from warpenvs.envs.kernel.engine import Engine
 
 
 def step_and_reset(envs, actions):
@@ -87,7 +87,7 @@ def plant(monkeypatch, after_step):
 def test_replay_notices_a_reset_that_the_host_decides(monkeypatch):
     def reset_if_any_ended(engine, outputs):
         if (engine.state["episode"][1, : engine.num_envs] != 0).any():
-            engine.reset(None, outputs["truncated"], dict(engine.task.reset_options), {})
+            engine.reset(None, outputs["truncated"], dict(engine.task.conventions.reset_options), {})
 
     plant(monkeypatch, reset_if_any_ended)
     with pytest.raises(AssertionError, match="Not equal"):

@@ -23,7 +23,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def _bench_resets(arguments: argparse.Namespace, device: str) -> None:
-    from warpenvs.run.reset_bench import bench_resets
+    from warpenvs.run.bench.resets import bench_resets
 
     if arguments.tasks:
         raise ValueError("--resets takes no task; it resets HalfCheetah-v5")
@@ -51,7 +51,7 @@ def _device(given: str) -> str:
 
     if resolve_device(given).is_cpu:
         return "cpu"
-    from warpenvs.envs.torch_output import TorchOutput
+    from warpenvs.envs.outputs.torch_output import TorchOutput
 
     return TorchOutput.buffers(given).device.alias  # on CUDA the outputs are tensors, so torch has a say
 
@@ -59,8 +59,8 @@ def _device(given: str) -> str:
 def run(arguments: argparse.Namespace) -> None:
     tasks = [task_name(task) for task in arguments.tasks or TASKS]
     from warpenvs.compiler.pool import available_cores
-    from warpenvs.run.bench import bench, check_length
-    from warpenvs.run.contenders import Setting
+    from warpenvs.run.bench.baselines import Setting
+    from warpenvs.run.bench.throughput import bench, check_length
 
     check_length(arguments.rounds, arguments.seconds)
     device = _device(arguments.device or "auto")

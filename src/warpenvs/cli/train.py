@@ -26,16 +26,18 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(arguments: argparse.Namespace) -> None:
+    if not arguments.out:  # as from a shell variable that is not set
+        raise ValueError('--out is empty; give "." for the working folder')
     if arguments.source is None and not arguments.resume:
         raise ValueError("give a config file or a task to train on, or --resume")
     # Torch's threads otherwise spin while they wait for each other, which on busy cores takes many times the work.
     if "torch" not in sys.modules:
         os.environ.setdefault("OMP_WAIT_POLICY", "PASSIVE")
-    from warpenvs.run.checkpoint import Checkpoint
-    from warpenvs.run.curves import curve
-    from warpenvs.run.run_folder import CURVE
-    from warpenvs.run.train_config import TrainConfig
-    from warpenvs.run.training import train
+    from warpenvs.run.train.checkpoint import Checkpoint
+    from warpenvs.run.train.config import TrainConfig
+    from warpenvs.run.train.curves import curve
+    from warpenvs.run.train.folder import CURVE
+    from warpenvs.run.train.training import train
 
     if arguments.source is None:
         config = Checkpoint.read(arguments.out).config(**overrides(arguments, TrainConfig))

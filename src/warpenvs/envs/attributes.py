@@ -3,7 +3,6 @@
 import copy
 import warnings
 from abc import ABC, abstractmethod
-from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
 import mujoco
@@ -11,23 +10,16 @@ import numpy as np
 from numpy.typing import NDArray
 
 from warpenvs.compiler.buffers import checked, to_numpy
-from warpenvs.envs.classic_task import ClassicTask
-from warpenvs.envs.engine import Engine
-from warpenvs.envs.mujoco_task import MujocoTask
-
-
-@dataclass(frozen=True)
-class Data:
-    """In place of `MjData`."""
-
-    qpos: NDArray[Any]
-    qvel: NDArray[Any]
+from warpenvs.envs.data import Data, SingleData, read_only
+from warpenvs.task.built import BuiltTask
+from warpenvs.task.eager import EagerMujoco
+from warpenvs.task.state import AppliedForces, PhysicalState
 
 
 class TaskAttributes(ABC):
     """A task's keywords and constants can be read. They are compiled into its kernel, so setting one is refused."""
 
-    _engine: Engine
+    _task: BuiltTask
     _model: mujoco.MjModel | None = None
 
     @property
@@ -42,14 +34,14 @@ class TaskAttributes(ABC):
     def set_state(self, qpos: Any, qvel: Any) -> None: ...
 
     def _constants(self) -> dict[str, Any]:
-        return self._engine.task.attributes() if "_engine" in vars(self) else {}
+        return self._task.attributes() if "_task" in vars(self) else {}
 
     if not TYPE_CHECKING:  # or a type checker would take every misspelt attribute for a constant
 
         def __getattr__(self, name: str) -> Any:
             if not name.startswith("_") and name in (constants := self._constants()):
                 value = constants[name]
-                return _read_only(value) if isinstance(value, np.ndarray) else value
+                return read_only(value) if isinstance(value, np.ndarray) else value
             raise AttributeError(f"this env has no attribute {name!r}")
 
         def __setattr__(self, name: str, value: Any) -> None:
@@ -58,39 +50,66 @@ class TaskAttributes(ABC):
                 raise AttributeError(f"{name} is compiled into the env; use a keyword, or randomize= and set_parameter")
             super().__setattr__(name, value)
 
-    def _task_of(self, kind: Any, attribute: str) -> Any:
-        if not isinstance(self._engine.task, kind):
+    def _state_order(self) -> tuple[int, ...]:
+        if not (order := self._task.system.state_order):
+            raise AttributeError("state")
+        return order
+
+    def _mj_model(self, attribute: str) -> mujoco.MjModel:
+        if (model := self._task.system.mj_model) is None:
             raise AttributeError(attribute)
-        return self._engine.task
+        return model
 
     @property
     def state(self) -> Any:
         """A classic-control task's state as the reference orders it: a read-only copy, in NumPy. It can be assigned."""
-        state = self._task_of(ClassicTask, "state").to_state(to_numpy(self.qpos), to_numpy(self.qvel))
-        return _read_only(state)
+        order = self._state_order()
+        return read_only(np.concatenate([to_numpy(self.qpos), to_numpy(self.qvel)], axis=-1)[..., order])
 
     @state.setter
     def state(self, values: Any) -> None:
-        order = self._task_of(ClassicTask, "state").state_order
+        order = self._state_order()
         values = to_numpy(checked(values, "state", (*self.qpos.shape[:-1], len(order))))
         self.set_state(*np.split(values[..., np.argsort(order)], 2, axis=-1))
 
     @property
-    def data(self) -> Data:
+    def data(self) -> Any:
         """Read-only NumPy copies of `qpos` and `qvel`."""
-        self._task_of(MujocoTask, "data")
-        return Data(qpos=_read_only(to_numpy(self.qpos)), qvel=_read_only(to_numpy(self.qvel)))
+        self._mj_model("data")
+        return Data(qpos=read_only(to_numpy(self.qpos)), qvel=read_only(to_numpy(self.qvel)))
 
     @property
     def model(self) -> mujoco.MjModel:
         """A copy of the task's model, to read."""
         if self._model is None:
-            self._model = copy.copy(self._task_of(MujocoTask, "model").mj_model)
+            self._model = copy.copy(self._mj_model("model"))
         return self._model
 
     def _warn_if_model_changed(self) -> None:
-        if self._model is not None and _numbers(self._model) != _numbers(self._task_of(MujocoTask, "model").mj_model):
+        if self._model is not None and _numbers(self._model) != _numbers(self._mj_model("model")):
             warnings.warn("changes to `model` have no effect; use randomize= and set_parameter", stacklevel=3)
+
+
+class SingleAttributes(TaskAttributes):
+    """What only Gymnasium's single MuJoCo envs have."""
+
+    @abstractmethod
+    def _physics(self) -> PhysicalState:
+        """In NumPy."""
+
+    @abstractmethod
+    def _eager_system(self) -> EagerMujoco: ...
+
+    @property
+    def data(self) -> SingleData:
+        """Read-only copies of the state, and of what `mj_forward` makes of it."""
+        model, state = self._mj_model("data"), self._physics()
+        forces = AppliedForces(np.zeros(model.nv), np.zeros((model.nbody, 6)))
+        return SingleData(model, state, lambda: self._eager_system().forward(state, forces))
+
+    def get_body_com(self, body_name: str) -> NDArray[np.float64]:
+        """The position of the body's frame, which is what Gymnasium's gives in spite of the name."""
+        return self.data.body(body_name).xpos
 
 
 def _numbers(model: mujoco.MjModel) -> list[bytes]:
@@ -103,9 +122,3 @@ def _numbers(model: mujoco.MjModel) -> list[bytes]:
         np.array([model.opt.timestep, model.opt.density, model.opt.viscosity]),
     ]
     return [values.tobytes() for values in (*options, *[getattr(model, name) for name in names.split()])]
-
-
-def _read_only(array: Any) -> Any:
-    """So that a write, which would change only the copy, is an error."""
-    array.flags.writeable = False
-    return array

@@ -9,6 +9,7 @@ import mujoco
 import numpy as np
 from numpy.typing import NDArray
 
+from warpenvs.cache import Cache
 from warpenvs.compiler import FLOAT32, Interface, Vector
 from warpenvs.physics.model import GeomType
 from warpenvs.physics.rays.hierarchy import Tree, build_tree, forest
@@ -19,11 +20,11 @@ _CORNER_WIDTH = 5  # a normal, and a point of the texture
 _CREASE = 0.8  # as in MuJoCo's renderer, a corner whose normal has a lower cosine with its face's takes the face's
 _REMEMBERED_TRIANGLES = 1_000_000
 
-_trees: dict[bytes, Tree] = {}
+_trees = Cache(_REMEMBERED_TRIANGLES, lambda tree: len(tree.order))
 
 
 @dataclass(frozen=True)
-class Mesh:
+class MeshEntry:
     index: int  # in the tables
     radius: float  # m, around its origin
     texture_scale: float  # from its corners' points to a flat texture's coordinates; 0 if it has no map of its own
@@ -39,11 +40,11 @@ class Meshes:
             raise ValueError(f"hfield_data must have shape {source.hfield_data.shape}, got {self._heights.shape}")
         if not np.isfinite(self._heights).all():
             raise ValueError("hfield_data must be finite")
-        self._added: dict[tuple[int, int], Mesh] = {}
+        self._added: dict[tuple[int, int], MeshEntry] = {}
         self._trees: list[Tree] = []
         self._corners: list[NDArray[np.float32]] = []
 
-    def add(self, geom: int) -> Mesh:
+    def add(self, geom: int) -> MeshEntry:
         source = self._source
         kind, index = key = source.geom_type[geom], source.geom_dataid[geom]
         if key not in self._added:
@@ -62,7 +63,7 @@ class Meshes:
                 points = (2 * mapped + 1) * (1, -1) / scale
             normals, faces = _unit(normals), _unit(faces)
             normals = np.where((normals * faces).sum(-1, keepdims=True) < _CREASE, faces, normals)
-            self._added[key] = Mesh(len(self._trees), float(np.linalg.norm(corners, axis=-1).max()), scale)
+            self._added[key] = MeshEntry(len(self._trees), float(np.linalg.norm(corners, axis=-1).max()), scale)
             self._trees.append(tree)
             self._corners.append(np.concatenate([normals, points], axis=-1, dtype=np.float32)[tree.order])
         return self._added[key]
@@ -90,10 +91,7 @@ def _unit(vectors: NDArray[Any]) -> NDArray[Any]:
 def _remembered_tree(corners: NDArray[Any]) -> Tree:
     """Every camera of a model, and every rebuild, asks for the same trees."""
     key = hashlib.sha256(np.ascontiguousarray(corners, np.float32).data).digest()
-    tree = _trees[key] = _trees.pop(key) if key in _trees else build_tree(corners)
-    while sum(len(each.order) for each in list(_trees.values())) > _REMEMBERED_TRIANGLES:
-        _trees.pop(next(iter(_trees)), None)
-    return tree
+    return _trees.get_as(key, build_tree, corners)
 
 
 def _padded(tree: Tree) -> Tree:

@@ -9,12 +9,13 @@ import numpy as np
 from gymnasium import Space, spaces
 from numpy.typing import NDArray
 
-from warpenvs.envs.registry import import_from_anywhere, suggestion
+from warpenvs.checks import suggestion
+from warpenvs.envs.registry import import_from_anywhere
 from warpenvs.rng import PerEnvSeededRNG
 from warpenvs.rng.seeds import POLICY
 from warpenvs.run.config import RolloutConfig
 from warpenvs.run.controllers import CONTROLLERS
-from warpenvs.run.trajectories import recorded_actions
+from warpenvs.run.rollouts.trajectories import recorded_actions
 
 Policy = Callable[[Any], Any]
 

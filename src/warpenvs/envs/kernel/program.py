@@ -1,0 +1,277 @@
+"""The one kernel of an env: step, autoreset, masked reset and set_state, around any task's rules.
+
+The autoreset mode, the time limit and the output types are run-time arguments, so they share one compilation.
+"""
+
+import itertools
+from dataclasses import dataclass, fields
+from typing import Any
+
+import numpy as np
+from gymnasium import spaces
+
+from warpenvs.compiler import (
+    FLOAT32,
+    FLOAT64,
+    INT,
+    Bool,
+    Int,
+    Interface,
+    Kernel,
+    Real,
+    Variable,
+    Vector,
+    array,
+    constant,
+    minimum,
+    select,
+    when,
+    zeros,
+)
+from warpenvs.envs.kernel.parameters import PerEnvParameters
+from warpenvs.envs.kernel.state import StateStore
+from warpenvs.rng.generator import Generator
+from warpenvs.rng.seeds import STEPS
+from warpenvs.task.built import BuiltTask
+from warpenvs.task.calls import Calls, Observation
+from warpenvs.task.divergence import ACTION, MAX_OUTPUT, watched
+from warpenvs.task.rng import Rng
+from warpenvs.task.state import EpisodeStatus
+from warpenvs.task.transition import judge, refresh, reset, transition
+
+STEP, RESET, SET_STATE = 1, 2, 3  # the `command` argument; at 0, a launch only seeds, sets a parameter or observes
+NEXT_STEP, SAME_STEP = 1, 2  # the `autoreset` argument; 0 disables it
+MAX_STEPS = 2**31 - 2
+
+
+@dataclass(frozen=True)
+class Flags:
+    """The rows of the `flags` output, in order."""
+
+    has_info: Any  # the keys of `Task.info` are set
+    has_step_info: Any  # the other keys are set
+    ended: Any
+    has_final_info: Any
+    diverged: Any  # the alarms come last
+    contact_overflow: Any
+
+
+FLAG_COUNT = len(fields(Flags))
+FLAG_ROWS = Flags(*range(FLAG_COUNT))
+
+
+@dataclass(frozen=True)
+class InfoKey:
+    name: str
+    rows: int | slice  # of the `info` output: one for a number, a range for a vector
+    at_reset: bool
+
+
+@dataclass(frozen=True)
+class _Report:
+    """What a step gave. For an env that did not step, or diverged, all is zero."""
+
+    info: Vector
+    reward: Real
+    taken: Bool = False
+    terminated: Bool = False
+    contact_overflow: Bool = False
+
+
+class Program:
+    """A task's kernel, and the shapes that tracing it revealed."""
+
+    observation_size: int
+    observation_groups: dict[str, tuple[slice, tuple[int, ...]]]  # each one's entries and shape, if it has groups
+    info_keys: list[InfoKey]  # those of `Task.info` come first
+    info_rows: int
+    divergence_causes: list[str]  # the `divergence` output counts these from 1
+
+    def __init__(self, task: BuiltTask, parameters: tuple[str, ...]) -> None:
+        """`parameters` are those that differ by env."""
+        self._task = task
+        self._parameter_names = parameters
+        try:
+            self.kernel = Kernel(task.name, self._trace, task.system.precision(), task.lanes)
+        except IndexError as error:
+            raise ValueError(f"the model does not fit the task ({error}): {task.name} with {task.keywords}") from error
+
+    def _trace(self, interface: Interface) -> None:
+        self._io = interface
+        self._rng = Generator(interface)
+        self._parameters = PerEnvParameters(interface, self._task, self._parameter_names)
+        self._store = store = StateStore(interface, self._task)
+        self._find_shapes()
+        self._observation = interface.state("observation", FLOAT32, self.observation_size)
+
+        command, autoreset = interface.parameter("command", INT), interface.parameter("autoreset", INT)
+        selected = interface.selected("mask")
+        before = store.load_episode()
+        self._rng.seed_on_request()
+        step_rng = self._step_rng()
+        seeded = self._parameters.seed_on_request()
+
+        overdue = (command == STEP) & (autoreset == NEXT_STEP) & before.ended
+        stepping = (command == STEP) & ~overdue
+        report = self._step(stepping & ~before.diverged, step_rng)
+        ended, diverged = self._finish_step(stepping, before, report)
+        interface.write("final_observation", self._observation.get())
+        interface.write("final_qpos", store.array("qpos"), transposed=True)
+        interface.write("final_size", self._parameters.values("size"), transposed=True)
+        interface.write("final_mocap", store.array("mocap"), transposed=True)
+        interface.write("final_info", np.where(ended, report.info, 0.0), transposed=True)
+
+        resetting = overdue | (ended & (autoreset == SAME_STEP)) | (selected & (command == RESET))
+        setting = selected & (command == SET_STATE)
+        info = Variable(report.info)
+        changed = self._parameters.update(seeded, resetting, selected)
+        with when(resetting):
+            self._reset()
+        with when(setting):
+            self._set_state()
+        with when(resetting | setting | changed):
+            info.set(self._refresh(resetting))
+
+        taken = report.taken
+        flags = Flags(taken | resetting, taken & ~resetting, ended, ended & taken, diverged, report.contact_overflow)
+        interface.write("observation", self._observation.get())
+        interface.write("info", info.get(), transposed=True)
+        interface.write("flags", list(vars(flags).values()), transposed=True)
+
+    def _find_shapes(self) -> None:
+        """By a trial of the task's rules. Nothing uses its results, so it leaves no code."""
+        calls = Calls(self._task, self._store.load())
+        observation = calls.observe()
+        self.observation_size = len(_joined(observation))
+        self.observation_groups = {}
+        if isinstance(observation, dict):
+            self.observation_groups = {name: (x, observation[name].shape) for name, x in _spans(observation).items()}
+
+        verdict = judge(self._task, calls, self._action()[0])
+        info = verdict.info | verdict.step_info
+        self.info_rows = len(_flattened(info))
+        self.info_keys = [
+            InfoKey(name, span if isinstance(info[name], np.ndarray) else span.start, name in verdict.info)
+            for name, span in _spans(info).items()
+        ]
+
+    def _step_rng(self) -> Rng | None:
+        conventions = self._task.conventions
+        if not conventions.draws_in_steps:
+            return None
+        generator = Generator(self._io, "step_streams", STEPS)
+        generator.seed_on_request()
+        return Rng(generator, conventions.arithmetic)
+
+    def _action(self) -> tuple[Any, Bool]:
+        """The action, and whether it is one."""
+        space = self._task.action_space
+        if isinstance(space, spaces.Discrete):
+            (action,) = self._io.read("action", INT, 1)
+            return action, (action >= 0) & (action < int(space.n))
+        action = self._io.read("action", FLOAT32, space.shape[0])
+        return action, np.isfinite(action).all()
+
+    def _noisy(self, observation: Vector) -> Vector:
+        if "observation_noise" not in self._parameter_names:
+            return observation
+        space = self._task.conventions.observation_space(len(observation))
+        return np.clip(self._parameters.noisy("observation_noise", observation), space.low, space.high)
+
+    def _grouped(self, observation: Vector) -> Observation:
+        return {name: observation[entries] for name, (entries, _) in self.observation_groups.items()} or observation
+
+    def _step(self, running: Bool, rng: Rng | None) -> _Report:
+        """Step the running envs. One that diverges keeps its state and observation from before."""
+        zero = constant(0.0, FLOAT64)
+        report = Variable(_Report(array([zero] * self.info_rows), zero))
+        with when(running):
+            task = self._parameters.task()
+            state = self._store.load()
+            action, valid = self._action()
+            state, outcome = transition(task, state, action, rng, self._parameters.noisy("action_noise", action))
+            verdict = outcome.verdict
+            observation = self._noisy(_joined(outcome.observation))
+
+            sound = {ACTION: valid}
+            for cause, each in watched(task, state, verdict, self._grouped(observation)).items():
+                sound[cause] = _within(each.bound, *array(each.values).flat)
+            self.divergence_causes = list(sound)
+            is_sound = array(list(sound.values())).all()
+            with when(~is_sound):
+                self._io.write("divergence", _first_failure(list(sound.values())))
+            with when(is_sound):
+                self._store.save(state)
+                self._observation.set(observation)
+                info = _flattened(verdict.info | verdict.step_info)
+                report.set(_Report(info, verdict.reward, True, verdict.terminated, outcome.contact_overflow))
+        return report.get()
+
+    def _finish_step(self, stepping: Bool, before: EpisodeStatus, report: _Report) -> tuple[Bool, Bool]:
+        """Count the step and write its reward and flags. Returns which envs ended, and which of those diverged."""
+        steps = minimum(before.steps + 1, MAX_STEPS)
+        limit = self._io.parameter("max_episode_steps", INT)
+        diverged = stepping & ~report.taken
+        truncated = diverged | (stepping & (limit > 0) & (steps >= limit))
+        ended = report.terminated | truncated
+        with when(stepping):
+            self._store.save_episode(EpisodeStatus(steps, ended, before.has_terminated | report.terminated, diverged))
+        self._io.write("reward", report.reward)
+        self._io.write("terminated", report.terminated)
+        self._io.write("truncated", truncated)
+        return ended, diverged
+
+    def _reset(self) -> None:
+        task = self._parameters.task()
+        options = {name: self._io.parameter(option_argument(name), FLOAT64) for name in task.conventions.reset_options}
+        self._store.save(reset(task, Rng(self._rng, task.conventions.arithmetic), options))
+        self._store.save_episode(EpisodeStatus())
+
+    def _set_state(self) -> None:
+        initial = self._task.system.initial
+        qpos = self._io.read("qpos", FLOAT64, len(initial.qpos))
+        qvel = self._io.read("qvel", FLOAT64, len(initial.qvel))
+        self._store.save_motion(qpos, qvel)
+
+    def _refresh(self, was_reset: Bool) -> Vector:
+        """Make all that follows from the state match it. Returns the info of a reset."""
+        state, observed, reported = refresh(self._parameters.task(), self._store.load())
+        observation, info = _joined(observed), _flattened(reported)
+        if self._task.conventions.updates_at_once:
+            self._store.save_variables(state)
+        with when(was_reset | _within(MAX_OUTPUT, *observation)):
+            self._observation.set(observation)
+        with when(was_reset & ("observation_noise" in self._parameter_names)):
+            self._observation.set(self._noisy(observation))
+        return np.concatenate([info, zeros(self.info_rows - len(info))])
+
+
+def option_argument(name: str) -> str:
+    return f"option_{name}"
+
+
+def _flattened(named: dict[str, Any]) -> Vector:
+    return array([x for value in named.values() for x in array(value).flat])
+
+
+def _spans(named: dict[str, Any]) -> dict[str, slice]:
+    """Where each lies once they are flattened."""
+    ends = [0, *itertools.accumulate(array(value).size for value in named.values())]
+    return dict(zip(named, map(slice, ends, ends[1:]), strict=True))
+
+
+def _joined(observation: Observation) -> Vector:
+    return _flattened(observation) if isinstance(observation, dict) else observation
+
+
+def _first_failure(tests: list[Bool]) -> Int:
+    """Counting from 1."""
+    first = constant(0, INT)
+    for number, passed in reversed(list(enumerate(tests, start=1))):
+        first = select(passed, first, number)
+    return first
+
+
+def _within(bound: float, *values: Real) -> Bool:
+    """False for NaN too."""
+    return (abs(array(values) + 0.0) <= bound).all()
