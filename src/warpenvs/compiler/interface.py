@@ -45,17 +45,20 @@ class Interface:
             raise TraceError(f"a kernel's arguments must fit in {WORDS} words; join some arrays")
         return self._words - count
 
+    def _declare_state(self, name: str, dtype: DType, width: int) -> int:
+        if name in self.states:  # a launch would fill only the second one's word
+            raise TraceError(f"the state {name!r} is declared twice. Declare it once, and pass it to what needs it.")
+        self.states[name] = Argument(self._reserve(1), dtype, width)
+        return self.states[name].word
+
     def state(self, name: str, dtype: DType, width: int) -> Place[Vector]:
         """Values that each env keeps between launches, zero at first."""
-        word = self._reserve(1)
-        self.states[name] = Argument(word, dtype, width)
+        word = self._declare_state(name, dtype, width)
         return Place(array([Column(dtype, 1, address=(word, row)) for row in range(width)]), self._scope)
 
     def opaque_state(self, name: str, width: int) -> Value:
         """The address of an (envs, width) array of 64-bit words that native functions keep between launches."""
-        word = self._reserve(1)
-        self.states[name] = Argument(word, WORD, width)
-        return Value("parameter", (), WORD, True, word)
+        return Value("parameter", (), WORD, True, self._declare_state(name, WORD, width))
 
     def parameter(self, name: str, dtype: DType) -> Value:
         """A value that all envs share, zero unless a launch gives it."""

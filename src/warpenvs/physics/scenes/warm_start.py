@@ -4,19 +4,14 @@ import math
 
 import numpy as np
 
-from warpenvs.compiler import FLOAT32, Bool, Int, Native, Real, Variable, Vector, array, cast, iterate, repeat, when
+from warpenvs.compiler import Bool, Int, Real, Variable, Vector, array, iterate, repeat, when
 from warpenvs.compiler.graph import current
+from warpenvs.compiler.state_rows import StateRows
 from warpenvs.physics.scenes.contacts import Contact
 from warpenvs.physics.scenes.impulses import Solver
 
 _ROWS_PER_SLOT = 6  # a stack needs 4; any more contacts start from zero
-_WIDTH = 8  # floats in a row: the pair, the arm, the impulse, and one to fill the last 64-bit word
-
-# The compiler's own state has no traced index, and copying all of it in and out doubles the time to compile.
-_SOURCE = """
-auto load_float = [](u64 base, i32 env, i32 size, i32 item) -> f32 { return ((f32*)base)[(i64)env * size + item]; };
-auto store_float = [](u64 base, i32 env, i32 size, i32 item, f32 x) { ((f32*)base)[(i64)env * size + item] = x; };"""
-_LOAD, _STORE = Native("load_float", _SOURCE, FLOAT32), Native("store_float", _SOURCE)
+_WIDTH = 7  # floats in a row: the pair, the arm and the impulse
 
 
 class WarmStart:
@@ -24,11 +19,7 @@ class WarmStart:
 
     def __init__(self, count: Int, slots: int) -> None:
         self.count, self._slots, self._room = Variable(count), slots, _ROWS_PER_SLOT * slots
-        interface, size = current().interface, _WIDTH * self._room
-        self._memory = interface.opaque_state("impulses", size // 2), interface.env, size
-
-    def _load(self, row: Int, items: range) -> Vector:
-        return array([_LOAD(*self._memory, _WIDTH * row + item) for item in items])
+        self._rows = StateRows(current().interface, "impulses", self._room, _WIDTH)
 
     def _pair(self, contact: Contact) -> Int:
         """It rises along the contacts."""
@@ -38,7 +29,7 @@ class WarmStart:
         """Each old impulse goes to the nearest contact of its pair. The total is kept, even if the points change."""
         contacts, start = solver.contacts, Variable[Int](0)
         for row in repeat(self.count.get(), most=self._room):
-            (pair,), arm, impulse = np.split(self._load(row, range(7)), [1, 4])
+            (pair,), arm, impulse = np.split(self._rows.get(row), [1, 4])
             nearest, first = Variable[tuple[Real, Int]]((math.inf, -1)), start.get()
             for offset, keep_going in iterate(len(contacts.rows)):
                 contact = contacts.rows[first + offset].get()
@@ -54,6 +45,5 @@ class WarmStart:
     def keep(self, contact: Contact, impulse: Vector, wanted: Bool) -> None:
         """In the order of the contacts."""
         with when(wanted & (self.count.get() < self._room)):
-            for item, value in enumerate([cast(self._pair(contact), FLOAT32), *contact.arm, *impulse]):
-                _STORE(*self._memory, _WIDTH * self.count.get() + item, value)
+            self._rows.set(self.count.get(), array([self._pair(contact), *contact.arm, *impulse]))
             self.count.add(1)
