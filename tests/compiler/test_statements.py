@@ -4,7 +4,22 @@ import numpy as np
 import pytest
 from kernels import Compiled, run
 
-from warpenvs.compiler import FLOAT64, Array, List, Table, Variable, array, distinct, iterate, repeat, when
+from warpenvs.compiler import (
+    FLOAT64,
+    Array,
+    List,
+    Scope,
+    Sums,
+    Table,
+    TraceError,
+    Variable,
+    any_lane,
+    array,
+    distinct,
+    iterate,
+    repeat,
+    when,
+)
 
 pytestmark = pytest.mark.parametrize("lanes", [1, 8])
 
@@ -219,3 +234,49 @@ def test_a_list_that_follows_another_holds_all_its_records(lanes):
 
     x = ints(0, 10)
     np.testing.assert_array_equal(run(program, x, lanes=lanes)["total"], 4 * (-x[:, 0] % 10) + 20)
+
+
+def test_sums_start_at_zero_on_each_trip_and_memory_made_ahead_outlasts_the_trips(lanes):
+    def program(x):
+        outer, totals = Scope(), Variable(array([0.0] * 4))
+        for trip in repeat(3):
+            with outer.ahead():
+                trips = Variable(0)
+            trips.add(1)
+            sums = Sums(0.0, 4, outer)
+            for item in repeat(3):
+                with when(Table(list(x))[item] > trip):
+                    sums.add((item + trip) % 2, 10.0 * item + trips.get())
+            totals.add(array([sums.plus(row, 0.5) for row in range(4)]))
+        return {"totals": totals.get()}
+
+    x, want = ints(0, 4, 3), np.full((67, 4), 1.5)
+    for trip, item in np.ndindex(3, 3):
+        want[:, (item + trip) % 2] += np.where(x[:, item] > trip, 10 * item + trip + 1, 0)
+    np.testing.assert_array_equal(run(program, x, lanes=lanes)["totals"], want)
+
+
+def test_what_is_traced_ahead_of_a_loop_cannot_use_its_values(lanes):
+    def program(x):
+        outer = Scope()
+        for trip in repeat(3):
+            with outer.ahead():
+                Variable(x[0] + trip)
+        return {}
+
+    with pytest.raises(TraceError, match="outside the `when` block, loop or kernel"):
+        run(program, ints(0, 4), lanes=lanes)
+
+
+def test_any_lane_runs_a_block_for_all_running_lanes_or_none(lanes):
+    def program(x):
+        ran = Variable(False)
+        with when(x[0] != 0):
+            with when(any_lane(x[0] % 9 == 0)):
+                ran.set(True)
+        return {"ran": ran.get()}
+
+    x = ints(0, 12, count=160)
+    groups = x.reshape(-1, lanes)
+    want = (groups == 9).any(1, keepdims=True) & (groups != 0)
+    np.testing.assert_array_equal(run(program, x, lanes=lanes)["ran"], want.ravel())

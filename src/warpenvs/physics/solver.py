@@ -30,7 +30,7 @@ from warpenvs.compiler import (
 from warpenvs.compiler.graph import current
 from warpenvs.physics import articulated
 from warpenvs.physics.articulated import Articulated
-from warpenvs.physics.collision import Contact, capacity
+from warpenvs.physics.collision import Contact
 from warpenvs.physics.constraints import Row
 from warpenvs.physics.contacts import ContactRows, Contacts, LinkMotions
 from warpenvs.physics.dynamics import Load
@@ -102,10 +102,7 @@ class Solver:
     @contextmanager
     def _warm_started(self, guess: Vector) -> Iterator[None]:
         of_rows = [RowMemory(self._launch) for _ in self._rows]
-        of_contacts = {
-            x: ContactMemory(self._launch, len(x.pairs), x.kind.condim, capacity(self._model, x.kind))
-            for x in self._contacts
-        }
+        of_contacts = {each: ContactMemory(self._launch, self._model, each.kind) for each in self._contacts}
         for memory, (row, residuals) in zip(of_rows, self._rows, strict=True):
             residuals.here.set(memory.recall(row.residuals(guess)))
         motions = LinkMotions(self._model, self._frames, guess)

@@ -8,7 +8,8 @@ None of this outlasts a launch, so a snapshot need not hold it.
 import numpy as np
 
 from warpenvs.compiler import Array, Int, Scope, Variable, Vector, repeat, select, zeros
-from warpenvs.physics.collision import MOST_NUMBERS, Contact
+from warpenvs.physics.collision import MOST_NUMBERS, Contact, Kind, capacity, pairs_of
+from warpenvs.physics.model import Model
 
 _MOST_PLACES = 32
 
@@ -31,11 +32,11 @@ class RowMemory:
 class ContactMemory:
     """Of the contacts of one kind. Each has a place by its pair and number; if two want the same, one is forgotten."""
 
-    def __init__(self, launch: Scope, pairs: int, rows: int, capacity: int) -> None:
-        self._pairs = pairs
-        places = min(2 * capacity, _MOST_PLACES)
+    def __init__(self, launch: Scope, model: Model, kind: Kind) -> None:
+        self._pairs = len(pairs_of(model, kind))
+        places = min(2 * capacity(model, kind), _MOST_PLACES)
         with launch.ahead():
-            self._residuals = Array.blank(zeros(rows), places)
+            self._residuals = Array.blank(zeros(kind.condim), places)
             self._tags = Array.blank(0, places)  # the stamp of the solve that wrote each place, plus the contact's key
             for place in repeat(places):
                 self._tags.at(place).set(-1)

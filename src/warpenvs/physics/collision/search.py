@@ -1,4 +1,4 @@
-"""Finding contacts, in the shared frame."""
+"""Taking each pair that is near to its collider, in the shared frame."""
 
 from collections import defaultdict
 from collections.abc import Callable, Iterator
