@@ -26,7 +26,8 @@ def test_the_gpu_check_runs_every_part_on_a_cpu_and_claims_no_target(tmp_path, c
     assert "unmeasured" in capsys.readouterr().out
 
     assert main([*options, "--minutes", "0"])
-    assert len(json.loads(out.read_text())["problems"]) == 4
+    unfinished = [problem.split()[0] for problem in json.loads(out.read_text())["problems"]]
+    assert unfinished == ["tests", "throughput", "resets", "memory", "comparison"]
 
 
 def test_the_gpu_checks_targets_take_the_worst_ratio_and_the_best_ant():
