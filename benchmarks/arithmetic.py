@@ -12,10 +12,12 @@ from unittest import mock
 
 import numpy as np
 
-from warpenvs.compiler import FLOAT32, Batch, Call, Interface, Kernel, Variable, emit, kernel, repeat
-from warpenvs.compiler.buffers import HostBuffers
-from warpenvs.compiler.device import resolve_device
-from warpenvs.compiler.graph import Block
+from warpenvs.compiler import FLOAT32, Batch, Call, Interface, Kernel, Variable, repeat
+from warpenvs.compiler.passes import emit
+from warpenvs.compiler.runtime import kernel
+from warpenvs.compiler.runtime.buffers import HostBuffers
+from warpenvs.compiler.runtime.device import resolve_device
+from warpenvs.compiler.trace.graph import Block
 from warpenvs.envs.registry import TASKS
 from warpenvs.run.bench.baselines import Setting, ours
 from warpenvs.run.bench.throughput import WARM_UP_STEPS

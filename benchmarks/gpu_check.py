@@ -18,7 +18,7 @@ from typing import Any
 import warp as wp
 
 from warpenvs.cli.output import print_table
-from warpenvs.compiler.device import resolve_device
+from warpenvs.compiler.runtime.device import resolve_device
 
 ROOT = Path(__file__).parent.parent
 TIMES_MUJOCO_WARP, ANT_STEPS_PER_SECOND = 5, 20e6  # the targets, on an H100

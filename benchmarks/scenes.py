@@ -18,7 +18,7 @@ import pybullet
 from scipy.spatial.transform import Rotation
 
 import warpenvs  # noqa: F401
-from warpenvs.physics.scenes.wavefront import obj_text
+from warpenvs.geometry.wavefront import obj_text
 
 FRAMES, FRAME_RATE = 480, 240
 

@@ -20,8 +20,9 @@ from robots import find
 from traffic_blocks import Visits, blocks_by_line, split_blocks
 from traffic_sass import Instruction, Listing, disassemble
 
-from warpenvs.compiler import Kernel, kernel
-from warpenvs.compiler.emit import AS_THREADS
+from warpenvs.compiler import Kernel
+from warpenvs.compiler.passes.emit import AS_THREADS
+from warpenvs.compiler.runtime import kernel
 from warpenvs.envs.building import build_task
 from warpenvs.run.policies import random_actions
 

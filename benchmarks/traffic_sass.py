@@ -11,7 +11,7 @@ from unittest import mock
 
 import warp as wp
 
-from warpenvs.compiler.device import quiet
+from warpenvs.compiler.runtime.device import quiet
 
 _INSTRUCTION = re.compile(r"\s+/\*[0-9a-f]{4,}\*/\s+(?P<predicate>@!?U?P\w+ )?\s*(?P<opcode>\w+)(?P<modifiers>\S*)")
 _JUMPS = ("BRA", "BRX", "CALL", "RET", "EXIT")

@@ -4,7 +4,7 @@ import os
 import mujoco
 import pytest
 
-from warpenvs.compiler.device import resolve_device
+from warpenvs.compiler.runtime.device import resolve_device
 
 os.environ.setdefault("SDL_VIDEODRIVER", "dummy")
 os.environ.setdefault("SDL_AUDIODRIVER", "dummy")

@@ -3,9 +3,9 @@
 import numpy as np
 
 from warpenvs.compiler import BOOL, FLOAT32, FLOAT64, INT, Batch, Call, Kernel
-from warpenvs.compiler.buffers import HostBuffers
-from warpenvs.compiler.device import resolve_device
-from warpenvs.compiler.scalar import common_dtype
+from warpenvs.compiler.runtime.buffers import HostBuffers
+from warpenvs.compiler.runtime.device import resolve_device
+from warpenvs.compiler.trace.scalar import common_dtype
 
 DTYPES = {BOOL: np.bool_, INT: np.int32, FLOAT32: np.float32, FLOAT64: np.float64}
 TRACED_DTYPES = {np.dtype(host): traced for traced, host in DTYPES.items()}

@@ -7,10 +7,10 @@ import numpy as np
 from kernels import run
 
 from warpenvs.compiler import FLOAT64, array, zeros
+from warpenvs.physics.derived.sensors import Sensors
 from warpenvs.physics.forward import State
 from warpenvs.physics.importer import import_model, read_model_file
 from warpenvs.physics.integrators import step
-from warpenvs.physics.sensors import Sensors
 from warpenvs.tasks.gymnasium.base import model_path
 
 DERIVED = ["xpos", "xmat", "xquat", "subtree_com", "site_xpos", "cinert", "cvel", "cfrc_ext", "qfrc_constraint"]

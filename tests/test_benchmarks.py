@@ -8,8 +8,9 @@ import numpy as np
 import pytest
 from kernels import Compiled
 
-from warpenvs.compiler import Variable, kernel, repeat, when
-from warpenvs.compiler.emit import AS_THREADS
+from warpenvs.compiler import Variable, repeat, when
+from warpenvs.compiler.passes.emit import AS_THREADS
+from warpenvs.compiler.runtime import kernel
 
 BENCHMARKS = Path(__file__).parent.parent / "benchmarks"
 

@@ -16,8 +16,9 @@ import warp as wp
 from batches import actions_for, assert_same, make, python
 from mujoco_oracle import gymnasium_model
 
-from warpenvs.compiler import FLOAT32, Batch, Call, Kernel, cache, memory
-from warpenvs.compiler.buffers import HostBuffers
+from warpenvs.compiler import FLOAT32, Batch, Call, Kernel
+from warpenvs.compiler.runtime import cache, memory
+from warpenvs.compiler.runtime.buffers import HostBuffers
 from warpenvs.physics import Simulation
 
 # The smallest program that uses the cache.

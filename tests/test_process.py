@@ -13,7 +13,10 @@ from batches import python
 
 import warpenvs
 
-LAYERS = "cache checks files compiler rng physics render task envs tasks adapters data run cli".split()  # noqa: SIM905
+LAYERS = [
+    *("cache", "checks", "files", "compiler", "rng", "geometry", "physics", "render", "scenes"),
+    *("task", "envs", "tasks", "adapters", "data", "run", "cli"),
+]
 
 
 def imports_of(path):

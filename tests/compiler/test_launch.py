@@ -12,7 +12,7 @@ import warp as wp
 from kernels import cpu_batch
 
 from warpenvs.compiler import FLOAT64, INT, Call, Kernel, Variable, repeat, when
-from warpenvs.compiler.pool import run_together
+from warpenvs.compiler.runtime.pool import run_together
 
 
 @functools.cache

@@ -5,7 +5,7 @@ import pytest
 from kernels import cpu_batch
 
 from warpenvs.compiler import FLOAT32, INT, Call, Kernel, TraceError, when
-from warpenvs.compiler.state_rows import StateRows
+from warpenvs.compiler.trace.state_rows import StateRows
 
 DECLARATIONS = [
     lambda interface: interface.state("x", FLOAT32, 2),

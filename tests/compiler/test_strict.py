@@ -11,7 +11,7 @@ import warp as wp
 from kernels import Compiled
 
 from warpenvs.compiler import FLOAT64, TraceError, cast
-from warpenvs.compiler.device import quiet
+from warpenvs.compiler.runtime.device import quiet
 from warpenvs.compiler.strict import kind_of_all, lift, lower
 from warpenvs.compiler.strict.dispatch import ELEMENTWISE, FUNCTIONS, name_of
 

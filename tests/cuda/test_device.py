@@ -8,8 +8,8 @@ import warp as wp
 from batches import ALL_TASKS, actions_for, assert_same, leaves, make
 from mujoco_oracle import gymnasium_model, scaled_errors, visited_states
 
-from warpenvs.compiler.device import resolve_device, usable_gpus
-from warpenvs.compiler.occupancy import occupancy
+from warpenvs.compiler.runtime.device import resolve_device, usable_gpus
+from warpenvs.compiler.runtime.occupancy import occupancy
 from warpenvs.envs.outputs import numpy_output
 from warpenvs.physics import Simulation
 from warpenvs.rng import PerEnvSeededRNG

@@ -14,9 +14,10 @@ import warp as wp
 from batches import make
 
 from warpenvs import cli
-from warpenvs.compiler import Batch, Call, buffers, device, launch, streams
-from warpenvs.compiler.device import resolve_device
-from warpenvs.compiler.occupancy import occupancy
+from warpenvs.compiler import Batch, Call
+from warpenvs.compiler.runtime import buffers, device, launch, streams
+from warpenvs.compiler.runtime.device import resolve_device
+from warpenvs.compiler.runtime.occupancy import occupancy
 from warpenvs.envs.outputs import numpy_output, torch_output
 from warpenvs.run.train import ranks
 

@@ -10,13 +10,15 @@ from batches import ALL_TASKS, actions_for, assert_same, make
 from kernels import Compiled
 from mujoco_oracle import gymnasium_model, workshop
 
-from warpenvs.compiler import INT, Array, List, Table, cast, distinct, emit, kernel, launch, when
-from warpenvs.compiler.device import quiet
-from warpenvs.compiler.occupancy import occupancy
+from warpenvs.compiler import INT, Array, List, Table, cast, distinct, when
+from warpenvs.compiler.passes import emit
+from warpenvs.compiler.runtime import kernel, launch
+from warpenvs.compiler.runtime.device import quiet
+from warpenvs.compiler.runtime.occupancy import occupancy
 from warpenvs.envs.copying import copy_kernel
 from warpenvs.physics import Simulation
+from warpenvs.physics.derived.queries import _sensors, reading_kernel
 from warpenvs.physics.importer import import_model
-from warpenvs.physics.readouts import _sensors, reading_kernel
 from warpenvs.physics.simulation import build_kernel
 from warpenvs.render.camera import pixel_kernel
 from warpenvs.rng import kernels as rng_kernels

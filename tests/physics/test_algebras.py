@@ -6,7 +6,7 @@ import pytest
 from mujoco_oracle import assert_steps_like_mujoco, load, visited_states
 from tiers import sweep
 
-from warpenvs.physics import articulated, solver
+from warpenvs.physics.constraint import articulated, solver
 
 
 def leg(y):

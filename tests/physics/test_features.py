@@ -11,7 +11,8 @@ from mujoco_oracle import assert_steps_like_mujoco, load
 from tiers import sweep
 
 from warpenvs.compiler import FLOAT64
-from warpenvs.physics import Simulation, UnsupportedModel, linalg, solver
+from warpenvs.physics import Simulation, UnsupportedModel
+from warpenvs.physics.constraint import linalg, solver
 from warpenvs.physics.importer import import_model
 from warpenvs.physics.parameters import inverse_weights, with_parameters
 

@@ -9,12 +9,12 @@ from scipy.spatial.transform import Rotation
 from tiers import sweep
 
 from warpenvs.compiler import zeros
+from warpenvs.geometry.hulls import hull_tables
+from warpenvs.geometry.spatial import Pose
 from warpenvs.physics.collision.bounds import Bound
 from warpenvs.physics.forward import State
 from warpenvs.physics.importer import import_model
-from warpenvs.physics.importer.hulls import hull_tables
 from warpenvs.physics.integrators import step
-from warpenvs.physics.spatial import Pose
 
 ROCK = np.random.default_rng(0).normal(size=(300, 3)) * [0.02, 0.05, 0.01]
 DRUM = [(0.1 * np.cos(a), 0.1 * np.sin(a), z) for a in np.arange(40) * np.pi / 20 for z in (-0.05, 0.05)]

@@ -8,12 +8,12 @@ from mujoco_oracle import assert_steps_like_mujoco, gymnasium_model, load, mujoc
 from tiers import sweep
 
 from warpenvs.compiler import FLOAT64, zeros
-from warpenvs.physics.dynamics import joint_space
-from warpenvs.physics.forces import passive
+from warpenvs.geometry.spatial import lower, symmetric
 from warpenvs.physics.forward import State, forward
 from warpenvs.physics.importer import import_model
-from warpenvs.physics.kinematics import from_tree_axes, to_tree_axes
-from warpenvs.physics.spatial import lower, symmetric
+from warpenvs.physics.smooth.dynamics import joint_space
+from warpenvs.physics.smooth.forces import passive
+from warpenvs.physics.smooth.kinematics import from_tree_axes, to_tree_axes
 
 
 @pytest.mark.parametrize("name", sweep(["half_cheetah", "ant"], quick=["half_cheetah"]))

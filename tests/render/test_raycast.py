@@ -8,8 +8,8 @@ from mujoco_oracle import gymnasium_model, load, visited_states
 from scipy.spatial import ConvexHull
 from tiers import sweep
 
-from warpenvs.compiler.buffers import HostBuffers
-from warpenvs.compiler.device import resolve_device
+from warpenvs.compiler.runtime.buffers import HostBuffers
+from warpenvs.compiler.runtime.device import resolve_device
 from warpenvs.physics.importer import import_model
 from warpenvs.render.camera import CHANNELS, Camera
 from warpenvs.render.scene import Changes

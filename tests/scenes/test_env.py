@@ -13,10 +13,10 @@ from scipy import stats
 from scipy.spatial import ConvexHull
 from scipy.spatial.transform import Rotation
 
-from warpenvs.physics.scenes.builtin import GENERATORS, builtin_shape
-from warpenvs.physics.scenes.meshes import Mesh, hull
-from warpenvs.physics.scenes.shapes import read_shape
-from warpenvs.physics.scenes.wavefront import obj_text
+from warpenvs.geometry.meshes import Mesh, hull
+from warpenvs.geometry.wavefront import obj_text
+from warpenvs.scenes.builtin import GENERATORS, builtin_shape
+from warpenvs.scenes.shapes import read_shape
 
 
 def uniform(values, low, high):

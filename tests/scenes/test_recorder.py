@@ -24,11 +24,11 @@ from warpenvs.data import MultiObjectDynamics, check_scene_set, create_multi_dat
 from warpenvs.data.record import writing
 from warpenvs.data.record.recorded_scene import Asset
 from warpenvs.data.record.staging import claimed
-from warpenvs.physics.scenes.builtin import GENERATORS, builtin_shape
-from warpenvs.physics.scenes.meshes import Mesh, hull
+from warpenvs.geometry.meshes import Mesh, hull
 from warpenvs.run import load_policy
 from warpenvs.run.train.config import TrainConfig
 from warpenvs.run.train.training import train
+from warpenvs.scenes.builtin import GENERATORS, builtin_shape
 
 SMALL = "movi-b --scenes 7 --frames 30 --seed 5"
 # The commands that made `recordings_v1`. Those files stand for users' datasets: never record them again.

@@ -13,7 +13,7 @@ from warpenvs.adapters.factory import same_step_batch
 from warpenvs.adapters.infos import final_infos
 from warpenvs.adapters.normalize import NormalizeObservation, NormalizeReward
 from warpenvs.checks import convert
-from warpenvs.compiler.buffers import checked, to_numpy
+from warpenvs.compiler.runtime.buffers import checked, to_numpy
 
 __all__ = ["make_vec_env"]
 

@@ -7,7 +7,7 @@ from gymnasium import spaces
 
 from warpenvs.adapters.factory import missing_library, same_step_batch
 from warpenvs.checks import convert
-from warpenvs.compiler.buffers import checked
+from warpenvs.compiler.runtime.buffers import checked
 from warpenvs.envs.kernel.program import MAX_STEPS
 from warpenvs.envs.registry import entry
 from warpenvs.envs.vector import WarpVectorEnv

@@ -7,7 +7,7 @@ import numpy as np
 import warp as wp
 from gymnasium.vector import AutoresetMode, VectorEnv, VectorWrapper
 
-from warpenvs.compiler.buffers import is_tensor, to_numpy
+from warpenvs.compiler.runtime.buffers import is_tensor, to_numpy
 from warpenvs.envs.vector import WarpVectorEnv
 
 STATE_VERSION = 1

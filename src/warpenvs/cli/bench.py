@@ -47,7 +47,7 @@ def _bench_resets(arguments: argparse.Namespace, device: str) -> None:
 
 
 def _device(given: str) -> str:
-    from warpenvs.compiler.device import resolve_device
+    from warpenvs.compiler.runtime.device import resolve_device
 
     if resolve_device(given).is_cpu:
         return "cpu"
@@ -58,7 +58,7 @@ def _device(given: str) -> str:
 
 def run(arguments: argparse.Namespace) -> None:
     tasks = [task_name(task) for task in arguments.tasks or TASKS]
-    from warpenvs.compiler.pool import available_cores
+    from warpenvs.compiler.runtime.pool import available_cores
     from warpenvs.run.bench.baselines import Setting
     from warpenvs.run.bench.throughput import bench, check_length
 

@@ -137,7 +137,7 @@ def _policy(name: str | None, task: str, keywords: dict[str, Any]) -> tuple[str 
 
 def _machine(arguments: argparse.Namespace) -> dict[str, Any]:
     """Under `torchrun`, the ranks share out the GPUs, or the cores."""
-    from warpenvs.compiler.device import resolve_device, usable_gpus
+    from warpenvs.compiler.runtime.device import resolve_device, usable_gpus
     from warpenvs.run.train.ranks import cores_per_rank
 
     # An env would choose by the size of its batch, and a scene's bits would then depend on that.
@@ -169,7 +169,7 @@ def _video_path(given: str | None, out: Path) -> str | None:
 
 
 def _write_preview(plan: "Plan", path: str, display: progress.Progress) -> None:
-    from warpenvs.compiler.device import resolve_device
+    from warpenvs.compiler.runtime.device import resolve_device
     from warpenvs.data.layout import scene_folder
     from warpenvs.data.record.preview import Preview
     from warpenvs.envs.outputs.numpy_output import numpy_buffers

@@ -1,17 +1,13 @@
-"""Traces NumPy-style Python for one env into a Warp kernel for a batch. Internal; it knows no physics.
+"""Traces NumPy-style Python for one env into a Warp kernel for a batch. Internal; it knows no physics."""
 
-graph, scalar, elementary, arrays: values.      control, storage, sums, interface: statements and memory.
-simplify, emit, prelude.h: to C++.              kernel, launch, buffers, device, cache, memory, pool: running it.
-"""
-
-from warpenvs.compiler.arrays import Matrix, Vector, array, zeros
-from warpenvs.compiler.control import any_lane, distinct, iterate, repeat, when
-from warpenvs.compiler.elementary import Native, sincos
-from warpenvs.compiler.graph import BOOL, FLOAT32, FLOAT64, INT, WORD, DType, TraceError
-from warpenvs.compiler.interface import Interface
-from warpenvs.compiler.kernel import Kernel
-from warpenvs.compiler.launch import Batch, Call
-from warpenvs.compiler.scalar import (
+from warpenvs.compiler.runtime.kernel import Kernel
+from warpenvs.compiler.runtime.launch import Batch, Call
+from warpenvs.compiler.trace.arrays import Matrix, Vector, array, zeros
+from warpenvs.compiler.trace.control import any_lane, distinct, iterate, repeat, when
+from warpenvs.compiler.trace.elementary import Native, sincos
+from warpenvs.compiler.trace.graph import BOOL, FLOAT32, FLOAT64, INT, WORD, DType, TraceError
+from warpenvs.compiler.trace.interface import Interface
+from warpenvs.compiler.trace.scalar import (
     Bool,
     Int,
     Real,
@@ -25,8 +21,8 @@ from warpenvs.compiler.scalar import (
     sqrt,
     traced,
 )
-from warpenvs.compiler.storage import Array, List, Place, Scope, Table, Variable, map_record
-from warpenvs.compiler.sums import Sums
+from warpenvs.compiler.trace.storage import Array, List, Place, Scope, Table, Variable, map_record
+from warpenvs.compiler.trace.sums import Sums
 
 __all__ = [
     "BOOL",

@@ -9,7 +9,7 @@ import mujoco
 import numpy as np
 from numpy.typing import NDArray
 
-from warpenvs.compiler.buffers import checked, to_numpy
+from warpenvs.compiler.runtime.buffers import checked, to_numpy
 from warpenvs.envs.data import Data, SingleData, read_only
 from warpenvs.task.built import BuiltTask
 from warpenvs.task.eager import EagerMujoco

@@ -5,8 +5,8 @@ from typing import Any
 import numpy as np
 
 from warpenvs.compiler import INT, WORD, Batch, Call, Interface, Kernel, Native, when
-from warpenvs.compiler.buffers import describe
-from warpenvs.compiler.kernel import remembered
+from warpenvs.compiler.runtime.buffers import describe
+from warpenvs.compiler.runtime.kernel import remembered
 
 _COPY = Native(
     "copy_items",

@@ -11,7 +11,7 @@ from gymnasium import spaces
 from gymnasium.error import ResetNeeded
 from numpy.typing import NDArray
 
-from warpenvs.compiler.buffers import checked, to_numpy
+from warpenvs.compiler.runtime.buffers import checked, to_numpy
 from warpenvs.envs.attributes import SingleAttributes
 from warpenvs.envs.building import build_task
 from warpenvs.envs.keywords import reset_options

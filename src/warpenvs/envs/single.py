@@ -7,8 +7,8 @@ import gymnasium
 import numpy as np
 from numpy.typing import NDArray
 
-from warpenvs.compiler.buffers import checked, to_numpy
-from warpenvs.compiler.device import resolve_device
+from warpenvs.compiler.runtime.buffers import checked, to_numpy
+from warpenvs.compiler.runtime.device import resolve_device
 from warpenvs.envs.attributes import SingleAttributes
 from warpenvs.envs.base import BaseEnv
 from warpenvs.envs.building import build_task, takes_backend

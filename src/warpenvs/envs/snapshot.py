@@ -4,7 +4,7 @@ import os
 from dataclasses import dataclass
 from typing import Any
 
-from warpenvs.compiler.buffers import to_numpy
+from warpenvs.compiler.runtime.buffers import to_numpy
 from warpenvs.files import read_archive, write_archive
 
 VERSION = 1

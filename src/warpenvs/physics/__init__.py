@@ -1,7 +1,7 @@
 """MuJoCo's dynamics, written over traced values for one env. `forward.py` is the table of contents."""
 
+from warpenvs.physics.derived.queries import Contacts
 from warpenvs.physics.importer.support import UnsupportedModel
-from warpenvs.physics.readouts import Contacts
 from warpenvs.physics.simulation import Simulation
 
 __all__ = ["Contacts", "Simulation", "UnsupportedModel"]

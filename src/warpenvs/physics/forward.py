@@ -6,18 +6,18 @@ from functools import reduce
 import numpy as np
 
 from warpenvs.compiler import Bool, Scope, Vector, zeros
-from warpenvs.physics.actuation import Actuation, actuation
 from warpenvs.physics.collision import collide
-from warpenvs.physics.constraints import friction_rows, limit_rows
-from warpenvs.physics.contacts import Contacts, LinkMotions
-from warpenvs.physics.dynamics import Load, link_loads
-from warpenvs.physics.equalities import equality_rows
-from warpenvs.physics.fluid import with_fluid
-from warpenvs.physics.forces import applied, passive
-from warpenvs.physics.kinematics import Frames, kinematics, to_tree_axes
+from warpenvs.physics.constraint.contacts import Contacts, LinkMotions
+from warpenvs.physics.constraint.equalities import equality_rows
+from warpenvs.physics.constraint.rows import friction_rows, limit_rows
+from warpenvs.physics.constraint.solver import Solver
 from warpenvs.physics.model import Model
-from warpenvs.physics.solver import Solver
-from warpenvs.physics.tendons import Coordinate, tendon_coordinates
+from warpenvs.physics.smooth.actuation import Actuation, actuation
+from warpenvs.physics.smooth.dynamics import Load, link_loads
+from warpenvs.physics.smooth.fluid import with_fluid
+from warpenvs.physics.smooth.forces import applied, passive
+from warpenvs.physics.smooth.kinematics import Frames, kinematics, to_tree_axes
+from warpenvs.physics.smooth.tendons import Coordinate, tendon_coordinates
 
 
 @dataclass(frozen=True)

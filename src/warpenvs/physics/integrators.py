@@ -6,15 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from warpenvs.compiler import Bool, Int, Matrix, Scope, Table, Variable, Vector, array, repeat, when, zeros
-from warpenvs.physics.actuation import next_activations
-from warpenvs.physics.derived import Derived
-from warpenvs.physics.dynamics import joint_space
-from warpenvs.physics.forward import Dynamics, State, forward
-from warpenvs.physics.kinematics import from_tree_axes, narrow_qpos, narrowed
-from warpenvs.physics.linalg import nonzero, solve_any, solve_unsymmetric
-from warpenvs.physics.model import Integrator, JointType, Model
-from warpenvs.physics.reactions import Reactions, reactions
-from warpenvs.physics.spatial import (
+from warpenvs.geometry.spatial import (
     cross,
     lower,
     quaternion_product,
@@ -23,6 +15,14 @@ from warpenvs.physics.spatial import (
     symmetric,
     unit_quaternion,
 )
+from warpenvs.physics.constraint.linalg import nonzero, solve_any, solve_unsymmetric
+from warpenvs.physics.derived.constraint_forces import Reactions, reactions
+from warpenvs.physics.derived.data import Derived
+from warpenvs.physics.forward import Dynamics, State, forward
+from warpenvs.physics.model import Integrator, JointType, Model
+from warpenvs.physics.smooth.actuation import next_activations
+from warpenvs.physics.smooth.dynamics import joint_space
+from warpenvs.physics.smooth.kinematics import from_tree_axes, narrow_qpos, narrowed
 
 # Forward dynamics at a state; the flag says whether this is the integrator's last evaluation of the substep.
 Evaluate = Callable[[State, Bool], Dynamics]

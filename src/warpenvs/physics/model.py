@@ -10,8 +10,9 @@ from functools import cached_property
 import numpy as np
 
 from warpenvs.compiler import Bool, Matrix, Real, Vector
-from warpenvs.physics.assets import Assets
-from warpenvs.physics.spatial import Pose
+from warpenvs.geometry.assets import Assets
+from warpenvs.geometry.geoms import Geom, GeomType
+from warpenvs.geometry.spatial import Pose
 
 WORLD = 0  # the id of the world body, and the `weld` and `tree` of every body that cannot move
 
@@ -21,18 +22,6 @@ class JointType(IntEnum):
     BALL = 1
     SLIDE = 2
     HINGE = 3
-
-
-class GeomType(IntEnum):
-    PLANE = 0
-    HFIELD = 1
-    SPHERE = 2
-    CAPSULE = 3
-    ELLIPSOID = 4
-    CYLINDER = 5
-    BOX = 6
-    MESH = 7
-    SDF = 8
 
 
 class Integrator(IntEnum):
@@ -124,19 +113,6 @@ class Body:
     @property
     def floats(self) -> bool:
         return bool(self.joints) and self.joints[0].type == JointType.FREE
-
-
-@dataclass(frozen=True)
-class Geom:
-    type: GeomType
-    body: int
-    pose: Pose  # in the body's frame
-    size: Vector
-    bounding_radius: Real
-    box: Matrix  # (2, 3): the centre and half sizes of a box around it, in its own frame
-    friction: Real  # sliding
-    asset: int  # its mesh or height field
-    scale: Real = 1.0  # on that mesh
 
 
 @dataclass(frozen=True)

@@ -7,12 +7,13 @@ from typing import Any
 import numpy as np
 
 from warpenvs.compiler import Array, Real, Table, Vector, array, maximum, zeros
-from warpenvs.physics.dynamics import joint_space, link_loads
-from warpenvs.physics.kinematics import kinematics
-from warpenvs.physics.linalg import solve
-from warpenvs.physics.model import WORLD, Attachment, Body, Coupling, Geom, InverseWeights, Model
-from warpenvs.physics.spatial import Pose, force_at, join
-from warpenvs.physics.tendons import tendon_coordinates
+from warpenvs.geometry.geoms import Geom
+from warpenvs.geometry.spatial import Pose, force_at, join
+from warpenvs.physics.constraint.linalg import solve
+from warpenvs.physics.model import WORLD, Attachment, Body, Coupling, InverseWeights, Model
+from warpenvs.physics.smooth.dynamics import joint_space, link_loads
+from warpenvs.physics.smooth.kinematics import kinematics
+from warpenvs.physics.smooth.tendons import tendon_coordinates
 
 INERTIAL = ("mass", "inertia", "size", "armature")  # the parameters that inverse weights depend on
 

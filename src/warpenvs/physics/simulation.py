@@ -7,18 +7,18 @@ import numpy as np
 import warp as wp
 
 from warpenvs.compiler import FLOAT32, INT, Batch, Call, Interface, Kernel, when, zeros
-from warpenvs.compiler.buffers import Buffers, checked
-from warpenvs.compiler.device import resolve_device
-from warpenvs.compiler.kernel import remembered
-from warpenvs.compiler.launch import MAX_ENVS, checked_count
-from warpenvs.physics.contacts import precision
+from warpenvs.compiler.runtime.buffers import Buffers, checked
+from warpenvs.compiler.runtime.device import resolve_device
+from warpenvs.compiler.runtime.kernel import remembered
+from warpenvs.compiler.runtime.launch import MAX_ENVS, checked_count
+from warpenvs.physics.constraint.contacts import precision
+from warpenvs.physics.derived.queries import Readouts, state_sizes, with_applied
 from warpenvs.physics.forward import State
 from warpenvs.physics.importer import fingerprint, import_model
-from warpenvs.physics.importer.senses import keyframes
+from warpenvs.physics.importer.keyframes import keyframes
 from warpenvs.physics.integrators import step
-from warpenvs.physics.kinematics import with_mocap
 from warpenvs.physics.model import Model
-from warpenvs.physics.readouts import Readouts, state_sizes, with_applied
+from warpenvs.physics.smooth.kinematics import with_mocap
 
 _STEP, _SET, _RESET, _MOCAP = range(4)  # the kernel's commands
 

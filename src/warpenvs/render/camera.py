@@ -8,9 +8,9 @@ import mujoco
 import numpy as np
 
 from warpenvs.compiler import Batch, Call, Kernel
-from warpenvs.compiler.buffers import Buffers
-from warpenvs.compiler.kernel import remembered
-from warpenvs.compiler.launch import MAX_ENVS
+from warpenvs.compiler.runtime.buffers import Buffers
+from warpenvs.compiler.runtime.kernel import remembered
+from warpenvs.compiler.runtime.launch import MAX_ENVS
 from warpenvs.physics.importer import fingerprint
 from warpenvs.physics.model import Model
 from warpenvs.render.scene import POSE_WIDTH, Changes, Scene

@@ -11,9 +11,9 @@ from numpy.typing import NDArray
 
 from warpenvs.cache import Cache
 from warpenvs.compiler import FLOAT32, Interface, Vector
-from warpenvs.physics.model import GeomType
-from warpenvs.physics.rays.hierarchy import Tree, build_tree, forest
-from warpenvs.physics.rays.triangles import Crossing
+from warpenvs.geometry.geoms import GeomType
+from warpenvs.geometry.rays.hierarchy import Tree, build_tree, forest
+from warpenvs.geometry.rays.triangles import Crossing
 
 TRIANGULATED = (GeomType.HFIELD, GeomType.MESH)
 _CORNER_WIDTH = 5  # a normal, and a point of the texture

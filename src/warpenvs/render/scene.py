@@ -13,14 +13,15 @@ import numpy as np
 from numpy.typing import NDArray
 
 from warpenvs.compiler import FLOAT32, FLOAT64, INT, Interface, Real, Vector, array, cast, zeros
-from warpenvs.physics.derived import Derived
+from warpenvs.geometry.geoms import Geom, GeomType
+from warpenvs.geometry.rays.shapes import SHAPES
+from warpenvs.geometry.spatial import Pose, quaternion_matrix, rotation_quaternion
+from warpenvs.physics.derived.data import Derived
 from warpenvs.physics.importer.common import constant_pose
 from warpenvs.physics.importer.support import describe
-from warpenvs.physics.kinematics import narrowed, with_mocap
-from warpenvs.physics.model import Geom, GeomType, Model
+from warpenvs.physics.model import Model
 from warpenvs.physics.parameters import with_parameters
-from warpenvs.physics.rays.shapes import SHAPES
-from warpenvs.physics.spatial import Pose, quaternion_matrix, rotation_quaternion
+from warpenvs.physics.smooth.kinematics import narrowed, with_mocap
 from warpenvs.render.meshes import TRIANGULATED, Meshes
 from warpenvs.render.textures import Textures
 from warpenvs.render.view import Mode, Mount, Orbit, looking

@@ -28,10 +28,10 @@ from warpenvs.compiler import (
     when,
     zeros,
 )
-from warpenvs.physics.model import GeomType
-from warpenvs.physics.rays.shapes import SHAPES
-from warpenvs.physics.rays.triangles import Triangles
-from warpenvs.physics.spatial import Pose, normalized
+from warpenvs.geometry.geoms import GeomType
+from warpenvs.geometry.rays.shapes import SHAPES
+from warpenvs.geometry.rays.triangles import Triangles
+from warpenvs.geometry.spatial import Pose, normalized
 from warpenvs.render.meshes import surface_sampler
 from warpenvs.render.scene import BOUND_ROW, CAMERA_ROW, FIRST_GEOM_ROW, POSE_WIDTH, Light, Look, widths
 from warpenvs.render.textures import sampler

@@ -7,9 +7,9 @@ from enum import IntEnum
 import numpy as np
 
 from warpenvs.compiler import Matrix, Vector, array
-from warpenvs.physics.derived import Derived
-from warpenvs.physics.kinematics import narrowed
-from warpenvs.physics.spatial import Pose, cross, normalized
+from warpenvs.geometry.spatial import Pose, cross, normalized
+from warpenvs.physics.derived.data import Derived
+from warpenvs.physics.smooth.kinematics import narrowed
 
 
 class Mode(IntEnum):

@@ -29,8 +29,8 @@ from warpenvs.compiler import (
     sqrt,
     when,
 )
-from warpenvs.compiler.elementary import positive_log, scramble
-from warpenvs.compiler.scalar import node
+from warpenvs.compiler.trace.elementary import positive_log, scramble
+from warpenvs.compiler.trace.scalar import node
 from warpenvs.rng.streams import STREAM_WORDS, stream_source
 
 Size = int | tuple[int, ...] | None

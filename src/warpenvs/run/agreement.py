@@ -14,10 +14,10 @@ from gymnasium import spaces
 from numpy.typing import NDArray
 
 from warpenvs.compiler import array
-from warpenvs.compiler.buffers import HostBuffers
-from warpenvs.compiler.device import resolve_device
-from warpenvs.compiler.graph import current
-from warpenvs.compiler.launch import checked_count
+from warpenvs.compiler.runtime.buffers import HostBuffers
+from warpenvs.compiler.runtime.device import resolve_device
+from warpenvs.compiler.runtime.launch import checked_count
+from warpenvs.compiler.trace.graph import current
 from warpenvs.envs.building import build_task
 from warpenvs.envs.eager import EagerRun
 from warpenvs.envs.kernel.engine import Engine

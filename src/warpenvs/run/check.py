@@ -11,10 +11,10 @@ import mujoco
 import numpy as np
 from numpy.typing import NDArray
 
-from warpenvs.compiler.launch import checked_count
+from warpenvs.compiler.runtime.launch import checked_count
 from warpenvs.physics import Simulation
 from warpenvs.physics.importer import caught_warnings, problems, read_model_file
-from warpenvs.physics.importer.senses import unreadable_sensors
+from warpenvs.physics.importer.sensors import unreadable_sensors
 
 Rows = NDArray[np.float64]
 

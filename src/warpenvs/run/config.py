@@ -12,7 +12,7 @@ from pathlib import Path
 from typing import Annotated, Any, Self, TypeVar
 
 from warpenvs.checks import between, convert, suggestion
-from warpenvs.compiler.launch import MAX_ENVS, MAX_THREADS
+from warpenvs.compiler.runtime.launch import MAX_ENVS, MAX_THREADS
 from warpenvs.envs.building import build_task
 from warpenvs.envs.kernel.program import MAX_STEPS
 from warpenvs.envs.randomization import per_env_draws

@@ -9,8 +9,8 @@ import numpy as np
 from gymnasium import spaces
 
 from warpenvs.compiler import Bool, Real, Vector
-from warpenvs.compiler.scalar import Value, same
 from warpenvs.compiler.strict import Scalar, kind_of_all, objects
+from warpenvs.compiler.trace.scalar import Value, same
 from warpenvs.task.built import BuiltTask
 from warpenvs.task.lint import model_unchanged, traced_once
 from warpenvs.task.rng import Rng

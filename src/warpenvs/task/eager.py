@@ -11,7 +11,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from warpenvs.physics.importer import caught_warnings, problems
-from warpenvs.physics.importer.senses import sensor
+from warpenvs.physics.importer.sensors import sensor
 from warpenvs.physics.importer.support import refuse
 from warpenvs.rng.generator import MAX_DRAWS, Size
 from warpenvs.task.arithmetic import NUMPY

@@ -10,15 +10,16 @@ import numpy as np
 from numpy.typing import NDArray
 
 from warpenvs.compiler import DType, Matrix, Real, Vector, array, zeros
-from warpenvs.compiler.scalar import same
+from warpenvs.compiler.trace.scalar import same
+from warpenvs.geometry.spatial import Pose
 from warpenvs.physics.collision.terrain import Terrain
-from warpenvs.physics.contacts import least_friction, precision
-from warpenvs.physics.derived import Derived
+from warpenvs.physics.constraint.contacts import least_friction, precision
+from warpenvs.physics.derived.data import Derived
+from warpenvs.physics.derived.sensors import Frame, Sensors
 from warpenvs.physics.forward import State
 from warpenvs.physics.importer import fingerprint, import_model
 from warpenvs.physics.importer.support import refuse
 from warpenvs.physics.integrators import step
-from warpenvs.physics.kinematics import narrowed, with_mocap
 from warpenvs.physics.model import Applied, Model
 from warpenvs.physics.parameters import (
     INERTIAL,
@@ -27,8 +28,7 @@ from warpenvs.physics.parameters import (
     nominal_parameters,
     with_parameters,
 )
-from warpenvs.physics.sensors import Frame, Sensors
-from warpenvs.physics.spatial import Pose
+from warpenvs.physics.smooth.kinematics import narrowed, with_mocap
 from warpenvs.render.camera import Camera
 from warpenvs.task.names import index_of
 from warpenvs.task.signature import model_signature

@@ -9,9 +9,10 @@ import numpy as np
 
 from warpenvs.checks import alternatives, check_names
 from warpenvs.compiler import Bool, Int, Matrix, Real, Vector, traced
-from warpenvs.compiler.scalar import same
 from warpenvs.compiler.strict import StrictArray, elements, kind_of_all
-from warpenvs.physics.model import GeomType, JointType
+from warpenvs.compiler.trace.scalar import same
+from warpenvs.geometry.geoms import GeomType
+from warpenvs.physics.model import JointType
 from warpenvs.task.arithmetic import Arithmetic
 from warpenvs.task.loans import Loan, Readout
 from warpenvs.task.names import index_of

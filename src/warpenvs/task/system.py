@@ -12,7 +12,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from warpenvs.compiler import FLOAT64, Bool, DType, Matrix, Real, Vector, zeros
-from warpenvs.compiler.buffers import Buffers
+from warpenvs.compiler.runtime.buffers import Buffers
 from warpenvs.render.camera import Camera
 from warpenvs.render.view import Orbit
 from warpenvs.task.state import AppliedForces, PhysicalState

@@ -6,8 +6,6 @@ from typing import Any, NoReturn
 import numpy as np
 from numpy.typing import NDArray
 
-from warpenvs.compiler.arrays import array
-from warpenvs.compiler.graph import TraceError
 from warpenvs.compiler.strict.dispatch import call_function, call_ufunc
 from warpenvs.compiler.strict.scalar import (
     KNOWN_TYPES,
@@ -20,6 +18,8 @@ from warpenvs.compiler.strict.scalar import (
     object_dtype,
     widest,
 )
+from warpenvs.compiler.trace.arrays import array
+from warpenvs.compiler.trace.graph import TraceError
 
 
 class StrictArray(np.ndarray):

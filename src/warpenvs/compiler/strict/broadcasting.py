@@ -5,11 +5,11 @@ from typing import Any
 
 import numpy as np
 
-from warpenvs.compiler.graph import FLOAT32, FLOAT64, TraceError
 from warpenvs.compiler.strict import scalar
 from warpenvs.compiler.strict.array import StrictArray, as_array, each, elements, is_known, kind_of_all, known, result
 from warpenvs.compiler.strict.dispatch import UFUNC_METHODS, implements, unsupported
 from warpenvs.compiler.strict.scalar import Element, Scalar, as_kind, compute, element, operand, widest
+from warpenvs.compiler.trace.graph import FLOAT32, FLOAT64, TraceError
 
 
 def converted(x: Any, dtype: Any) -> Any:

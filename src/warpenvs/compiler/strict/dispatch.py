@@ -6,7 +6,7 @@ from typing import Any, TypeVar
 
 import numpy as np
 
-from warpenvs.compiler.graph import TraceError
+from warpenvs.compiler.trace.graph import TraceError
 
 F = TypeVar("F", bound=Callable[..., Any])
 

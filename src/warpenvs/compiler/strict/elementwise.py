@@ -6,8 +6,6 @@ from typing import Any
 
 import numpy as np
 
-from warpenvs.compiler.graph import BOOL, FLOAT32
-from warpenvs.compiler.scalar import Value, logical_not, pure
 from warpenvs.compiler.strict.dispatch import ELEMENTWISE
 from warpenvs.compiler.strict.scalar import (
     Element,
@@ -19,6 +17,8 @@ from warpenvs.compiler.strict.scalar import (
     traced_dtype,
     where,
 )
+from warpenvs.compiler.trace.graph import BOOL, FLOAT32
+from warpenvs.compiler.trace.scalar import Value, logical_not, pure
 
 Form = Callable[..., Element]
 

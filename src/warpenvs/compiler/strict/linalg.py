@@ -6,11 +6,11 @@ from typing import Any
 
 import numpy as np
 
-from warpenvs.compiler.graph import TraceError
 from warpenvs.compiler.strict.array import as_array, elements, is_known, kind_of_all, result
 from warpenvs.compiler.strict.broadcasting import into
 from warpenvs.compiler.strict.dispatch import implements, unsupported
 from warpenvs.compiler.strict.scalar import Element, refuse_sum_of_bools
+from warpenvs.compiler.trace.graph import TraceError
 
 
 def _contracted(function: Callable[..., Any], *operands: Any) -> Any:

@@ -16,9 +16,9 @@ from typing import Any, NoReturn, TypeAlias
 
 import numpy as np
 
-from warpenvs.compiler.graph import BOOL, FLOAT32, FLOAT64, INT, DType, TraceError, current
-from warpenvs.compiler.scalar import NUMBERS, Value, cast, node, pure, select
 from warpenvs.compiler.strict.dispatch import ELEMENTWISE, call_function, call_ufunc
+from warpenvs.compiler.trace.graph import BOOL, FLOAT32, FLOAT64, INT, DType, TraceError, current
+from warpenvs.compiler.trace.scalar import NUMBERS, Value, cast, node, pure, select
 
 Element: TypeAlias = Any
 

@@ -8,12 +8,12 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from warpenvs.compiler.graph import TraceError
-from warpenvs.compiler.storage import Table
 from warpenvs.compiler.strict.array import as_array, each, elements, is_known, kind_of_all, known, result
 from warpenvs.compiler.strict.dispatch import implements
 from warpenvs.compiler.strict.ordering import precedes
 from warpenvs.compiler.strict.scalar import Element, Scalar, as_kind, element, operand, traced_dtype, where
+from warpenvs.compiler.trace.graph import TraceError
+from warpenvs.compiler.trace.storage import Table
 
 # Up to this many, comparing with each row in all lanes at once is cheaper than reading memory lane by lane.
 _MOST_COMPARED_ROWS = 16

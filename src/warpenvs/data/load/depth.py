@@ -8,13 +8,13 @@ import numpy as np
 from numpy.typing import NDArray
 
 from warpenvs.compiler import FLOAT32, Batch, Call, Interface, Kernel, select
-from warpenvs.compiler.buffers import HostBuffers
-from warpenvs.compiler.device import resolve_device
-from warpenvs.compiler.kernel import remembered
+from warpenvs.compiler.runtime.buffers import HostBuffers
+from warpenvs.compiler.runtime.device import resolve_device
+from warpenvs.compiler.runtime.kernel import remembered
 from warpenvs.data.load.cameras import Pinhole
 from warpenvs.data.poses import rotations
-from warpenvs.physics.rays.hierarchy import build_tree, forest
-from warpenvs.physics.rays.triangles import Triangles
+from warpenvs.geometry.rays.hierarchy import build_tree, forest
+from warpenvs.geometry.rays.triangles import Triangles
 
 Tables = dict[str, NDArray[Any]]
 

@@ -19,8 +19,8 @@ from warpenvs.data.load.scene import StoredScene
 from warpenvs.data.load.vertices import by_object, spans
 from warpenvs.data.poses import to_bodies, to_world
 from warpenvs.files import read_json
-from warpenvs.physics.scenes.shapes import COLLISION_MESH, VISUAL_MESH
-from warpenvs.physics.scenes.wavefront import read_obj
+from warpenvs.geometry.wavefront import read_obj
+from warpenvs.scenes.shapes import COLLISION_MESH, VISUAL_MESH
 
 _TRAINING_VIEWS = 8  # tried for one that shows two objects
 

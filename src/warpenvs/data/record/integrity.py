@@ -13,9 +13,9 @@ from warpenvs.data.load.vertices import FrameFolders, PackedFrames
 from warpenvs.data.record.recorded_scene import Asset
 from warpenvs.data.record.writing import OWN_KEY
 from warpenvs.files import read_json, require_keys
-from warpenvs.physics.scenes.meshes import Mesh, joined
-from warpenvs.physics.scenes.shapes import COLLISION_MESH, VISUAL_MESH
-from warpenvs.physics.scenes.wavefront import read_obj
+from warpenvs.geometry.meshes import Mesh, joined
+from warpenvs.geometry.wavefront import read_obj
+from warpenvs.scenes.shapes import COLLISION_MESH, VISUAL_MESH
 
 _ROUNDING = 1e-6  # of the moments of a mesh that reaches to 1, whose file has nine digits
 

@@ -5,13 +5,13 @@ from pathlib import Path
 import numpy as np
 from numpy.typing import NDArray
 
-from warpenvs.compiler.buffers import Buffers
+from warpenvs.compiler.runtime.buffers import Buffers
 from warpenvs.data import layout
 from warpenvs.data.files import read_array
 from warpenvs.data.load.vertices import FrameFolders, PackedFrames, one_frame
 from warpenvs.data.poses import to_bodies
 from warpenvs.files import read_json
-from warpenvs.physics.scenes.meshes import Mesh
+from warpenvs.geometry.meshes import Mesh
 from warpenvs.tasks.movi.rendering import EYE, TARGET, MeshRenderer
 
 SIDE = 256  # pixels

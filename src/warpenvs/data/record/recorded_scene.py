@@ -9,8 +9,8 @@ from typing import Any, Protocol
 import numpy as np
 from numpy.typing import NDArray
 
-from warpenvs.physics.scenes.meshes import Mesh
-from warpenvs.physics.scenes.wavefront import obj_text
+from warpenvs.geometry.meshes import Mesh
+from warpenvs.geometry.wavefront import obj_text
 
 _CAMERA = 8  # the spawn key of a scene's camera, under its seed
 

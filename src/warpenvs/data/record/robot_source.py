@@ -9,7 +9,7 @@ import numpy as np
 from gymnasium import spaces
 from numpy.typing import NDArray
 
-from warpenvs.compiler.buffers import is_array, to_numpy
+from warpenvs.compiler.runtime.buffers import is_array, to_numpy
 from warpenvs.data.poses import rotations
 from warpenvs.data.record.recorded_scene import (
     Asset,
@@ -19,10 +19,10 @@ from warpenvs.data.record.recorded_scene import (
     camera_stream,
     upper_direction,
 )
-from warpenvs.physics.model import GeomType
-from warpenvs.physics.scenes import builtin
-from warpenvs.physics.scenes.meshes import Mesh, hull, joined
+from warpenvs.geometry.geoms import GeomType
+from warpenvs.geometry.meshes import Mesh, hull, joined
 from warpenvs.rng.seeds import POLICY
+from warpenvs.scenes import builtin
 from warpenvs.task.built import BuiltTask
 
 Policy = Callable[[Any], Any]  # from a batch of flat observations to actions

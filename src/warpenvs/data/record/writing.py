@@ -15,8 +15,8 @@ from warpenvs.data import layout
 from warpenvs.data.poses import to_world
 from warpenvs.data.record.recorded_scene import Asset, RecordedScene, Source
 from warpenvs.files import blaming, read_json
-from warpenvs.physics.scenes.shapes import COLLISION_MESH, VISUAL_MESH
-from warpenvs.physics.scenes.wavefront import obj_text
+from warpenvs.geometry.wavefront import obj_text
+from warpenvs.scenes.shapes import COLLISION_MESH, VISUAL_MESH
 
 OWN_KEY = "warpenvs"  # in a scene's conversion file
 

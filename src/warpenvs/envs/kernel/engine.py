@@ -10,8 +10,8 @@ from gymnasium.error import ClosedEnvironmentError, ResetNeeded
 from numpy.typing import NDArray
 
 from warpenvs.compiler import Batch, Call
-from warpenvs.compiler.buffers import Buffers, checked, to_numpy
-from warpenvs.compiler.kernel import remembered
+from warpenvs.compiler.runtime.buffers import Buffers, checked, to_numpy
+from warpenvs.compiler.runtime.kernel import remembered
 from warpenvs.envs.kernel.parameters import DRAW_WIDTH, state_name
 from warpenvs.envs.kernel.program import FLAG_COUNT, RESET, SET_STATE, STEP, Program, option_argument
 from warpenvs.envs.randomization import Draw, parameter

@@ -7,7 +7,7 @@ import numpy as np
 
 from warpenvs.compiler import FLOAT32, FLOAT64, INT, Bool, Interface, Place, Vector, array, narrow, when
 from warpenvs.envs.randomization import NOISES, WHEN, all_parameters
-from warpenvs.physics.kinematics import narrowed
+from warpenvs.physics.smooth.kinematics import narrowed
 from warpenvs.rng.generator import Generator
 from warpenvs.rng.seeds import RANDOMIZATION
 from warpenvs.task.built import BuiltTask

@@ -7,8 +7,8 @@ import numpy as np
 import warp as wp
 from numpy.typing import NDArray
 
-from warpenvs.compiler.buffers import Buffers, HostBuffers, is_float32, to_numpy
-from warpenvs.compiler.device import resolve_device
+from warpenvs.compiler.runtime.buffers import Buffers, HostBuffers, is_float32, to_numpy
+from warpenvs.compiler.runtime.device import resolve_device
 from warpenvs.envs.kernel.engine import Engine, Outputs
 from warpenvs.envs.kernel.program import FLAG_ROWS, Flags
 from warpenvs.envs.outputs.staging import Staging

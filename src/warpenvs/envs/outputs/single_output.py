@@ -9,7 +9,7 @@ import numpy as np
 from gymnasium import spaces
 from numpy.typing import NDArray
 
-from warpenvs.compiler.buffers import to_numpy
+from warpenvs.compiler.runtime.buffers import to_numpy
 from warpenvs.envs.kernel.engine import Engine
 from warpenvs.envs.kernel.program import FLAG_ROWS, InfoKey
 from warpenvs.envs.outputs.staging import Staging

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 import warp as wp
 
-from warpenvs.compiler.buffers import Buffers
+from warpenvs.compiler.runtime.buffers import Buffers
 
 _ALIGNMENT = 128  # bytes: a GPU's cache line
 

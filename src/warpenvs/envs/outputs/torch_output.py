@@ -7,9 +7,9 @@ import torch
 import warp as wp
 from numpy.typing import DTypeLike, NDArray
 
-from warpenvs.compiler.buffers import Buffers
-from warpenvs.compiler.device import resolve_device
-from warpenvs.compiler.streams import torch_is_capturing, warp_stream
+from warpenvs.compiler.runtime.buffers import Buffers
+from warpenvs.compiler.runtime.device import resolve_device
+from warpenvs.compiler.runtime.streams import torch_is_capturing, warp_stream
 from warpenvs.envs.kernel.engine import Engine, Outputs
 from warpenvs.envs.kernel.program import Flags, InfoKey
 

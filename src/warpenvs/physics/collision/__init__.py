@@ -1,7 +1,7 @@
 """Finding contacts.
 
 contact: what is found.      search: each pair to its collider.      broad, bounds: which pairs are near.
-planes, rounded, convex, terrain: the colliders.      shapes, patches: what they share.
+planes, rounded, terrain: the colliders, beside `geometry.convex`.
 """
 
 from warpenvs.physics.collision.contact import (

@@ -6,10 +6,10 @@ from dataclasses import dataclass
 import numpy as np
 
 from warpenvs.compiler import Real, Vector, array, maximum, select, sqrt
+from warpenvs.geometry.geoms import Geom, GeomType
+from warpenvs.geometry.shapes import largest_axis
+from warpenvs.geometry.spatial import Pose
 from warpenvs.physics.collision.planes import Plane
-from warpenvs.physics.collision.shapes import largest_axis
-from warpenvs.physics.model import Geom, GeomType
-from warpenvs.physics.spatial import Pose
 
 _SLACK = 2e-3  # of a size: more than the colliders' tolerances, and than `gap` is out by for parallel axes
 

@@ -27,13 +27,13 @@ from warpenvs.compiler import (
     traced,
     when,
 )
-from warpenvs.compiler.scalar import same
+from warpenvs.compiler.trace.scalar import same
+from warpenvs.geometry.shapes import Shape
+from warpenvs.geometry.spatial import Pose, join
 from warpenvs.physics.collision.bounds import Bound
 from warpenvs.physics.collision.planes import Plane
-from warpenvs.physics.collision.shapes import Shape
-from warpenvs.physics.kinematics import Frames
 from warpenvs.physics.model import WORLD, Model
-from warpenvs.physics.spatial import Pose, join
+from warpenvs.physics.smooth.kinematics import Frames
 
 Candidate = tuple[int, int, float]  # two geoms and their margin
 

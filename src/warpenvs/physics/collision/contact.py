@@ -5,9 +5,10 @@ from dataclasses import dataclass
 import numpy as np
 
 from warpenvs.compiler import Int, Matrix, Real, Vector, sqrt, traced
-from warpenvs.physics.kinematics import Frames
-from warpenvs.physics.model import WORLD, GeomType, Model, Pair
-from warpenvs.physics.spatial import cross, normalized
+from warpenvs.geometry.geoms import GeomType
+from warpenvs.geometry.spatial import cross, normalized
+from warpenvs.physics.model import WORLD, Model, Pair
+from warpenvs.physics.smooth.kinematics import Frames
 
 # Per env and `Kind`.
 MAX_CONTACTS = 64  # with the world; a fallen humanoid has about 20

@@ -6,10 +6,10 @@ from dataclasses import dataclass, field
 import numpy as np
 
 from warpenvs.compiler import Bool, Int, Real, Table, Variable, Vector, array, repeat, select, when, zeros
-from warpenvs.physics.assets import Assets
-from warpenvs.physics.collision.shapes import Shape, hull_face
-from warpenvs.physics.model import GeomType
-from warpenvs.physics.spatial import normalized
+from warpenvs.geometry.assets import Assets
+from warpenvs.geometry.geoms import GeomType
+from warpenvs.geometry.shapes import Shape, hull_face
+from warpenvs.geometry.spatial import normalized
 
 
 @dataclass(frozen=True)

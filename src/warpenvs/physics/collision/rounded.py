@@ -21,8 +21,8 @@ from warpenvs.compiler import (
     when,
     zeros,
 )
-from warpenvs.physics.collision.shapes import Meeting, Shape, largest_axis
-from warpenvs.physics.spatial import Pose, cross, normalized
+from warpenvs.geometry.shapes import Meeting, Shape, largest_axis
+from warpenvs.geometry.spatial import Pose, cross, normalized
 
 _BISECTIONS = 22  # float32 resolves no finer
 _TILT = 1e-3  # rad

@@ -9,16 +9,17 @@ from typing import Any
 import numpy as np
 
 from warpenvs.compiler import Int, List, Real, Scope, Table, array, narrow, when, zeros
+from warpenvs.geometry.convex import convex_convex
+from warpenvs.geometry.geoms import Geom, GeomType
+from warpenvs.geometry.shapes import Meeting, Shape, Solid
+from warpenvs.geometry.spatial import Pose
 from warpenvs.physics.collision import planes, rounded
 from warpenvs.physics.collision.broad import Candidate, Carriers
 from warpenvs.physics.collision.contact import MOST_NUMBERS, Contact, Kind, capacity, kind_of, pairs_of
-from warpenvs.physics.collision.convex import convex_convex
 from warpenvs.physics.collision.planes import Plane
-from warpenvs.physics.collision.shapes import Meeting, Shape, Solid
 from warpenvs.physics.collision.terrain import Terrain, field_pose, terrain_capsule, terrain_solid
-from warpenvs.physics.kinematics import Frames
-from warpenvs.physics.model import Geom, GeomType, Model
-from warpenvs.physics.spatial import Pose
+from warpenvs.physics.model import Model
+from warpenvs.physics.smooth.kinematics import Frames
 
 _MOST_UNROLLED = 24  # pairs with planes; written out they run a little faster, and take longer to compile
 

@@ -27,12 +27,12 @@ from warpenvs.compiler import (
     when,
     zeros,
 )
-from warpenvs.physics.assets import Assets
-from warpenvs.physics.collision.patches import overlap
-from warpenvs.physics.collision.shapes import Facet, Meeting, Shape, Solid
-from warpenvs.physics.kinematics import Frames, narrowed
-from warpenvs.physics.model import Geom
-from warpenvs.physics.spatial import Pose, cross, join, normalized
+from warpenvs.geometry.assets import Assets
+from warpenvs.geometry.geoms import Geom
+from warpenvs.geometry.patches import overlap
+from warpenvs.geometry.shapes import Facet, Meeting, Shape, Solid
+from warpenvs.geometry.spatial import Pose, cross, join, normalized
+from warpenvs.physics.smooth.kinematics import Frames, narrowed
 
 _MAX_BALLS = 32  # that stand in for a capsule
 _SAME_SLOPE = 0.999  # the cosine between two normals, above which a ball touches only the nearer place

@@ -9,16 +9,18 @@ from contextlib import contextmanager
 import mujoco
 import numpy as np
 
-from warpenvs.physics.importer import couplings, pairs, senses
+from warpenvs.geometry.geoms import Geom, GeomType
+from warpenvs.geometry.spatial import tidy
+from warpenvs.physics.importer import couplings, pairs
+from warpenvs.physics.importer.assets import assets
 from warpenvs.physics.importer.common import bounds, constant_pose, disabled, softness
+from warpenvs.physics.importer.sensors import sensor
 from warpenvs.physics.importer.support import refuse, too_large, unsupported_features
 from warpenvs.physics.model import (
     WORLD,
     Body,
     DryFriction,
     Fluid,
-    Geom,
-    GeomType,
     Integrator,
     InverseWeights,
     Joint,
@@ -27,7 +29,6 @@ from warpenvs.physics.model import (
     Model,
     Site,
 )
-from warpenvs.physics.spatial import tidy
 
 _DOFS = {JointType.FREE: 6, JointType.BALL: 3, JointType.SLIDE: 1, JointType.HINGE: 1}
 
@@ -77,7 +78,7 @@ def import_model(source: mujoco.MjModel) -> Model:
     refuse(problems(source))
     opt, joints = source.opt, [_joint(source, index) for index in range(source.njnt)]
     touching = tuple(pairs.pair(source, *each) for each in pairs.candidates(source).tolist())
-    sensors = tuple(senses.sensor(source, index) for index in range(source.nsensor))
+    sensors = tuple(sensor(source, index) for index in range(source.nsensor))
     has_fluid = (opt.density > 0 or opt.viscosity > 0) and _has_passive_forces(source)
     equalities = () if disabled(source, "EQUALITY", "CONSTRAINT") else np.flatnonzero(source.eq_active0).tolist()
     rubbing = () if disabled(source, "FRICTIONLOSS", "CONSTRAINT") else np.flatnonzero(source.dof_frictionloss).tolist()
@@ -112,7 +113,7 @@ def import_model(source: mujoco.MjModel) -> Model:
         damping=source.dof_damping * (not disabled(source, "DAMPER")),
         dof_friction={dof: _dof_friction(source, dof) for dof in rubbing},
         invweights=InverseWeights(*map(np.array, weights)),
-        assets=senses.assets(source, touching, sensors),
+        assets=assets(source, touching, sensors),
     )
 
 

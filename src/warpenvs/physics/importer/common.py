@@ -6,8 +6,8 @@ from typing import Any
 import mujoco
 import numpy as np
 
+from warpenvs.geometry.spatial import Pose, quaternion_matrix, tidy
 from warpenvs.physics.model import Softness
-from warpenvs.physics.spatial import Pose, quaternion_matrix, tidy
 
 UNBOUNDED = (-math.inf, math.inf)
 

@@ -5,9 +5,9 @@ import itertools
 import mujoco
 import numpy as np
 
+from warpenvs.geometry.spatial import Pose
 from warpenvs.physics.importer.common import UNBOUNDED, bounds, constant_pose, disabled, softness
 from warpenvs.physics.model import Actuator, Attachment, Coupling, Drive, DryFriction, Lag, Limit, Tendon
-from warpenvs.physics.spatial import Pose
 
 
 def tendon(source: mujoco.MjModel, index: int) -> Tendon:

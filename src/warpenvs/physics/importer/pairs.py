@@ -6,8 +6,9 @@ import mujoco
 import numpy as np
 from numpy.typing import NDArray
 
+from warpenvs.geometry.geoms import GeomType
 from warpenvs.physics.importer.common import disabled, softness
-from warpenvs.physics.model import WORLD, GeomType, Pair, Surface
+from warpenvs.physics.model import WORLD, Pair, Surface
 
 
 def candidates(source: mujoco.MjModel) -> NDArray[np.int_]:

@@ -11,8 +11,9 @@ import mujoco
 import numpy as np
 from numpy.typing import NDArray
 
+from warpenvs.geometry.geoms import GeomType
 from warpenvs.physics.integrators import INTEGRATORS
-from warpenvs.physics.model import GeomType, Integrator, JointType
+from warpenvs.physics.model import Integrator, JointType
 
 
 class UnsupportedModel(ValueError):

@@ -15,7 +15,7 @@ import numpy as np
 import warp as wp
 from numpy.typing import NDArray
 
-from warpenvs.compiler.device import quiet, resolve_device
+from warpenvs.compiler.runtime.device import quiet, resolve_device
 from warpenvs.envs.building import build_task
 from warpenvs.envs.registry import TASKS, entry
 from warpenvs.physics.importer import caught_warnings

@@ -10,7 +10,7 @@ from typing import Any
 
 import numpy as np
 
-from warpenvs.compiler.buffers import is_array, to_numpy
+from warpenvs.compiler.runtime.buffers import is_array, to_numpy
 from warpenvs.envs.vector import WarpVectorEnv
 from warpenvs.run.config import RolloutConfig
 from warpenvs.run.policies import Policy, is_recording, make_policy, recording

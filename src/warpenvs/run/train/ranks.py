@@ -9,8 +9,8 @@ import torch
 import torch.distributed as distributed
 import warp as wp
 
-from warpenvs.compiler.device import usable_gpus
-from warpenvs.compiler.pool import available_cores
+from warpenvs.compiler.runtime.device import usable_gpus
+from warpenvs.compiler.runtime.pool import available_cores
 from warpenvs.envs.outputs.torch_output import TorchOutput
 
 

@@ -12,7 +12,7 @@ from gymnasium import spaces
 from numpy.typing import NDArray
 
 from warpenvs.compiler import Real, Vector
-from warpenvs.compiler.buffers import Buffers
+from warpenvs.compiler.runtime.buffers import Buffers
 from warpenvs.envs.window import require_pygame
 from warpenvs.task.state import AppliedForces, PhysicalState
 from warpenvs.task.system import POSITIVE, Advance, Parameter, System

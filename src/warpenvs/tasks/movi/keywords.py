@@ -7,9 +7,9 @@ from functools import cached_property, lru_cache
 from typing import Annotated, Any, ClassVar
 
 from warpenvs.checks import between, convert, suggestion
-from warpenvs.physics.scenes.builtin import GENERATORS, builtin_shape
-from warpenvs.physics.scenes.library import Library
-from warpenvs.physics.scenes.shapes import Shape, read_shape
+from warpenvs.scenes.builtin import GENERATORS, builtin_shape
+from warpenvs.scenes.library import Library
+from warpenvs.scenes.shapes import Shape, read_shape
 
 LEAST_SLOTS, MOST_SLOTS = 10, 32
 

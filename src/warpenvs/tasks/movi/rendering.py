@@ -10,9 +10,9 @@ from numpy.typing import NDArray
 from scipy.spatial.transform import Rotation
 
 from warpenvs.compiler import Batch, Call
-from warpenvs.compiler.buffers import Buffers, to_numpy
+from warpenvs.compiler.runtime.buffers import Buffers, to_numpy
+from warpenvs.geometry.meshes import Mesh
 from warpenvs.physics.importer import import_model
-from warpenvs.physics.scenes.meshes import Mesh
 from warpenvs.render.camera import pixel_kernel
 from warpenvs.render.scene import POSE_WIDTH, Changes, Look, Scene, widths
 from warpenvs.render.view import Orbit, looking

@@ -26,13 +26,13 @@ from warpenvs.compiler import (
     repeat,
     select,
 )
-from warpenvs.compiler.buffers import Buffers
-from warpenvs.physics.assets import Assets
-from warpenvs.physics.scenes.bodies import Bodies, Body, Motion, Placement, World
-from warpenvs.physics.scenes.stepping import step
-from warpenvs.physics.scenes.throwing import throw
-from warpenvs.physics.scenes.warm_start import WarmStart
-from warpenvs.physics.spatial import join, unit_quaternion
+from warpenvs.compiler.runtime.buffers import Buffers
+from warpenvs.geometry.assets import Assets
+from warpenvs.geometry.spatial import join, unit_quaternion
+from warpenvs.scenes.bodies import Bodies, Body, Motion, Placement, World
+from warpenvs.scenes.stepping import step
+from warpenvs.scenes.throwing import throw
+from warpenvs.scenes.warm_start import WarmStart
 from warpenvs.task.rng import Rng
 from warpenvs.task.state import AppliedForces, PhysicalState
 from warpenvs.task.system import Advance, System

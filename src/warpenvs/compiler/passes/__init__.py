@@ -1,0 +1,1 @@
+"""From a finished trace to C++: `simplify`, then `emit`, in the terms of prelude.h."""

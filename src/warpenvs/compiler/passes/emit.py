@@ -1,0 +1,294 @@
+"""From a simplified trace to C++, one statement per node, in the terms of prelude.h."""
+
+import itertools
+import math
+from collections.abc import Callable, Iterable, Iterator
+from importlib.resources import files
+from typing import Any
+
+import numpy as np
+
+from warpenvs.compiler.passes.simplify import simplify, walk
+from warpenvs.compiler.trace.control import MAX_LANES
+from warpenvs.compiler.trace.graph import BOOL, FLOAT32, FLOAT64, INT, WORD, Block, Column, DType, Node, Trace
+
+TYPES = {BOOL: "b8", INT: "i32", FLOAT32: "f32", FLOAT64: "f64", WORD: "u64"}
+
+# {f} is the suffix of C's float32 functions.
+EXPRESSIONS = {
+    "add": "{0} + {1}",
+    "sub": "{0} - {1}",
+    "mul": "{0} * {1}",
+    "div": "{0} / {1}",
+    "neg": "-{0}",
+    "fma": "FMA(fma{f}, {0}, {1}, {2})",
+    "fms": "FMA(fma{f}, {0}, {1}, -{2})",
+    "fnma": "FMA(fma{f}, -{0}, {1}, {2})",
+    "abs": "MATH(abs, fabs{f})({0})",
+    "sqrt": "MATH(sqrt, sqrt{f})({0})",
+    "floor": "MATH(floor, floor{f})({0})",
+    "rint": "MATH(rint, rint{f})({0})",
+    "lt": "{0} < {1}",
+    "le": "{0} <= {1}",
+    "eq": "{0} == {1}",
+    "and": "{0} & {1}",
+    "or": "{0} | {1}",
+    "xor": "{0} ^ {1}",
+    "not": "!{0}",
+    "scramble": "scramble({0}, {1})",
+    "exponent": "exponent_of({0})",
+    "mantissa": "mantissa_of({0})",
+    "present": "env + LANE_INDEX < num_envs",
+    "env": "env + LANE_INDEX",
+    "running": "{0}",
+    "resume": "{0}",
+    "only_threads_skip": "ONLY_THREADS_SKIP({0})",
+}
+
+AS_THREADS = -1  # as `lanes`: CUDA's form of a kernel on a CPU too, which is how tests run that form
+
+# A CPU thread's stack may be as small as a few megabytes. Past the first size, columns past the second go to the heap.
+_MOST_STACK_BYTES, _LARGE_COLUMN_BYTES = 2 << 20, 2 << 10
+_ALLOCATE_LARGE = """struct Heap { void* block = malloc(sizeof(Large) + 128); ~Heap() { free(block); } } heap;
+Large& large = *(Large*)(((u64)heap.block + 127) & ~127ULL);"""
+# CUDA reserves a stack for every thread that the device could hold, however few envs there are. So past this many
+# bytes, the longest columns go to a workspace that is sized by the launch.
+_MOST_CUDA_STACK_BYTES = 1536
+
+
+def emit(trace: Trace, lanes: int | None) -> tuple[str, int]:
+    """The body of a kernel, and the bytes of workspace that each CUDA thread needs.
+
+    `lanes` is the CPU's SIMD width; None leaves it to the machine that compiles.
+    """
+    emitter = _Emitter(simplify(trace), trace.root)
+    natives = dict.fromkeys(node.data.source for node in walk(trace.root) if node.op == "call")
+    prelude = files(__package__).joinpath("prelude.h").read_text(encoding="utf-8")
+    body = ["EACH_GROUP {", *emitter.block(trace.root), "}", ""]
+    large = ["#if !defined(AS_THREADS)", "struct Large {", *emitter.large, "};", _ALLOCATE_LARGE, "#endif"]
+    defines = [f"#define REQUESTED_LANES {lanes or 0}", f"#define WORKSPACE_BYTES {emitter.workspace}"]
+    return "\n".join([*defines, prelude, *natives, *(large if emitter.large else ()), *body]), emitter.workspace
+
+
+def literal(value: Any, dtype: DType) -> str:
+    if dtype == BOOL:
+        return "true" if value else "false"
+    if dtype in (INT, WORD):
+        return f"(({TYPES[dtype]}){int(value)}LL)"
+    with np.errstate(over="ignore"):
+        number = np.float32(value) if dtype == FLOAT32 else np.float64(value)
+    if math.isfinite(number):
+        return f"({float(number)!r}{'f' if dtype == FLOAT32 else ''})"
+    return f"(({TYPES[dtype]})BITS(f32, {np.float32(number).view(np.uint32):#x}u))"
+
+
+def _type(dtype: DType, uniform: bool) -> str:
+    return TYPES[dtype] if uniform else f"v{TYPES[dtype]}"
+
+
+def _bytes(column: Column, lanes: int) -> int:
+    if column.constants is not None or column.address is not None:
+        return 0
+    rows = column.rows if column.lane_limit is None else min(column.rows, lanes * column.lane_limit)
+    return rows * (8 if column.dtype in (FLOAT64, WORD) else 4) * (1 if column.uniform else lanes)
+
+
+def _declared(nodes: Iterable[Node], needed: set[Column]) -> list[Column]:
+    groups = ([x.data] if x.op == "declare" else x.data for x in nodes if x.op.startswith("declare"))
+    return [column for group in groups for column in group if column in needed]
+
+
+def _moved_to_workspace(columns: set[Column], root: Block) -> set[Column]:
+    """A column of one row is a variable, which the C++ compiler keeps in a register if it can."""
+    arrays = [column for column in _declared(walk(root), columns) if column.rows > 1 and not column.owners]
+    arrays.sort(key=lambda column: _bytes(column, 1))
+    totals = itertools.accumulate(_bytes(column, 1) for column in arrays)
+    return {column for column, total in zip(arrays, totals, strict=True) if total > _MOST_CUDA_STACK_BYTES}
+
+
+def _offsets(block: Block, moved: set[Column], start: int = 0) -> Iterator[tuple[Column, int]]:
+    """In the workspace. As on a stack, two blocks share their bytes unless one is inside the other."""
+    for column in _declared(block.nodes, moved):
+        yield column, start
+        start += _bytes(column, 1)
+    for node in block.nodes:
+        if node.body is not None:
+            yield from _offsets(node.body, moved, start)
+
+
+class _Emitter:
+    def __init__(self, columns: set[Column], root: Block) -> None:
+        self._needed = columns
+        fits_stack = sum(_bytes(column, MAX_LANES) for column in columns) <= _MOST_STACK_BYTES
+        large = (x for x in columns if _bytes(x, MAX_LANES) >= _LARGE_COLUMN_BYTES)
+        self._on_heap = set() if fits_stack else set(large)
+        self.large: list[str] = []  # the declarations that are not on a CPU's stack
+        moved = _moved_to_workspace(columns, root) | {column for column in self._on_heap if not column.owners}
+        self._offsets = dict(_offsets(root, moved))
+        self.workspace = max((start + _bytes(x, 1) for x, start in self._offsets.items()), default=0)  # a CUDA thread's
+        self._names: dict[Column, str] = {}
+        self._statements: dict[str, Callable[[Node], Iterator[str]]] = {
+            "declare": lambda node: self._declare([node.data]),
+            "declare_later": lambda node: self._declare(node.data),
+            "load": self._load,
+            "lookup": self._lookup,
+            "store": self._store,
+            "read": self._read,
+            "write": self._write,
+            "if": self._if,
+            "for": self._for,
+            "leave": self._leave,
+            "call": self._call,
+            "libm": self._call,
+            "floordiv": self._call,
+        }
+
+    def block(self, block: Block) -> Iterator[str]:
+        for node in block.nodes:
+            if node.op in self._statements:
+                yield from self._statements[node.op](node)
+            else:
+                yield self._define(node, self._expression(node))
+
+    def _define(self, node: Node, expression: str) -> str:
+        return f"{_type(node.dtype, node.uniform)} v{node.id} = {expression};"
+
+    def _operand(self, node: Node, uniform: bool, dtype: DType | None = None) -> str:
+        """A node's result as the given type, in every lane unless `uniform`."""
+        dtype = node.dtype if dtype is None else dtype
+        text = literal(node.data, dtype) if node.op == "const" else f"v{node.id}"
+        if node.op != "const" and dtype != node.dtype:
+            text = f"({text} & 1)" if node.dtype == BOOL else text
+            text = f"(({TYPES[dtype]}){text})" if node.uniform else f"CONVERT({text}, v{TYPES[dtype]})"
+        return f"SPLAT_{TYPES[dtype]}({text})" if node.uniform and not uniform else text
+
+    def _in_lane(self, node: Node) -> str:
+        return self._operand(node, True) if node.uniform else f"LANE(v{node.id})"
+
+    def _condition(self, mask: Node, dtype: DType, uniform: bool = False) -> str:
+        text = self._operand(mask, uniform)
+        return f"WIDE({text})" if dtype == FLOAT64 and not uniform else text
+
+    def _expression(self, node: Node) -> str:
+        args = [self._operand(arg, node.uniform) for arg in node.args]
+        if node.op == "select":
+            return f"{self._condition(node.args[0], node.dtype, node.uniform)} ? {args[1]} : {args[2]}"
+        if node.op == "cast":
+            return self._operand(node.args[0], node.uniform, node.dtype)
+        if node.op == "index":
+            return f"v{node.data.id}"
+        if node.op == "first":
+            return f"FIRST({args[0]}, {args[1]})"
+        if node.op == "any":
+            return f"ANY({args[0]})"
+        if node.op == "parameter":
+            word = f"words[{node.data}]"
+            return f"({TYPES[node.dtype]})" + (f"BITS(f64, {word})" if node.dtype in (FLOAT32, FLOAT64) else word)
+        text = EXPRESSIONS[node.op].format(*args, f="f" if node.dtype == FLOAT32 else "")
+        compares_wide = node.dtype == BOOL and not node.uniform and node.args and node.args[0].dtype == FLOAT64
+        return f"COMPARED({text})" if compares_wide else text
+
+    def _declare(self, columns: list[Column]) -> Iterator[str]:
+        for column in columns:
+            if column not in self._needed:
+                continue
+            name = self._names[column] = f"m{len(self._names)}"
+            rows = str(max(column.rows, 1))
+            if column.lane_limit is not None and column.lane_limit < column.rows:
+                # Two to spare, or a record's columns would lie a power of two apart, and compete for one cache set.
+                rows = f"{column.lane_limit} * LANES < {rows} ? {column.lane_limit} * LANES + 2 : {rows}"
+            kind = _type(column.dtype, column.uniform)
+            declaration = f"{kind} {name}[{rows}]"
+            if column.constants is not None:
+                values = ", ".join(literal(x, column.dtype) for x in column.constants)
+                # CUDA has no constant expression for infinity or NaN, and a static array takes no other kind.
+                storage = "const" if "BITS" in values else "static const"
+                yield f"{storage} {declaration} = {{{values}}};"
+                continue
+            if column in self._on_heap:
+                self.large.append(f"{declaration};")
+                declaration = f"{kind}* const {name} = large.{name}"
+            if column.owners:
+                yield f"OWNERS({name}, {declaration})"
+            elif column in self._offsets:
+                yield f"MOVED({TYPES[column.dtype]}, {name}, {self._offsets[column]}, {declaration})"
+            else:
+                yield f"{declaration};"
+
+    def _cell(self, column: Column, row: Node) -> str:
+        if column.address is not None:
+            return "STATE({}, {}, {})".format(TYPES[column.dtype], *column.address)
+        return f"{self._names[column]}[{self._in_lane(row)}]"
+
+    def _load(self, node: Node) -> Iterator[str]:
+        column, row = node.data, node.args[0]
+        cell = self._cell(column, row)
+        if row.uniform:
+            yield self._define(node, cell)
+            return
+        item = f"LANE({cell})" if not column.uniform else f"TRUTH({cell})" if column.dtype == BOOL else cell
+        yield f"{_type(node.dtype, False)} v{node.id}; EVERY_LANE LANE(v{node.id}) = {item};"
+
+    def _lookup(self, node: Node) -> Iterator[str]:
+        word, width, item = node.data
+        cell = f"((const {TYPES[node.dtype]}*)words[{word}])[(i64){self._in_lane(node.args[0])} * {width} + {item}]"
+        if node.uniform:
+            yield self._define(node, cell)
+        else:
+            yield f"{_type(node.dtype, False)} v{node.id}; EVERY_LANE LANE(v{node.id}) = {cell};"
+
+    def _store(self, node: Node) -> Iterator[str]:
+        column, (row, value, *mask) = node.data, node.args
+        cell, text = self._cell(column, row), self._operand(value, column.uniform, column.dtype)
+        if not row.uniform:
+            lanes = f"EACH_LANE(v{mask[0].id})" if mask else "EVERY_LANE"
+            yield f"{lanes} LANE({cell}) = LANE({text});"
+        elif mask:
+            yield f"STORE_MASKED({cell}, {self._condition(mask[0], column.dtype)}, {text})"
+        else:
+            yield f"{cell} = {text};"
+
+    def _read(self, node: Node) -> Iterator[str]:
+        column, word, default = node.data
+        kind, absent = TYPES[column.dtype], literal(default, column.dtype)
+        yield f"READ({kind}, {self._names[column]}, {column.rows}, {word}, v{node.args[0].id}, SPLAT_{kind}({absent}))"
+
+    def _write(self, node: Node) -> Iterator[str]:
+        column, word = node.data
+        yield f"WRITE_{TYPES[column.dtype]}({self._names[column]}, {column.rows}, {word}, v{node.args[0].id})"
+
+    def _body(self, opening: str, node: Node) -> Iterator[str]:
+        assert node.body is not None
+        yield f"{opening} {{"
+        yield from self.block(node.body)
+        yield "}"
+
+    def _if(self, node: Node) -> Iterator[str]:
+        test = node.args[0]
+        yield from self._body(f"if ({self._operand(test, True)})" if test.uniform else f"if (ANY(v{test.id}))", node)
+
+    def _for(self, node: Node) -> Iterator[str]:
+        index = f"v{node.id}"
+        yield "#pragma unroll 1"
+        yield from self._body(f"for (i32 {index} = 0; {index} < {self._operand(node.args[0], True)}; ++{index})", node)
+
+    def _leave(self, node: Node) -> Iterator[str]:
+        running, mask = node.args
+        yield f"v{running.id} = v{mask.id}; if (!ANY(v{mask.id})) break;"
+
+    def _call(self, node: Node) -> Iterator[str]:
+        """A scalar function, lane by lane."""
+        if node.op == "call":
+            name, lanes, args = node.data.name, f"EACH_LANE(v{node.args[0].id})", node.args[1:]
+        else:
+            suffix = "f" if node.dtype == FLOAT32 else ""
+            name = "floor_divide" if node.op == "floordiv" else f"::{node.data}{suffix}"
+            lanes, args = "EVERY_LANE", node.args
+        call = f"{name}({', '.join(map(self._in_lane, args))})"
+        if node.op == "call" and node.data.result is None:
+            yield f"{lanes} {call};"
+        elif node.uniform:
+            yield self._define(node, call)
+        else:
+            yield self._define(node, f"SPLAT_{TYPES[node.dtype]}(0)")
+            yield f"{lanes} LANE(v{node.id}) = {f'TRUTH({call})' if node.dtype == BOOL else call};"

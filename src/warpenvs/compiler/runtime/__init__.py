@@ -1,0 +1,1 @@
+"""Compiling a kernel, and launching it over a batch on a device."""

@@ -1,0 +1,73 @@
+"""Tracing a function into a Warp kernel, and compiling it."""
+
+import hashlib
+from collections.abc import Callable, Hashable
+from typing import Any, TypeVar
+
+import warp as wp
+
+from warpenvs.compiler.passes.emit import AS_THREADS, emit
+from warpenvs.compiler.passes.simplify import work
+from warpenvs.compiler.runtime.device import load_module, quiet, start_warp
+from warpenvs.compiler.trace.graph import FLOAT32, DType, Trace
+from warpenvs.compiler.trace.interface import WORDS, Interface
+
+T = TypeVar("T")
+Words: Any = wp.types.vector(WORDS, wp.uint64)
+
+# One warp per block, so that a few thousand envs reach every multiprocessor. A launch may make its blocks narrower.
+CUDA_BLOCK = 32
+
+
+class Kernel:
+    """What `program` does for one env, as a kernel for any device and any number of envs.
+
+    `real` is the precision of floats that nothing else decides. `lanes` overrides the CPU's SIMD width.
+    """
+
+    def __init__(
+        self, label: str, program: Callable[[Interface], None], real: DType = FLOAT32, lanes: int | None = None
+    ) -> None:
+        trace = Trace(real)
+        with trace.recording():
+            interface = trace.interface = Interface()
+            program(interface)
+        self.label = label
+        self.arguments, self.states = interface.arguments, interface.states
+        self.source, self.workspace = emit(trace, lanes)
+        self.as_threads = lanes == AS_THREADS
+        self.work = work(trace.root)
+        start_warp()
+        with quiet():
+            self.warp_kernel = _wrap(self.source)
+
+    def load(self, device: wp.Device) -> None:
+        """Compile for the device, unless Warp's cache has the result."""
+        load_module(self.warp_kernel.module, device, CUDA_BLOCK if device.is_cuda else 1, self.label)
+
+
+_recent: dict[Hashable, Any] = {}
+
+
+def remembered(key: Hashable, build: Callable[[], T]) -> T:
+    """What was recently traced for `key`, or else the result of `build`. Warp caches the compiling."""
+    with quiet():
+        _recent[key] = _recent.pop(key, None) or build()
+        if len(_recent) > 64:
+            del _recent[next(iter(_recent))]
+        return _recent[key]
+
+
+def _wrap(source: str) -> wp.Kernel:
+    def body(words: Words, thread: int) -> None: ...
+
+    # Warp keeps functions by name, and would take a second `body` for a new version of the first.
+    body.__name__ = body.__qualname__ = f"body_{hashlib.sha256(source.encode()).hexdigest()[:16]}"
+    native = wp.func_native(source)(body)
+
+    # The tracer has already decided which products to fuse.
+    @wp.kernel(name="warpenvs", module="unique", module_options={"enable_backward": False, "fuse_fp": False})
+    def kernel(words: Words) -> None:
+        native(words, wp.tid())
+
+    return kernel

@@ -1,0 +1,116 @@
+"""What a traced program exchanges with the host: its state, arrays and uniform parameters.
+
+All of it travels as one vector of 64-bit words. Names stay on the host, and never reach the generated code.
+"""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from warpenvs.compiler.trace.arrays import Vector, array
+from warpenvs.compiler.trace.graph import INT, WORD, Column, DType, Node, TraceError, current
+from warpenvs.compiler.trace.scalar import Bool, Int, Real, Value, clip, common_dtype, node, pure
+from warpenvs.compiler.trace.storage import Place, Scope, declare, load, store
+
+WORDS = 192
+# The number of envs and the stride of the state. Then, on a CPU, the address of the threads' work counter and the envs
+# in a share; on CUDA, the address of the workspace and the number of threads.
+HEADER_WORDS = 4
+ARRAY_WORDS = 4  # address, stride between envs, stride between an env's items, element type
+
+
+@dataclass(frozen=True)
+class Argument:
+    word: int  # the first of its words
+    dtype: DType | None = None  # None for an array, whose type is given at launch
+    width: int | None = None  # items per env; None for a parameter
+    transposed: bool = False  # the array is (items, envs), not (envs, items)
+    lookup: DType | None = None  # the element type of a table, which has a fifth word for its number of rows
+
+
+class Interface:
+    """Declares a program's arguments while it is traced."""
+
+    def __init__(self) -> None:
+        self.arguments: dict[str, Argument] = {}
+        self.states: dict[str, Argument] = {}
+        self._words = HEADER_WORDS
+        self._scope = Scope()
+
+    def _reserve(self, count: int) -> int:
+        self._words += count
+        if self._words > WORDS:
+            raise TraceError(f"a kernel's arguments must fit in {WORDS} words; join some arrays")
+        return self._words - count
+
+    def _declare_state(self, name: str, dtype: DType, width: int) -> int:
+        if name in self.states:  # a launch would fill only the second one's word
+            raise TraceError(f"the state {name!r} is declared twice. Declare it once, and pass it to what needs it.")
+        self.states[name] = Argument(self._reserve(1), dtype, width)
+        return self.states[name].word
+
+    def state(self, name: str, dtype: DType, width: int) -> Place[Vector]:
+        """Values that each env keeps between launches, zero at first."""
+        word = self._declare_state(name, dtype, width)
+        return Place(array([Column(dtype, 1, address=(word, row)) for row in range(width)]), self._scope)
+
+    def opaque_state(self, name: str, width: int) -> Value:
+        """The address of an (envs, width) array of 64-bit words that native functions keep between launches."""
+        return Value("parameter", (), WORD, True, self._declare_state(name, WORD, width))
+
+    def parameter(self, name: str, dtype: DType) -> Value:
+        """A value that all envs share, zero unless a launch gives it."""
+        if name not in self.arguments:
+            self.arguments[name] = Argument(self._reserve(1), dtype)
+        return Value("parameter", (), dtype, True, self.arguments[name].word)
+
+    def _array(self, name: str, width: int, transposed: bool = False) -> int:
+        if name not in self.arguments:
+            self.arguments[name] = Argument(self._reserve(ARRAY_WORDS), None, width, transposed)
+        if self.arguments[name].width != width:
+            raise TraceError(f"{name} has {self.arguments[name].width} items in one place and {width} in another")
+        return self.arguments[name].word
+
+    def address(self, name: str) -> Value:
+        """The address of a contiguous array for native functions, or null if the launch gives none."""
+        return Value("parameter", (), WORD, True, self._array(name, 1))
+
+    def read(self, name: str, dtype: DType, width: int, default: Real = 0, transposed: bool = False) -> Vector:
+        """This env's row of an array with any strides and numeric type, or `default` if the launch gives none."""
+        column = declare(dtype, width)
+        Node("read", (current().mask,), data=(column, self._array(name, width, transposed), default))
+        return array([load(column, row) for row in range(width)])
+
+    def lookup(self, name: str, dtype: DType, width: int) -> Callable[[Int], Vector]:
+        """A contiguous table that all envs share, as a function from an index to a row; out of range, the nearest."""
+        if name not in self.arguments:
+            self.arguments[name] = Argument(self._reserve(ARRAY_WORDS + 1), None, width, lookup=dtype)
+        word = self.arguments[name].word
+
+        def row(index: Int) -> Vector:
+            index = node(clip(index, 0, Value("parameter", (), INT, True, word + ARRAY_WORDS) - 1), INT)
+            return array([pure("lookup", dtype, index, data=(word, width, item)) for item in range(width)])
+
+        return row
+
+    def write(self, name: str, values: Any, transposed: bool = False) -> None:
+        """Write the running envs' rows of an array, if the launch gives it."""
+        values = np.asarray(values, dtype=object).ravel()
+        if not len(values):
+            self._array(name, 0, transposed)
+            return
+        column = declare(common_dtype(values), len(values))
+        for row, value in enumerate(values):
+            store(column, row, value)
+        Node("write", (current().mask,), data=(column, self._array(name, len(values), transposed)))
+
+    def selected(self, name: str) -> Bool:
+        """This env's entry of a mask, or True if the launch gives none."""
+        return self.read(name, DType.BOOL, 1, default=True)[0]
+
+    @property
+    def env(self) -> Int:
+        """This env's index in the batch."""
+        return Value("env", (), INT)

@@ -1,0 +1,1 @@
+"""Where a ray meets a primitive shape, or a mesh's triangles."""

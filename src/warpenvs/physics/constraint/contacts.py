@@ -1,0 +1,222 @@
+"""Contacts, as rows of MuJoCo's convex problem."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+
+from warpenvs.compiler import (
+    FLOAT32,
+    FLOAT64,
+    DType,
+    Int,
+    List,
+    Matrix,
+    Real,
+    Table,
+    Vector,
+    array,
+    maximum,
+    minimum,
+    traced,
+    zeros,
+)
+from warpenvs.compiler.trace.graph import current
+from warpenvs.geometry.spatial import Pose, cross, join, lower, lower_outer, skew, symmetric, velocity_at
+from warpenvs.physics.collision import Contact, Kind, contact_axes, pairs_of
+from warpenvs.physics.constraint.costs import Bilateral, Cone, Pyramid, Unilateral, impedance
+from warpenvs.physics.constraint.quadratic import ContactTerm
+from warpenvs.physics.model import WORLD, Model, Surface
+from warpenvs.physics.smooth.dynamics import Load
+from warpenvs.physics.smooth.kinematics import Frames, link_motions
+
+MIN_FRICTION = 1e-5  # MuJoCo's
+MAX_FLOAT32_STIFFNESS = 1e4  # a contact row's weight over the mass that it acts on; about 5 by default
+_MAX_FLOAT32_CONE = 5e4  # the same, where a cone that starts soft is held to it
+
+
+@dataclass(frozen=True)
+class ContactRows:
+    """The rows of one contact: along its normal, and then along or about each of its axes of friction.
+
+    All is in the second body's tree's frame if the first body cannot move, and else in the shared frame.
+    """
+
+    links: tuple[Int, Int]  # the places in `Model.links` of the two bodies' welds; the first only if it can move
+    point: Vector
+    axes: Matrix  # the normal and the two tangents
+    scales: Vector  # (condim,): each row's force or torque per unit of its own
+    law: Bilateral
+    invweight: Real
+    reference: Vector
+
+    def rates(self, motion: Vector) -> Vector:
+        """Of the rows, under a spatial velocity or acceleration."""
+        return _rates(self.point, self.axes, self.scales, motion)
+
+    def force(self, amounts: Vector) -> Vector:
+        """The spatial force on the second body, when each row pushes by its amount."""
+        return self._about_origin(amounts @ self._forces())
+
+    def terms(self, y: Vector) -> list[ContactTerm]:
+        """Of the quadratic near the residuals y."""
+        return [replace(term, force=self._about_origin(term.force)) for term in self._terms(y)]
+
+    def load(self, y: Vector) -> Load:
+        """The sum of those terms. About the point it is mostly zeros, so it is summed there and moved once."""
+        inertia, force = zeros(21), zeros(6)
+        for term in self._terms(y):
+            inertia = inertia + lower_outer(term.weight * term.force, term.force)
+            force = force + term.weight * term.force * term.reference
+        matrix, arm = symmetric(inertia), skew(self.point)
+        mixed = matrix[:3, 3:] + arm @ matrix[3:, 3:]
+        turning = matrix[:3, :3] + arm @ matrix[3:, :3] + mixed @ arm.T
+        return Load(lower(np.block([[turning, mixed], [mixed.T, matrix[3:, 3:]]])), self._about_origin(force))
+
+    def _terms(self, y: Vector) -> list[ContactTerm]:
+        rows = np.hstack([self._forces(), self.reference[:, None]])
+        return [ContactTerm(weight, row[:6], row[6]) for weight, row in self.law.quadratic(y, rows)]
+
+    def _forces(self) -> Matrix:
+        """Each row's spatial force, about the point."""
+        unit = np.block([[zeros(3, 3), self.axes], [self.axes, zeros(3, 3)]])
+        return self.scales[:, None] * unit[: len(self.scales)]
+
+    def _about_origin(self, force: Vector) -> Vector:
+        return join(force[:3] + cross(self.point, force[3:]), force[3:])
+
+
+def _rates(point: Vector, axes: Matrix, scales: Vector, motion: Vector) -> Vector:
+    return scales * join(axes @ velocity_at(motion, point), axes @ motion[:3])[: len(scales)]
+
+
+class LinkMotions:
+    """The links' velocities or accelerations, for contacts to look up."""
+
+    def __init__(self, model: Model, frames: Frames, rates: Vector) -> None:
+        own, shared = (link_motions(model, axes, rates) for axes in (frames.axes, frames.shared_axes(model)))
+        self._own = self._shared = Table([own[link] for link in model.links])
+        if len(frames.trees) > 2:
+            self._shared = Table([shared[link] for link in model.links])
+
+    def across(self, kind: Kind, links: tuple[Int, Int]) -> Vector:
+        """Of the second link, relative to the first."""
+        if kind.with_world:
+            return self._own.at(links[1])
+        return self._shared.at(links[1]) - self._shared.at(links[0])
+
+
+class Contacts:
+    """The contacts of one kind, each with its rows."""
+
+    def __init__(self, model: Model, frames: Frames, velocities: LinkMotions, kind: Kind, found: List[Contact]) -> None:
+        self.kind, self.found, self.pairs = kind, found, pairs_of(model, kind)
+        self._model, self._frames, self._velocities = model, frames, velocities
+        places = {link: place for place, link in enumerate(model.links)}
+        welds = [[model.bodies[model.geoms[geom].body].weld for geom in (x.first, x.second)] for x in self.pairs]
+        self.links = {link for two in welds for link in two} - {WORLD}
+        self._links: Table[Any] = Table([tuple(places.get(link, 0) for link in two) for two in welds])
+        self._surfaces = _Surfaces(model, kind)
+        self._shared_frames = Table(
+            [frames.seen_from(model.bodies[link].tree, frames.shared, Pose.identity()) for link in places]
+        )
+        self._stored = List[Any].following(found)
+        for contact in found:
+            rows = self._rows(contact)
+            # Contacts between bodies have more room and are rarer, so their rows are worked out at each use.
+            if kind.with_world:
+                self._stored.push((rows.axes[1:], rows.law.weight, rows.reference))
+        self.law = type(rows.law)
+
+    def slots(self) -> Iterator[tuple[Int, Contact, ContactRows]]:
+        """A loop in the kernel."""
+        for slot, contact in self.found.slots():
+            rows = self._rows(contact)
+            if self.kind.with_world:
+                tangents, weight, reference = self._stored.at(slot)
+                axes, law = np.vstack([rows.axes[:1], tangents]), replace(rows.law, weight=weight)
+                rows = replace(rows, axes=axes, law=law, reference=reference)
+            yield slot, contact, rows
+
+    def residuals(self, rows: ContactRows, accelerations: LinkMotions) -> Vector:
+        return rows.rates(accelerations.across(self.kind, rows.links)) - rows.reference
+
+    def _rows(self, contact: Contact) -> ContactRows:
+        model, condim = self._model, self.kind.condim
+        (surface, invweight), links = self._surfaces.at(contact.pair), self._links.at(contact.pair)
+        point, axes = contact.point, contact_axes(self._frames, contact)
+        if self.kind.with_world:
+            shared = self._shared_frames.at(links[1])
+            point, axes = shared.point(point), axes @ shared.rotation.T
+        scales = join([1.0], surface.friction)[:condim]
+        give = _give(surface.friction[0], condim, model)
+        weight, stiffness = impedance(surface.softness, contact.depth, invweight * give)
+        law: Bilateral = Unilateral(weight) if condim == 1 else Pyramid(weight)
+        damping = surface.softness.damping
+        if condim > 1 and model.elliptic:
+            scales[0] = slope = surface.friction[0] * model.impratio**-0.5
+            if current().real == FLOAT32:
+                weight = minimum(weight, _MAX_FLOAT32_CONE / (invweight * surface.friction[0] ** 2))
+            law = Cone(weight, slope, 1 / (1 + slope**2))
+            damping = array([damping, *[surface.friction_damping] * (condim - 1)])
+        reference = -damping * _rates(point, axes, scales, self._velocities.across(self.kind, links))
+        reference[0] += scales[0] * stiffness * contact.depth
+        return ContactRows(links, point, axes, scales, law, invweight, reference)
+
+
+class _Surfaces:
+    """Each pair's surface and inverse weight. What differs by env is mixed only for the pairs that touch."""
+
+    def __init__(self, model: Model, kind: Kind) -> None:
+        pairs = pairs_of(model, kind)
+        geoms = sorted({geom for pair in pairs for geom in (pair.first, pair.second)})
+        places = {geom: place for place, geom in enumerate(geoms)}
+        self._changes_friction = any(traced(model.geoms[geom].friction) for geom in geoms)
+        self._frictions = Table([model.geoms[geom].friction for geom in geoms])
+        self._invweights = Table([model.invweights.bodies[model.geoms[geom].body] for geom in geoms])
+        self._pairs = Table(
+            [
+                (x.surface, x.deciding_friction, [places[geom] for geom in (x.first, x.second, *x.deciding)])
+                for x in pairs
+            ]
+        )
+
+    def at(self, pair: Int) -> tuple[Surface, Real]:
+        surface, nominal, (first, second, *deciding) = self._pairs.at(pair)
+        if self._changes_friction:
+            sliding = surface.friction[:2] - nominal + maximum(*[self._frictions.at(geom) for geom in deciding])
+            surface = replace(surface, friction=join(np.maximum(sliding, MIN_FRICTION), surface.friction[2:]))
+        return surface, self._invweights.at(first) + self._invweights.at(second)
+
+
+def _give(sliding: Real, condim: int, model: Model) -> Real:
+    """How much softer than a frictionless contact each row is."""
+    if condim == 1:
+        return 1.0
+    return sliding**2 * (1 / model.impratio) * (1.0 if model.elliptic else 2 * (1 + sliding**2))
+
+
+def _stiffness(model: Model, surface: Surface, condim: int) -> float:
+    """The weight of a contact's stiffest direction, over the mass that it acts on."""
+    shares = surface.softness.first_impedance, surface.softness.last_impedance
+    if model.elliptic and condim > 1:
+        # Robots' feet often have an impedance that rises to 1 at a depth that they hardly reach.
+        share = max(shares) if min(shares) > 0.5 else min(shares)
+        return float(share / (1 - share) * max(1, model.impratio))
+    return float(max(shares) / (1 - max(shares)) / _give(surface.friction[0], condim, model))
+
+
+def precision(model: Model) -> DType:
+    """float32, unless contacts are so stiff that it would lose the mass matrix beside them, as at tiny friction."""
+    stiffest = max((_stiffness(model, pair.surface, pair.condim) for pair in model.pairs), default=0)
+    return FLOAT64 if stiffest > MAX_FLOAT32_STIFFNESS else FLOAT32
+
+
+def least_friction(model: Model) -> float:
+    """The sliding friction below which a model that computes in float32 would be too stiff for it."""
+    softnesses = [pair.surface.softness for pair in model.pairs if pair.condim > 1]
+    if not softnesses or model.elliptic or precision(model) == FLOAT64:
+        return 0.0
+    share = max(max(each.first_impedance, each.last_impedance) for each in softnesses)
+    return (share / (1 - share) * model.impratio / (2 * MAX_FLOAT32_STIFFNESS)) ** 0.5

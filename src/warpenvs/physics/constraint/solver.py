@@ -1,0 +1,217 @@
+"""Newton's method for the accelerations, run to convergence.
+
+Each iteration takes the quadratic that fits the cost where it stands, and solves for its minimum, the Newton point. If
+the quadratic still fits there, that is the answer. Without cones or dry friction, most solves take one or two.
+"""
+
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+
+import numpy as np
+
+from warpenvs.compiler import (
+    FLOAT32,
+    FLOAT64,
+    Bool,
+    Int,
+    Place,
+    Real,
+    Scope,
+    Sums,
+    Variable,
+    Vector,
+    array,
+    iterate,
+    select,
+    when,
+    zeros,
+)
+from warpenvs.compiler.trace.graph import current
+from warpenvs.physics.collision import Contact
+from warpenvs.physics.constraint import articulated
+from warpenvs.physics.constraint.articulated import Articulated
+from warpenvs.physics.constraint.contacts import ContactRows, Contacts, LinkMotions
+from warpenvs.physics.constraint.costs import Bilateral, Bounded, Cone, Pyramid, Unilateral
+from warpenvs.physics.constraint.joint_space import JointSpace
+from warpenvs.physics.constraint.quadratic import Bridge, Quadratic, RowTerm
+from warpenvs.physics.constraint.rows import Row
+from warpenvs.physics.constraint.warm_start import ContactMemory, RowMemory
+from warpenvs.physics.model import Model
+from warpenvs.physics.smooth.dynamics import Load
+from warpenvs.physics.smooth.kinematics import Frames
+
+MAX_ITERATIONS = 50
+# (m/s^2)^2: on the cost that the quadratic leaves unexplained, each row's over the mass that it acts on.
+TOLERANCES = {FLOAT32: 1e-7, FLOAT64: 1e-16}
+# Full steps nearly always get there sooner, but can cycle. After so many, a line search makes every step a descent.
+# The last law here that a model has decides.
+FULL_STEPS = {Bilateral: 1, Unilateral: 2, Pyramid: 2, Bounded: 8, Cone: 1}
+MAX_SEARCH_STEPS = 20
+
+
+@dataclass(frozen=True)
+class _Residuals:
+    """Of one row, or of the rows of one contact."""
+
+    law: Bilateral
+    invweight: Real
+    here: Place[Vector]
+    ahead: Place[Vector]  # at the Newton point
+
+    def forces(self) -> Vector:
+        return -self.law.gradient(self.ahead.get())
+
+
+class Solver:
+    """One problem, in the dofs of `Frames.axes`: the links' loads, a force on each dof, and the constraints."""
+
+    def __init__(
+        self,
+        model: Model,
+        frames: Frames,
+        loads: dict[int, Load],
+        force: Vector,
+        rows: list[Row],
+        contacts: list[Contacts],
+        launch: Scope,
+    ) -> None:
+        self._model, self._frames, self._launch = model, frames, launch
+        self._rows = [(row, _Residuals(row.law, row.invweight, Variable(zeros(1)), Variable(zeros(1)))) for row in rows]
+        self._contacts = {each: [each.found.beside(zeros(each.kind.condim)) for _ in range(2)] for each in contacts}
+        self._with_world = [each for each in contacts if each.kind.with_world]
+        self._between_bodies = [each for each in contacts if not each.kind.with_world]
+        algebra = Articulated if articulated.suits(model, rows, [each.kind for each in contacts]) else JointSpace
+        self._algebra = algebra(model, frames, loads, force, [each.kind for each in self._between_bodies])
+        laws = {*(type(row.law) for row in rows), *(each.law for each in contacts)}
+        self._full_steps = [1, *(steps for law, steps in FULL_STEPS.items() if law in laws)][-1]
+        self._curved = Cone in laws
+
+    def solve(self, guess: Vector) -> Vector:
+        """The accelerations. The guess decides only how soon they are found."""
+        if not self._rows and not self._contacts:
+            return self._algebra.minimum(self._quadratic()).acceleration
+        with self._launch.ahead():
+            is_first = Variable[Bool](True)
+        with self._warm_started(guess):
+            # Recalled residuals are those of no point, so they need a full step. Cones do better without one.
+            answer = self._iterate(guess, select(is_first.get() & self._curved, 0, self._full_steps))
+        is_first.set(False)
+        return answer
+
+    @contextmanager
+    def _warm_started(self, guess: Vector) -> Iterator[None]:
+        of_rows = [RowMemory(self._launch) for _ in self._rows]
+        of_contacts = {each: ContactMemory(self._launch, self._model, each.kind) for each in self._contacts}
+        for memory, (row, residuals) in zip(of_rows, self._rows, strict=True):
+            residuals.here.set(memory.recall(row.residuals(guess)))
+        motions = LinkMotions(self._model, self._frames, guess)
+        for contacts, contact, rows, residuals in self._each_contact(self._contacts):
+            residuals.here.set(of_contacts[contacts].recall(contact, contacts.residuals(rows, motions)))
+        yield
+        for memory, (row, residuals) in zip(of_rows, self._rows, strict=True):
+            memory.keep(residuals.ahead.get(), row.law.weight > 0)
+        for each in of_contacts.values():
+            each.forget()
+        for contacts, contact, _, residuals in self._each_contact(self._contacts):
+            of_contacts[contacts].keep(contact, residuals.ahead.get())
+
+    def _iterate(self, guess: Vector, full_steps: Int) -> Vector:
+        point, answer = Variable(guess), Variable(guess)
+        for iteration, keep_going in iterate(MAX_ITERATIONS):
+            minimum = self._algebra.minimum(self._quadratic())
+            target = minimum.acceleration
+            answer.set(target)
+            keep_going(self._unexplained(target) > TOLERANCES[current().real])
+            with when(iteration < full_steps):
+                point.set(target)
+                for residuals in self._residuals():
+                    here, ahead = residuals.here.get(), residuals.ahead.get()
+                    # A line search must start from the residuals as they are.
+                    residuals.here.set(
+                        np.where(iteration < full_steps - 1, residuals.law.next_start(here, ahead), ahead)
+                    )
+            with when(iteration >= full_steps):
+                length = self._line_search(minimum.energy(target - point.get()))
+                point.add(length * (target - point.get()))
+                for residuals in self._residuals():
+                    residuals.here.add(length * (residuals.ahead.get() - residuals.here.get()))
+        return answer.get()
+
+    def row_forces(self) -> list[tuple[Row, Real]]:
+        """After `solve`."""
+        return [(row, residuals.forces()[0]) for row, residuals in self._rows]
+
+    def contact_forces(self) -> Iterator[tuple[Contacts, Contact, ContactRows, Vector]]:
+        """After `solve`: a loop over the contacts, each with its spatial force in the frame of its rows."""
+        for contacts, contact, rows, residuals in self._each_contact(self._contacts):
+            yield contacts, contact, rows, rows.force(residuals.forces())
+
+    def _each_contact(self, kinds: Iterable[Contacts]) -> Iterator[tuple[Contacts, Contact, ContactRows, _Residuals]]:
+        for contacts in kinds:
+            here, ahead = self._contacts[contacts]
+            for slot, contact, rows in contacts.slots():
+                yield contacts, contact, rows, _Residuals(rows.law, rows.invweight, here(slot), ahead(slot))
+
+    def _residuals(self) -> Iterator[_Residuals]:
+        for _, residuals in self._rows:
+            yield residuals
+        for *_, residuals in self._each_contact(self._contacts):
+            yield residuals
+
+    def _evaluate(self, acceleration: Vector) -> Iterator[tuple[_Residuals, Vector]]:
+        for row, residuals in self._rows:
+            yield residuals, row.residuals(acceleration)
+        motions = LinkMotions(self._model, self._frames, acceleration)
+        for contacts, _, rows, residuals in self._each_contact(self._contacts):
+            yield residuals, contacts.residuals(rows, motions)
+
+    def _quadratic(self) -> Quadratic:
+        """The one that fits the costs where the residuals now are."""
+        terms = []
+        for row, residuals in self._rows:
+            here = residuals.here.get()
+            ((weight, _),) = row.law.quadratic(here, row.jacobian[None])
+            terms.append(RowTerm(row.jacobian, weight, weight * row.reference - row.law.constant(here)[0]))
+        world = Sums(Load(zeros(21), zeros(6)), len(self._model.links), self._launch)
+        for *_, rows, residuals in self._each_contact(self._with_world):
+            world.add(rows.links[1], rows.load(residuals.here.get()))
+
+        def bridges() -> Iterator[Bridge]:
+            for contacts, contact, rows, residuals in self._each_contact(self._between_bodies):
+                yield Bridge(contacts.kind, contact.pair, rows.links, rows.terms(residuals.here.get()))
+
+        return Quadratic(terms, world, frozenset().union(*(each.links for each in self._with_world)), bridges)
+
+    def _unexplained(self, target: Vector) -> Real:
+        """Keep the residuals at the Newton point, and say how wrong the quadratic is there."""
+        cost = Variable(0.0)
+        for residuals, values in self._evaluate(target):
+            residuals.ahead.set(values)
+            cost.add(residuals.invweight * residuals.law.misfit(residuals.here.get(), values))
+        return cost.get()
+
+    def _line_search(self, curvature: Real) -> Real:
+        """The share of the step to the Newton point that minimises the cost, by Newton's method in a bracket."""
+
+        def rows_along(t: Real) -> Vector:
+            total = Variable(zeros(2))
+            for residuals in self._residuals():
+                total.add(residuals.law.along(residuals.here.get(), residuals.ahead.get() - residuals.here.get(), t))
+            return total.get()
+
+        start = rows_along(0.0) if self._curved else zeros(2)
+        length, low, high, moved = Variable(1.0), Variable(0.0), Variable(4.0), Variable(8.0)
+        for _, keep_going in iterate(MAX_SEARCH_STEPS):
+            # Along the step, the cost is the quadratic plus what each row has departed from its part of that.
+            t = length.get()
+            slope, bend = rows_along(t) - start + array([(t - 1) * curvature - t * start[1], curvature])
+            keep_going(abs(slope) > (0.1 if self._curved else 1e-3) * curvature)
+            low.set(select(slope < 0, t, low.get()))
+            high.set(select(slope < 0, high.get(), t))
+            guess = t - slope / bend
+            # Newton's method can also bounce between the ends of the bracket.
+            good = (low.get() < guess) & (guess < high.get()) & (abs(guess - t) < 0.5 * moved.get())
+            length.set(select(good, guess, 0.5 * (low.get() + high.get())))
+            moved.set(abs(length.get() - t))
+        return length.get()

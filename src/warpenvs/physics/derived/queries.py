@@ -1,0 +1,195 @@
+"""What can be read from a `Simulation` beside its state. Each is a kernel of its own, compiled at its first use."""
+
+import math
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+import warp as wp
+
+from warpenvs.compiler import (
+    FLOAT32,
+    Array,
+    Batch,
+    Bool,
+    Call,
+    Interface,
+    Kernel,
+    Table,
+    Variable,
+    Vector,
+    array,
+    repeat,
+    zeros,
+)
+from warpenvs.compiler.runtime.buffers import Buffers
+from warpenvs.compiler.runtime.kernel import remembered
+from warpenvs.geometry.geoms import GeomType
+from warpenvs.geometry.shapes import Shape, Solid
+from warpenvs.geometry.spatial import Pose, cross
+from warpenvs.physics.constraint.contacts import precision
+from warpenvs.physics.derived.constraint_forces import solved_contacts
+from warpenvs.physics.derived.data import Derived
+from warpenvs.physics.derived.sensors import Sensors
+from warpenvs.physics.forward import State, forward
+from warpenvs.physics.importer.support import refuse
+from warpenvs.physics.model import Applied, Model
+from warpenvs.physics.smooth.kinematics import with_mocap
+
+_CAPACITY = 128  # the contacts that are shown
+Reading = Callable[[Model, State, Vector], dict[str, Any]]
+
+
+@dataclass(frozen=True)
+class Contacts:
+    """Each env's contacts, as Warp arrays in the world's axes. Rows from `count` on have geoms of -1, and zeros."""
+
+    count: wp.array  # (N,)
+    overflow: wp.array  # (N,): whether some are missing
+    geom: wp.array  # (N, 128, 2)
+    pos: wp.array  # (N, 128, 3)
+    normal: wp.array  # (N, 128, 3), from the first geom to the second
+    dist: wp.array  # (N, 128), negative if they overlap
+    force: wp.array  # (N, 128, 3), on the second geom
+    torque: wp.array  # (N, 128, 3), likewise, about `pos`
+
+
+def state_sizes(model: Model) -> dict[str, int]:
+    """A simulation's state, in the order of a row of keyframes."""
+    sizes = {"qpos": model.nq, "qvel": model.nv, "warm_start": model.nv, "act": model.na}
+    return sizes | {"mocap": 7 * len(model.mocaps), "ctrl": model.nu}
+
+
+def with_applied(model: Model, values: Vector, given: Bool = True) -> Model:
+    """`values` are `qfrc_applied`, and then `xfrc_applied`."""
+    return replace(model, applied=Applied(values[: model.nv], values[model.nv :].reshape(-1, 6), given))
+
+
+class Readouts:
+    """Each is a new Warp array, of what `mj_forward` gives for the state as it is, under the last step's inputs."""
+
+    _model: Model
+    _fingerprint: str
+    _batch: Batch
+    _buffers: Buffers
+    _tables: dict[str, Any]
+    _applied: dict[str, Any]
+    _readers: dict[Reading, tuple[Call, dict[str, tuple[tuple[int, ...], type]]]]
+
+    @property
+    def xpos(self) -> wp.array:
+        """(N, nbody, 3)."""
+        return self._read(_poses, "xpos")["xpos"]
+
+    @property
+    def xquat(self) -> wp.array:
+        """(N, nbody, 4), as (w, x, y, z)."""
+        return self._read(_poses, "xquat")["xquat"]
+
+    @property
+    def site_xpos(self) -> wp.array:
+        """(N, nsite, 3)."""
+        return self._read(_poses, "site_xpos")["site_xpos"]
+
+    @property
+    def geom_bounds(self) -> wp.array:
+        """(N, ngeom, 2, 3): the lowest and the highest corner of each geom's box along the world's axes."""
+        return self._read(_bounds)["bounds"]
+
+    @property
+    def sensordata(self) -> wp.array:
+        """(N, nsensordata). Raises `UnsupportedModel` if a sensor is of a kind that is not implemented."""
+        refuse([f"{sensor.label} {sensor.refusal}" for sensor in self._model.sensors if sensor.refusal])
+        return self._read(_sensors)["sensordata"]
+
+    @property
+    def contacts(self) -> Contacts:
+        return Contacts(**self._read(_contacts))
+
+    def _read(self, reading: Reading, *names: str) -> dict[str, Any]:
+        batch, buffers = self._batch, self._buffers
+        if reading not in self._readers:
+            kernel, outputs = remembered((reading, self._fingerprint), lambda: reading_kernel(self._model, reading))
+            reader = Batch(kernel, batch.num_envs, buffers, batch.threads)
+            missing = {name: x for name, x in self._model.assets.tables.items() if name not in self._tables}
+            self._tables |= reader.copy_tables(missing)
+            inputs = {name: x for name, x in (batch.state | self._tables).items() if name in kernel.arguments}
+            self._readers[reading] = Call(reader, **inputs), outputs
+        call, outputs = self._readers[reading]
+        count = batch.num_envs
+        results = {name: buffers.empty((count, *outputs[name][0]), outputs[name][1]) for name in names or outputs}
+        call(**{name: x.reshape((count, -1)) for name, x in results.items() if x.size}, **self._applied)
+        return results
+
+
+def reading_kernel(model: Model, reading: Reading) -> tuple[Kernel, dict[str, tuple[tuple[int, ...], type]]]:
+    """With the shape and type of each of its outputs."""
+    outputs: dict[str, tuple[tuple[int, ...], type]] = {}
+
+    def program(interface: Interface) -> None:
+        state = {
+            name: interface.read(name, FLOAT32, size, transposed=True) for name, size in state_sizes(model).items()
+        }
+        placed = with_mocap(model, state.pop("mocap"))
+        placed = with_applied(placed, interface.read("applied", FLOAT32, model.nv + 6 * len(model.bodies)))
+        ctrl = state.pop("ctrl")
+        for name, values in reading(placed, State(**state), ctrl).items():
+            kind = {"count": np.int32, "geom": np.int32, "overflow": np.bool_}.get(name, np.float32)
+            outputs[name] = (array(values).shape, kind)
+            interface.write(name, array(values) + 0.0 if kind == np.float32 else values)
+
+    return Kernel(f"the model's {reading.__name__.strip('_')}", program, precision(model)), outputs
+
+
+def _poses(model: Model, state: State, ctrl: Vector) -> dict[str, Any]:
+    data = Derived(model, state.qpos, state.qvel, ctrl, None)
+    return {"xpos": data.xpos, "xquat": data.xquat, "site_xpos": data.site_xpos}
+
+
+def _sensors(model: Model, state: State, ctrl: Vector) -> dict[str, Any]:
+    sensors = Sensors(Derived(model, state.qpos, state.qvel, ctrl, None, state.act))
+    return {"sensordata": array([x for index in range(len(model.sensors)) for x in sensors.read(index)])}
+
+
+def _bounds(model: Model, state: State, ctrl: Vector) -> dict[str, Any]:
+    """Tight, but for a height field or a mesh that touches nothing: those take the box around their own."""
+    data = Derived(model, state.qpos, state.qvel, ctrl, None)
+    shapes = [Shape.of(geom, data.placed(geom.body, geom.pose), model.assets) for geom in model.geoms]
+    bounds, tight = zeros(len(shapes), 2, 3), []
+    for index, (geom, shape) in enumerate(zip(model.geoms, shapes, strict=True)):
+        reach = math.inf if geom.type == GeomType.PLANE else abs(shape.pose.rotation) @ shape.box[1]
+        bounds[index] = shape.pose.point(shape.box[0]) - reach, shape.pose.point(shape.box[0]) + reach
+        if GeomType.SPHERE <= geom.type < GeomType.BOX or (
+            geom.type == GeomType.MESH and geom.asset in model.assets.hulls
+        ):
+            tight.append(index)
+    if tight:
+        table, found = Table([shapes[index] for index in tight]), Array.blank(0.0, 6 * len(tight))
+        ways = Table(list(np.r_[-np.eye(3), np.eye(3)]))
+        for place in repeat(len(tight)):
+            solid = Solid(table[place], {model.geoms[index].type for index in tight}, model.assets)
+            for side in repeat(6):
+                found.at(6 * place + side).set(solid.farthest(ways[side]) @ abs(ways[side]))
+        bounds[tight] = array([found.at(row).get() for row in range(len(found))]).reshape(-1, 2, 3)
+    return {"bounds": bounds}
+
+
+def _contacts(model: Model, state: State, ctrl: Vector) -> dict[str, Any]:
+    dynamics, count = forward(model, state, ctrl), Variable(0)
+    to_world: Pose = dynamics.frames.trees[dynamics.frames.shared]
+    blank = {"geom": array([-1, -1]), "dist": 0.0} | dict.fromkeys(("pos", "normal", "force", "torque"), zeros(3))
+    rows = Array.blank(blank, _CAPACITY)
+    for row in repeat(_CAPACITY):
+        rows.at(row).set(blank)
+    for contact, (first, second, margin), force in solved_contacts(model, dynamics):
+        turned = {"normal": contact.normal, "force": force[3:], "torque": force[:3] - cross(contact.point, force[3:])}
+        placed = {"geom": array([first, second]), "dist": margin - contact.depth, "pos": to_world.point(contact.point)}
+        rows[count.get()].set(placed | {name: to_world.rotation @ x for name, x in turned.items()})
+        count.add(1)
+    records = [rows.at(row).get() for row in range(_CAPACITY)]
+    totals = {
+        "count": np.minimum(count.get(), _CAPACITY),
+        "overflow": dynamics.contact_overflow | (count.get() > _CAPACITY),
+    }
+    return totals | {name: np.stack([array(record[name]) for record in records]) for name in blank}

@@ -1,0 +1,62 @@
+"""Where rays meet geoms: for rangefinders and touch sensors here, and for cameras."""
+
+import math
+
+import numpy as np
+
+from warpenvs.compiler import Array, Bool, Real, Table, Variable, Vector, array, repeat, select, when
+from warpenvs.compiler.trace.graph import current
+from warpenvs.geometry.geoms import GeomType
+from warpenvs.geometry.rays.shapes import SHAPES
+from warpenvs.geometry.rays.triangles import Triangles
+from warpenvs.physics.collision.terrain import Terrain, field_pose
+from warpenvs.physics.model import Model
+from warpenvs.physics.smooth.kinematics import Frames
+
+
+def distance_to_shape(kind: GeomType, origin: Vector, direction: Vector, size: Vector) -> Real:
+    """Along a unit ray in the shape's frame, to its surface, from outside or in. Infinite for a miss."""
+    origin, direction, size = array(origin), array(direction), array(size)
+    ahead, _ = SHAPES[kind](origin, direction, size)
+    if kind == GeomType.PLANE:
+        return select(ahead >= 0, ahead, math.inf)
+    behind = -SHAPES[kind](origin, -direction, size)[0]
+    return select(ahead >= 0, ahead, select(behind >= 0, behind, math.inf))
+
+
+def meets_shape(kind: GeomType, origin: Vector, direction: Vector, size: Vector) -> Bool:
+    return distance_to_shape(kind, origin, direction, size) < math.inf
+
+
+def distances(model: Model, frames: Frames, rays: list[tuple[int, Vector, Vector]]) -> Vector:
+    """To the nearest visible geom, or -1. A ray is a body to see through, an origin and a direction, both shared."""
+    seen = {
+        index: (geom, frames.shared_pose(model, geom.body) @ geom.pose)
+        for index, geom in enumerate(model.geoms)
+        if index in model.assets.visible
+    }
+    tables = {
+        kind: Table([(g.body, pose, array(g.size), g.scale, model.assets.visible[k]) for k, (g, pose) in alike])
+        for kind in (*SHAPES, GeomType.MESH)
+        if (alike := [each for each in seen.items() if each[1][0].type == kind])
+    }
+    results, table = Array.blank(0.0, len(rays)), Table(rays)
+    for ray in repeat(len(rays)):
+        (own, origin, direction), nearest = table[ray], Variable(math.inf)
+        for kind, geoms in tables.items():
+            for body, pose, size, scale, mesh in geoms:
+                with when(body != own):
+                    start, way = (origin - pose.position) @ pose.rotation, direction @ pose.rotation
+                    if kind == GeomType.MESH:
+                        crossing = Triangles(current().interface).cast(mesh, start / scale, way / scale, 0.0, 1e30)
+                        distance = select(crossing.triangle >= 0, crossing.distance, math.inf)
+                    else:
+                        distance = distance_to_shape(kind, start, way, size)
+                    nearest.set(np.minimum(nearest.get(), distance))
+        for geom, _ in (each for each in seen.values() if each[0].type == GeomType.HFIELD):
+            with when(geom.body != own):
+                local = field_pose(frames, geom)
+                distance = Terrain(model.assets, geom.asset).cast(local.point(origin), local.rotation @ direction)
+                nearest.set(np.minimum(nearest.get(), distance))
+        results.at(ray).set(select(nearest.get() < math.inf, nearest.get(), -1.0))
+    return array([results.at(ray).get() for ray in range(len(rays))])
