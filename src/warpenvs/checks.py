@@ -94,7 +94,8 @@ def parse(kind: type[T], given: Any, name: str = "") -> T:
     if given is not None and not isinstance(given, Mapping):
         refuse(name, "a mapping of options", given)
     fields: dict[str, Any] = kind.__dataclass_fields__  # type: ignore[attr-defined]
-    prefix, values = f"{name}." if name else "", {}
+    prefix = f"{name}." if name else ""
+    values = {}
     for key, value in (given or {}).items():
         if key not in fields:
             close = difflib.get_close_matches(str(key), fields, 1)

@@ -58,7 +58,8 @@ def make_vec_env(
 class _CleanRLEnvs(VectorWrapper[Any, Any, Any, Any, Any]):
     def __init__(self, env: VectorEnv[Any, Any, Any], clip_actions: bool, clip_outputs: bool) -> None:
         super().__init__(env)
-        self._clip_actions, self._clip_outputs = clip_actions, clip_outputs
+        self._clip_actions = clip_actions
+        self._clip_outputs = clip_outputs
 
     def reset(self, *, seed: Any = None, options: dict[str, Any] | None = None) -> tuple[Any, dict[str, Any]]:
         observation, info = self.env.reset(seed=seed, options=options)
@@ -72,7 +73,8 @@ class _CleanRLEnvs(VectorWrapper[Any, Any, Any, Any, Any]):
             actions = to_numpy(checked(actions, "actions", (self.num_envs, *space.shape))).clip(space.low, space.high)
         observation, reward, terminated, truncated, info = self.env.step(actions)
         if "final_info" in info:
-            ended, dicts = np.flatnonzero(info["_final_info"]), np.empty(self.num_envs, dtype=object)
+            ended = np.flatnonzero(info["_final_info"])
+            dicts = np.empty(self.num_envs, dtype=object)
             dicts[ended] = final_infos(info, ended)
             final = info.pop("final_obs")
             for env in ended if self._clip_outputs else ():

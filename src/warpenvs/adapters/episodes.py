@@ -34,7 +34,8 @@ class EpisodeStatistics(StatefulWrapper):
         self._returns += reward * counted
         self._lengths += counted
         ended = counted & (terminated | truncated)
-        returns, lengths = self._xp.where(ended, self._returns, 0.0), self._lengths * ended
+        returns = self._xp.where(ended, self._returns, 0.0)
+        lengths = self._lengths * ended
         if not self.frozen:
             for total, values in zip(self._learnt.values(), (ended, returns, lengths), strict=True):
                 total += values.sum()

@@ -20,7 +20,8 @@ def env_infos(info: dict[str, Any], envs: NDArray[np.intp], without: Container[s
 
 def final_infos(info: dict[str, Any], ended: NDArray[np.intp]) -> list[dict[str, Any]]:
     """The last step's dicts of envs that ended under `EpisodeStatistics`, with the return and length in `episode`."""
-    dicts, episodes = env_infos(info["final_info"], ended), info["episode"]
+    dicts = env_infos(info["final_info"], ended)
+    episodes = info["episode"]
     for entries, total, length in zip(dicts, episodes["r"][ended].tolist(), episodes["l"][ended].tolist(), strict=True):
         entries["episode"] = {"r": total, "l": length}
     return dicts

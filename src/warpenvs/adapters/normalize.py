@@ -27,7 +27,8 @@ class _Normalizer(StatefulWrapper):
         if self.frozen:
             return
         mean, variance, count = self._learnt.values()
-        weights, offsets = self._cast(mask, mean.dtype), self._cast(rows, mean.dtype) - mean
+        weights = self._cast(mask, mean.dtype)
+        offsets = self._cast(rows, mean.dtype) - mean
         total = count + weights.sum()
         shift = weights @ offsets / total
         variance[...] = (count * (variance + shift**2) + weights @ (offsets - shift) ** 2) / total
@@ -74,7 +75,8 @@ class NormalizeObservation(_Normalizer):
         if self._xp is not np:
             self._learn(final, ended)
             return self.normalize(final)
-        rows, final = np.stack(final[ended]), final.copy()
+        rows = np.stack(final[ended])
+        final = final.copy()
         self._learn(rows, ended[ended])
         final[ended] = np.fromiter(self.normalize(rows), dtype=object)
         return final

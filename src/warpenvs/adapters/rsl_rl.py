@@ -43,8 +43,11 @@ class _RslRlVecEnv(VecEnv):
         space = vector_env.single_action_space
         if not isinstance(space, spaces.Box):
             raise ValueError(f"rsl_rl needs continuous actions, and {cfg['id']} has {space}")
-        self.vector_env, self.cfg, self.device = vector_env, cfg, torch.device(vector_env.device)
-        self.num_envs, self.num_actions = vector_env.num_envs, space.shape[0]
+        self.vector_env = vector_env
+        self.cfg = cfg
+        self.device = torch.device(vector_env.device)
+        self.num_envs = vector_env.num_envs
+        self.num_actions = space.shape[0]
         limit = cfg.get("max_episode_steps") or entry(vector_env._name).max_episode_steps
         self.max_episode_length = MAX_STEPS if limit == -1 else int(limit)
         self.step_dt = getattr(vector_env, "dt", 1 / vector_env.metadata["render_fps"])  # s

@@ -67,7 +67,8 @@ def make_vec_env(
             raise TypeError(f"warpenvs' make_vec_env takes no {name}: {instead}")
     count = next(given for given in (num_envs, n_envs, 1) if given is not None)
     keywords = {"render_mode": "rgb_array", **env_kwargs, **kwargs}
-    folder, full_infos = convert("monitor_dir", monitor_dir, str | None), convert("full_infos", full_infos, bool)
+    folder = convert("monitor_dir", monitor_dir, str | None)
+    full_infos = convert("full_infos", full_infos, bool)
     envs = _Sb3VecEnv(same_step_batch("SB3", id, count, "numpy", keywords), folder, full_infos)
     if (seed := keywords.get("seed")) is not None:
         envs.seed(int(seed))
@@ -80,7 +81,9 @@ class _Sb3VecEnv(VecEnv):
         self.vector_env = vector_env  # first, because the base class reads `render_mode` from it
         super().__init__(vector_env.num_envs, vector_env.single_observation_space, vector_env.single_action_space)
         self.metadata["render_fps"] = vector_env.metadata["render_fps"]
-        self._episodes, self._full_infos, self._start_time = EpisodeStatistics(vector_env), full_infos, time.time()
+        self._episodes = EpisodeStatistics(vector_env)
+        self._full_infos = full_infos
+        self._start_time = time.time()
         self._actions: Any = None
         self._log = None
         if monitor_dir is not None:
@@ -121,7 +124,8 @@ class _Sb3VecEnv(VecEnv):
 
     def step_wait(self) -> VecEnvStepReturn:
         observation, reward, terminated, truncated, info = self._episodes.step(self._actions)
-        done, infos = terminated | truncated, self._running_infos(info)
+        done = terminated | truncated
+        infos = self._running_infos(info)
         if len(ended := np.flatnonzero(done)):
             elapsed = round(time.time() - self._start_time, 6)
             for env, entries in zip(ended.tolist(), final_infos(info, ended), strict=True):

@@ -28,8 +28,10 @@ class StatefulWrapper(VectorWrapper[Any, Any, Any, Any, Any]):
                     f"put {type(inner).__name__} outside {type(self).__name__}, which needs the env's own form"
                 )
             inner = inner.env
-        self.autoreset_mode, self.frozen = env.unwrapped.autoreset_mode, False
-        self._device, self._xp = env.unwrapped.device, _library(env.unwrapped.output)
+        self.autoreset_mode = env.unwrapped.autoreset_mode
+        self.frozen = False
+        self._device = env.unwrapped.device
+        self._xp = _library(env.unwrapped.output)
         self._learnt: dict[str, Any] = {}
         # Envs whose episode has ended, and which have not been reset since.
         self._finished = self._zeros(self.num_envs, bool)
@@ -80,7 +82,8 @@ class StatefulWrapper(VectorWrapper[Any, Any, Any, Any, Any]):
 
     def load_state_dict(self, state: Mapping[str, Any]) -> None:
         """Take statistics from `state_dict`, or from `np.load` of a file of them. A misfit changes nothing."""
-        kind, version = str(state.get("kind")), state.get("version")
+        kind = str(state.get("kind"))
+        version = state.get("version")
         if kind != type(self).__name__:
             raise ValueError(f"this is not the state of a {type(self).__name__}: its kind is {kind}")
         if version != STATE_VERSION:

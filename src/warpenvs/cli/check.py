@@ -56,7 +56,8 @@ def _check_task(arguments: argparse.Namespace) -> None:
     from warpenvs.run.agreement import agreement
     from warpenvs.run.config import merged
 
-    task, policy = task_name(arguments.model), None
+    task = task_name(arguments.model)
+    policy = None
     if arguments.policy is not None:
         from warpenvs.run.train.policy import TrainedPolicy
 

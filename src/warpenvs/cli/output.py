@@ -15,7 +15,8 @@ def printable(text: str) -> str:
 
 def progress_display(*columns: progress.ProgressColumn) -> progress.Progress:
     label = progress.TextColumn("{task.description}", markup=False)
-    console, hidden = Console(stderr=True), not sys.stderr.isatty()
+    console = Console(stderr=True)
+    hidden = not sys.stderr.isatty()
     return progress.Progress(label, *columns, console=console, transient=True, disable=hidden, refresh_per_second=4)
 
 

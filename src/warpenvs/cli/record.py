@@ -20,7 +20,8 @@ if TYPE_CHECKING:
 
 PRESETS = {"movi-a": "MoviA-v0", "movi-b": "MoviB-v0", "movi-sphere": "MoviSphere-v0"}
 
-_PREVIEW_FILE, _PREVIEW_SCENES = "preview.mp4", 4
+_PREVIEW_FILE = "preview.mp4"
+_PREVIEW_SCENES = 4
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -176,7 +177,8 @@ def _write_preview(plan: "Plan", path: str, display: progress.Progress) -> None:
     from warpenvs.envs.rendering import LazyFrames
     from warpenvs.run.video import Video
 
-    scenes, buffers = range(min(plan.scenes, _PREVIEW_SCENES)), numpy_buffers(resolve_device(plan.device))
+    scenes = range(min(plan.scenes, _PREVIEW_SCENES))
+    buffers = numpy_buffers(resolve_device(plan.device))
     follow = plan.task not in PRESETS.values()
     previews = [Preview(plan.out / scene_folder(scene), follow, buffers, plan.threads) for scene in scenes]
     video = Video(path, scenes, max(round(previews[0].frame_rate), 1))

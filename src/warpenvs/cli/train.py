@@ -71,7 +71,8 @@ def run(arguments: argparse.Namespace) -> None:
 
 
 def _sparkline(values: list[float]) -> str:
-    low, span = min(values), max(values) - min(values)
+    low = min(values)
+    span = max(values) - min(values)
     try:
         _BARS.encode(sys.stdout.encoding or "ascii")
     except UnicodeEncodeError:

@@ -60,7 +60,8 @@ def _read_header(file: io.FileIO, path: str, kinds: str) -> tuple[tuple[int, ...
         raise DamagedFile(f"{path} is truncated, or is not a .npy file: {error}") from None
     if dtype.kind not in kinds or min(shape, default=0) < 0:
         raise DamagedFile(f"{path} must hold {_KINDS[kinds]}, got {dtype} of shape {shape}")
-    needed, size = len(header) + math.prod(shape) * dtype.itemsize, os.fstat(file.fileno()).st_size
+    needed = len(header) + math.prod(shape) * dtype.itemsize
+    size = os.fstat(file.fileno()).st_size
     if size < needed:
         raise DamagedFile(f"{path} is truncated: it has {size} bytes, and shape {shape} needs {needed}")
     return shape, fortran, dtype
@@ -109,7 +110,8 @@ class FrameFile:
                 parts.append(os.read(file, run * size))
         finally:
             os.close(file)
-        data, count = b"".join(parts), len(starts) * run
+        data = b"".join(parts)
+        count = len(starts) * run
         if len(data) != count * size:
             raise DamagedFile(f"{self.path} was truncated after the dataset was opened")
         values: NDArray[Any] = np.ndarray((count, rows, columns), self.dtype, data)

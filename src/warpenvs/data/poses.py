@@ -11,7 +11,8 @@ from warpenvs.data.files import FrameFile
 
 def _rotation_terms() -> NDArray[np.float64]:
     """A rotation matrix is linear in the 16 products of a quaternion's components."""
-    eye, terms = np.eye(3), np.zeros((4, 4, 3, 3))
+    eye = np.eye(3)
+    terms = np.zeros((4, 4, 3, 3))
     terms[0, 0] = eye
     terms[0, 1:] = 2 * np.cross(eye[None], eye[:, None])
     terms[1:, 1:] = 2 * np.einsum("ai,bj->abij", eye, eye) - np.einsum("ab,ij->abij", eye, eye)
@@ -49,9 +50,14 @@ def velocities(poses: FrameFile, frames: range, frame_rate: float) -> NDArray[np
     first = max(frames.start - 1, 0)
     span = poses.read(range(first, max(frames[-1], 1) + 1)).astype(np.float64)
     ends = np.maximum(frames, 1) - first
-    before, after = span[ends - 1], span[ends]
-    w0, v0, w1, v1 = before[..., 3:4], before[..., 4:], after[..., 3:4], after[..., 4:]
-    cosine, axis = w1 * w0 + (v1 * v0).sum(axis=-1, keepdims=True), w0 * v1 - w1 * v0 - np.cross(v1, v0)
+    before = span[ends - 1]
+    after = span[ends]
+    w0 = before[..., 3:4]
+    v0 = before[..., 4:]
+    w1 = after[..., 3:4]
+    v1 = after[..., 4:]
+    cosine = w1 * w0 + (v1 * v0).sum(axis=-1, keepdims=True)
+    axis = w0 * v1 - w1 * v0 - np.cross(v1, v0)
     sine = np.linalg.norm(axis, axis=-1, keepdims=True)
     turn = axis * np.copysign(2 * np.arctan2(sine, abs(cosine)) / np.maximum(sine, 1e-30), cosine)
     return (np.concatenate([after[..., :3] - before[..., :3], turn], axis=-1) * frame_rate).astype(np.float32)

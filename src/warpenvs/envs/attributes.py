@@ -103,7 +103,8 @@ class SingleAttributes(TaskAttributes):
     @property
     def data(self) -> SingleData:
         """Read-only copies of the state, and of what `mj_forward` makes of it."""
-        model, state = self._mj_model("data"), self._physics()
+        model = self._mj_model("data")
+        state = self._physics()
         forces = AppliedForces(np.zeros(model.nv), np.zeros((model.nbody, 6)))
         return SingleData(model, state, lambda: self._eager_system().forward(state, forces))
 

@@ -59,7 +59,8 @@ class BaseEnv(TaskAttributes):
 
     def get_parameter(self, name: str) -> Any:
         """A copy of each env's values of a parameter, in the env's output type."""
-        engine, nominal = self._engine, parameter(self._engine.task, name).nominal
+        engine = self._engine
+        nominal = parameter(self._engine.task, name).nominal
         state = engine.state.get(state_name(name))
         if state is None:
             state = engine.buffers.from_host(np.repeat(nominal.reshape(-1, 1), engine.num_envs, axis=1))
@@ -67,7 +68,8 @@ class BaseEnv(TaskAttributes):
 
     def set_parameter(self, name: str, values: Any, mask: Any = None) -> None:
         """Set a parameter that `randomize` names, for all envs alike or for each, until it is next drawn."""
-        engine, shape = self._engine, parameter(self._engine.task, name).nominal.shape
+        engine = self._engine
+        shape = parameter(self._engine.task, name).nominal.shape
         self._require_named(name)
         if not is_array(values) or values.ndim <= len(shape):
             values = to_numpy(values) if is_array(values) else np.asarray(values)
@@ -135,10 +137,14 @@ class BaseEnv(TaskAttributes):
             raise ValueError(f"{what} does not fit this env: {reason(error)}") from None
         if mask is not None:
             engine.require_reset("a masked restore")
-        whole, mask, source = mask is None and source is None, self._mask(mask), self._source(saved, source)
+        whole = mask is None and source is None
+        mask = self._mask(mask)
+        source = self._source(saved, source)
         self._copier.put({name: engine.buffers.readable(array) for name, array in saved._arrays.items()}, mask, source)
         if whole and (seed, rebuild, variation) != (self._seed, engine.rebuild, self._variation):
-            self._seed, engine.rebuild, self._variation = seed, rebuild, variation
+            self._seed = seed
+            engine.rebuild = rebuild
+            self._variation = variation
             self._vary(sizes=False)
         if whole and draws != engine.draws:
             engine.set_draws(draws)
@@ -147,7 +153,9 @@ class BaseEnv(TaskAttributes):
 
     def _checked_header(self, saved: Snapshot) -> tuple[int, int, Variation, dict[str, Draw]]:
         """Raise unless the snapshot fits. Returns what its envs share: seed, rebuild, variation and draws."""
-        header, own, engine = saved._header, self._identity, self._engine
+        header = saved._header
+        own = self._identity
+        engine = self._engine
         if header["task"] != own["task"]:
             raise ValueError(f"it is of {header['task']}, not {own['task']}")
         for name, value in header["keywords"].items():

@@ -26,7 +26,8 @@ _STRIDES = ("to_envs", "to_items", "from_envs", "from_items")
 
 def _program(interface: Interface) -> None:
     """Bit for bit, which arithmetic on floats would not be."""
-    (listed,), one = interface.read("sources", INT, 1), interface.parameter("source", INT)
+    (listed,) = interface.read("sources", INT, 1)
+    one = interface.parameter("source", INT)
     source = np.where(interface.parameter("listed", INT) != 0, listed, np.where(one < 0, interface.env, one))
     with when(interface.selected("mask") & (source >= 0) & (source < interface.parameter("available", INT))):
         sizes = [interface.parameter(name, INT) for name in ("items", "size")]
@@ -60,7 +61,8 @@ class Copier:
         self._call(to=to, origin=origin, items=items, size=np.dtype(dtype).itemsize, **strides_by_name, **choice)
 
     def take(self) -> dict[str, Any]:
-        count, arrays = self._batch.num_envs, {}
+        count = self._batch.num_envs
+        arrays = {}
         for name, (items, dtype) in self.layout.items():
             arrays[name] = saved = self._batch.buffers.empty((count, items), dtype)
             strides = (*describe(saved)[1:3], *self._strides(name))

@@ -54,5 +54,6 @@ def register(id: str, task: type[Task], max_episode_steps: int = 1000, reward_th
         raise TypeError(f"{task.__name__} must not have an __init__ or be a dataclass. {advice}")
     summary = (task.__doc__ or "").strip().partition("\n")[0]
     add(Entry(task, summary, int(max_episode_steps), reward_threshold, id))
-    keywords, caller = spec(id).kwargs, sys._getframe(1).f_globals.get("__name__", "__main__")
+    keywords = spec(id).kwargs
+    caller = sys._getframe(1).f_globals.get("__name__", "__main__")
     keywords["task"] = _registered(keywords["task"], caller if caller in sys.modules else "__main__")

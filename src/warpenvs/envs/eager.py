@@ -109,7 +109,8 @@ class EagerEnv(SingleAttributes, gymnasium.Env[Any, Any]):
         return spaces.Dict({name: spaces.Box(-np.inf, np.inf, x.shape, x.dtype) for name, x in observation.items()})
 
     def _observation(self) -> Any:
-        observed, dtype = self._stepper.observation, self._flat_space.dtype
+        observed = self._stepper.observation
+        dtype = self._flat_space.dtype
         if isinstance(observed, dict) and not self._is_flat:
             return {name: group.astype(dtype) for name, group in observed.items()}
         return _joined(observed).astype(dtype)
@@ -176,7 +177,8 @@ class EagerEnv(SingleAttributes, gymnasium.Env[Any, Any]):
     def set_state(self, qpos: Any, qvel: Any) -> None:
         """Move the env, and refresh what follows from its state. Its episode goes on."""
         self._require_reset("set_state()")
-        state, initial = self._stepper.state, self._system.initial
+        state = self._stepper.state
+        initial = self._system.initial
         qpos = to_numpy(checked(qpos, "qpos", initial.qpos.shape))
         qvel = to_numpy(checked(qvel, "qvel", initial.qvel.shape))
         physics = replace(state.physics, qpos=qpos, qvel=qvel, warm_start=initial.warm_start)

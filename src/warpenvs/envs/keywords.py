@@ -21,7 +21,8 @@ def reset_options(task: BuiltTask, options: Any, env_options: Iterable[str] = ()
     """The task's options for one reset. `env_options` are those that the caller handles itself."""
     if options is not None and not isinstance(options, Mapping):
         raise TypeError(f"options must be a dict or None, got {type(options).__name__}")
-    chosen, known = dict(task.conventions.reset_options), [*task.conventions.reset_options, *env_options]
+    chosen = dict(task.conventions.reset_options)
+    known = [*task.conventions.reset_options, *env_options]
     for name, value in (options or {}).items():
         if name in chosen:
             chosen[name] = _option_value(name, value)

@@ -56,7 +56,8 @@ def check_values(task: BuiltTask, name: str, values: NDArray[Any]) -> None:
 
 def checked_draw(task: BuiltTask, name: str, given: Any) -> Draw:
     """From None, a number, a range, or a dict of `Draw`'s fields."""
-    nominal, default = parameter(task, name).nominal, Draw(how="add" if name in NOISES else "scale")
+    nominal = parameter(task, name).nominal
+    default = Draw(how="add" if name in NOISES else "scale")
     if given is None or (isinstance(given, Mapping) and not given):
         return Draw(when="never")
     values = _table(given if isinstance(given, Mapping) else {"range": given}, name, list(vars(default)))

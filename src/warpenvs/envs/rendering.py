@@ -27,7 +27,8 @@ CAMERA_KEYWORDS = ("width", "height", "camera_id", "camera_name", "default_camer
 RENDER_MODES = ["human", "rgb_array", "depth_array", "rgbd_tuple"]
 # What poses a model: `Camera.draw`'s names for it, and the kernel's.
 _POSING = {"qpos": "qpos", "size": state_name("size"), "mocap": "mocap"}
-FRAME_SIZE, OBSERVATION_SIZE = 480, 84
+FRAME_SIZE = 480
+OBSERVATION_SIZE = 84
 
 
 @dataclass(frozen=True)
@@ -87,7 +88,8 @@ def _view(task: BuiltTask, model: mujoco.MjModel, camera: dict[str, Any]) -> int
 def _orbit(config: Any, bodies: int) -> Orbit:
     if not isinstance(config, Mapping):
         raise TypeError(f"default_camera_config must be a dict, got {type(config).__name__}")
-    known, values = [field.name for field in fields(Orbit)], dict[str, Any]()
+    known = [field.name for field in fields(Orbit)]
+    values = dict[str, Any]()
     for key, value in config.items():
         if key == "lookat":
             values[key] = tuple(convert(key, x, float) for x in to_numpy(checked(value, key, (3,))))
@@ -104,7 +106,8 @@ class LazyFrames(Sequence[Any]):
     """One frame per env, of the moment when `render` was called. Each is drawn when it is asked for."""
 
     def __init__(self, draw: Callable[[int], Any], count: int) -> None:
-        self._draw, self._envs = cache(draw), range(count)
+        self._draw = cache(draw)
+        self._envs = range(count)
 
     def __len__(self) -> int:
         return len(self._envs)
@@ -124,7 +127,9 @@ class Pictures:
     """Whatever draws frames is built at the first one, so an env that may render and does not pays nothing."""
 
     def __init__(self, name: str, engine: Engine, options: PictureOptions) -> None:
-        self._name, self._engine, self._options = name, engine, options
+        self._name = name
+        self._engine = engine
+        self._options = options
         self._window = Window(name, engine.task.system.render_fps)
         self._channels = options.channels
         self._size = (options.height or OBSERVATION_SIZE, options.width or OBSERVATION_SIZE)
@@ -168,7 +173,8 @@ class Pictures:
         return spaces.Dict(chosen) if self._as_dict else chosen
 
     def _posing(self) -> dict[str, Any]:
-        state, widths = self._engine.state, self._engine.program.kernel.states
+        state = self._engine.state
+        widths = self._engine.program.kernel.states
         return {key: state[name] for key, name in _POSING.items() if name in state and widths[name].width}
 
     def final_shapes(self) -> dict[str, tuple[Any, Any]]:
@@ -203,7 +209,8 @@ class Pictures:
 
     def render(self, mode: str | None) -> Sequence[Any]:
         """The frames; in human mode, this shows the first env and gives None for each."""
-        count, state = self._engine.num_envs, self._engine.state
+        count = self._engine.num_envs
+        state = self._engine.state
         if mode is None:
             warnings.warn("render() does nothing unless the env was made with a render_mode", stacklevel=3)
             return (None,) * count

@@ -63,13 +63,16 @@ class WarpEnv(SingleAttributes, BaseEnv, gymnasium.Env[Any, Any]):
         rules = build_task(task, keywords, known)
         options = picture_options(rules, render_mode, observation, camera)
         draws, self._variation = per_env_draws(rules, randomize, variation)
-        self._name, self._seed, self._batch_shape = task, 0, ()
+        self._name = task
+        self._seed = 0
+        self._batch_shape = ()
         buffers = numpy_buffers(resolve_device(device))
         self._engine = engine = Engine(rules, traced(rules, draws), 1, buffers, None, draws)
         self._task = rules
         self._pictures = Pictures(task, engine, options)
         self._vary()
-        self.action_space, self.render_mode = engine.action_space, render_mode
+        self.action_space = engine.action_space
+        self.render_mode = render_mode
         self.observation_space = self._pictures.observation_space(engine.observation_space)
         self.metadata = {"render_modes": render_modes(rules), "render_fps": rules.system.render_fps}
         self._stepper = SingleStepper(engine)
@@ -144,7 +147,8 @@ class WarpEnv(SingleAttributes, BaseEnv, gymnasium.Env[Any, Any]):
         return self._engine.divergences()[0]
 
     def _physics(self) -> PhysicalState:
-        initial, stored = self._task.system.initial, self._engine.state
+        initial = self._task.system.initial
+        stored = self._engine.state
         names = [name for name, values in vars(initial).items() if name in stored and len(values)]
         state = replace(initial, **{name: self._rows(stored[name]) for name in names})
         # A task that does not store its controls takes its actions for them.

@@ -73,7 +73,9 @@ class WarpVectorEnv(BaseEnv, VectorEnv[Any, Any, Any]):
         self.autoreset_mode = _autoreset_mode(autoreset_mode)
         seed = None if seed is None else checked_count(seed, "seed", 0, MAX_SEED)
         rebuild = checked_count(rebuild, "rebuild", 0, 2**31 - 1)
-        self._name, self._seed, self._batch_shape = task_name(task), seed or 0, (self.num_envs,)
+        self._name = task_name(task)
+        self._seed = seed or 0
+        self._batch_shape = (self.num_envs,)
         limit = _time_limit(entry(task).max_episode_steps if max_episode_steps is None else max_episode_steps)
         camera = {name: keywords.pop(name) for name in CAMERA_KEYWORDS if name in keywords}
         if "backend" in keywords and not takes_backend(task) and (backend := keywords.pop("backend")) != "warp":
@@ -93,12 +95,14 @@ class WarpVectorEnv(BaseEnv, VectorEnv[Any, Any, Any]):
         self._output, self._pictures = form(engine), Pictures(self._name, engine, options)
         self._vary()
 
-        dtypes, final = (self._output.observation_dtype, form.real), self.autoreset_mode == AutoresetMode.SAME_STEP
+        dtypes = (self._output.observation_dtype, form.real)
+        final = self.autoreset_mode == AutoresetMode.SAME_STEP
         self._reset_shapes = engine.output_shapes(*dtypes, step=False, final=False)
         self._step_shapes = engine.output_shapes(*dtypes, step=True, final=final)
         self._step_shapes |= self._pictures.final_shapes() if final else {}
         self.device: str = engine.buffers.device.alias
-        self.output, self.render_mode = output, render_mode
+        self.output = output
+        self.render_mode = render_mode
         self.metadata = {"render_modes": render_modes(rules), "render_fps": rules.system.render_fps}
         self.metadata["autoreset_mode"] = self.autoreset_mode
         self.single_action_space = engine.action_space
@@ -113,7 +117,8 @@ class WarpVectorEnv(BaseEnv, VectorEnv[Any, Any, Any]):
 
         `seed` is an int, which gives env i `seed + i`; a list or array with one seed per env; or None to continue.
         """
-        chosen, mask = reset_options(self._engine.task, options, ["reset_mask"]), None
+        chosen = reset_options(self._engine.task, options, ["reset_mask"])
+        mask = None
         if options is not None and "reset_mask" in options:
             mask = checked_mask(options["reset_mask"], "options['reset_mask']", self.num_envs)
         self._warn_if_model_changed()
@@ -132,7 +137,9 @@ class WarpVectorEnv(BaseEnv, VectorEnv[Any, Any, Any]):
 
     def _finish(self, written: Outputs) -> Outputs:
         """Bring the outputs where the user wants them, add the images, and show the frame if a window is wanted."""
-        outputs, pictures, fetch_images = self._output.fetch(written), self._pictures, self._output.fetch_images
+        outputs = self._output.fetch(written)
+        pictures = self._pictures
+        fetch_images = self._output.fetch_images
         if pictures.changes_observation:
             outputs["observation"] = fetch_images(pictures.observe(outputs["observation"]))
             if "final_observation" in outputs:

@@ -20,11 +20,13 @@ class Window:
     """Opens at the first frame, and shows frames no faster than `fps`."""
 
     def __init__(self, title: str, fps: int) -> None:
-        self._title, self._fps = title, fps
+        self._title = title
+        self._fps = fps
         self._clock: Any = None
 
     def show(self, frame: NDArray[Any]) -> None:
-        pygame, size = require_pygame(), frame.shape[1::-1]
+        pygame = require_pygame()
+        size = frame.shape[1::-1]
         if self._clock is None:
             self._clock = pygame.time.Clock()
         # pygame has one window per process, which another env may have closed or resized.

@@ -38,7 +38,8 @@ class Assets:
 
     def table(self, name: str) -> Callable[[Int], Vector]:
         """Launches of the kernel being traced must then give it, under that name."""
-        values, trace = self.tables[name], current()
+        values = self.tables[name]
+        trace = current()
         if values.dtype == np.int32:
             return trace.interface.lookup(name, INT, values.shape[1])
         rows = trace.interface.lookup(name, FLOAT32, values.shape[1])

@@ -44,7 +44,9 @@ def convex_convex(a: Solid, b: Solid, margin: Real, multi_point: Bool = True) ->
             if {*a.types} <= _SMOOTH or {*b.types} <= _SMOOTH:
                 yield deepest
                 return
-            found, least, normal = List[tuple[Vector, Real]](), Variable(margin + 0.0), deepest.normal
+            found = List[tuple[Vector, Real]]()
+            least = Variable(margin + 0.0)
+            normal = deepest.normal
             with when(multi_point):
                 for point, distance in overlap(a.facet(normal), b.facet(-normal), normal, size):
                     with when(distance < margin):
@@ -95,7 +97,8 @@ def _exit(a: Solid, b: Solid, ray: Vector, margin: Real) -> Meeting:
 
     A portal is a triangle of probes that the ray passes through. Each new probe moves it towards the surface.
     """
-    reach, normal = Variable(1.0), Variable(zeros(3))
+    reach = Variable(1.0)
+    normal = Variable(zeros(3))
 
     def probe(direction: Vector) -> _Probe:
         direction = normalized(direction, (1.0, 0.0, 0.0))
@@ -109,11 +112,9 @@ def _exit(a: Solid, b: Solid, ray: Vector, margin: Real) -> Meeting:
         return ray @ cross(first.difference, second.difference)
 
     first = probe(ray)
-    size, point, aside = (
-        a.shape.bounding_radius + b.shape.bounding_radius,
-        Variable(first.on_first),
-        cross(ray, first.difference),
-    )
+    size = a.shape.bounding_radius + b.shape.bounding_radius
+    point = Variable(first.on_first)
+    aside = cross(ray, first.difference)
     with when((reach.get() > 0) & (aside @ aside > (_tolerance() * size) ** 2 * (ray @ ray))):
         portal = [Variable(first), Variable(probe(aside)), Variable(first)]  # anticlockwise about the ray
 
@@ -135,7 +136,8 @@ def _exit(a: Solid, b: Solid, ray: Vector, margin: Real) -> Meeting:
             new = probe(cross(q.difference - p.difference, r.difference - p.difference))
             keep_going(reach.get() - p.difference @ normal.get() > _tolerance() * size)
             after_p, after_q, after_r = (turns(corner, new) > 0 for corner in (p, q, r))
-            for_q, for_r = after_p & ~after_r, ~after_p & after_q
+            for_q = after_p & ~after_r
+            for_r = ~after_p & after_q
             put(new, ~(for_q | for_r), for_q, for_r)
         p, q, r = (corner.get() for corner in portal)
         weights = np.maximum(array([turns(q, r), turns(r, p), turns(p, q)]), 1e-30)

@@ -64,7 +64,8 @@ def _fans(
     polygons = source.mesh_polyadr[mesh] + np.arange(source.mesh_polynum[mesh])
     sizes = source.mesh_polyvertnum[polygons]
     around = source.mesh_polyvert[_spans(source.mesh_polyvertadr[polygons], sizes)]
-    owners, places = np.repeat(np.arange(len(polygons)), sizes), _spans(0 * sizes, sizes)
+    owners = np.repeat(np.arange(len(polygons)), sizes)
+    places = _spans(0 * sizes, sizes)
     place_of = dict(zip(zip(owners.tolist(), around.tolist(), strict=True), places.tolist(), strict=True))
     counts = source.mesh_polymapnum[source.mesh_vertadr[mesh] + vertices]
     fans = source.mesh_polymap[_spans(source.mesh_polymapadr[source.mesh_vertadr[mesh] + vertices], counts)]
@@ -75,7 +76,8 @@ def _fans(
 
 def _candidates(vertices: NDArray[Any], resolution: int) -> tuple[Indices, Indices]:
     """How many vertices can win in each cell, and which, cell by cell. Each face is quartered until it is in cells."""
-    ticks, side = np.linspace(-1, 1, resolution + 1), 1 << (resolution - 1).bit_length()
+    ticks = np.linspace(-1, 1, resolution + 1)
+    side = 1 << (resolution - 1).bit_length()
     # As each face sees them: along its normal, its rows and its columns.
     seen = np.stack([np.roll(vertices, -axis, 1) * (sign, 1, 1) for axis in range(3) for sign in (1, -1)])
     face, vertex = np.indices(seen.shape[:2]).reshape(2, -1)
@@ -85,18 +87,21 @@ def _candidates(vertices: NDArray[Any], resolution: int) -> tuple[Indices, Indic
         entries = entries[(entries[:, 1:3] < resolution).all(1)]
         cells = entries[:, :3] @ (resolution**2, resolution, 1)
         order = np.argsort(cells, kind="stable")
-        (face, row, column, vertex), cells = entries[order].T, cells[order]
+        face, row, column, vertex = entries[order].T
+        cells = cells[order]
         us, vs = (ticks[[first, np.minimum(first + side, resolution)]] for first in (row, column))
         x, y, z = seen[face, vertex].T
         kept = _unbeaten(np.stack([x + u * y + v * z for u in us for v in vs]), cells)
-        entries, cells = entries[order[kept]], cells[kept]
+        entries = entries[order[kept]]
+        cells = cells[kept]
     return np.bincount(cells), entries[:, 3]
 
 
 def _unbeaten(reach: NDArray[Any], squares: Indices) -> NDArray[np.bool_]:
     """From each entry's reach at its square's four corners: whether no corner's winner is as good at all four."""
     _, starts, counts = np.unique(squares, return_index=True, return_counts=True)
-    entries, kept = np.arange(len(squares)), np.ones(len(squares), dtype=bool)
+    entries = np.arange(len(squares))
+    kept = np.ones(len(squares), dtype=bool)
     leads = reach == np.maximum.reduceat(reach, starts, axis=1).repeat(counts, axis=1)
     winners = np.minimum.reduceat(np.where(leads, entries, len(entries)), starts, axis=1)
     for winner in winners:

@@ -22,7 +22,8 @@ class Mesh:
     def moments(self) -> tuple[float, Points, Points]:
         """Of the solid that it encloses: the integrals of 1, of position, and of position's outer product."""
         corners = self.vertices[self.faces]
-        volumes, sums = np.linalg.det(corners) / 6, corners.sum(axis=1)
+        volumes = np.linalg.det(corners) / 6
+        sums = corners.sum(axis=1)
         squares = np.einsum("fci,fcj->fij", corners, corners) + sums[:, :, None] * sums[:, None, :]
         return float(volumes.sum()), volumes @ sums / 4, np.einsum("f,fij->ij", volumes, squares) / 20
 
@@ -32,7 +33,8 @@ class Mesh:
             return self
         ends = np.sort(np.stack([self.faces, np.roll(self.faces, -1, axis=1)], axis=-1).reshape(-1, 2), axis=1)
         edges, places = np.unique(ends, axis=0, return_inverse=True)
-        (a, b, c), (ab, bc, ca) = self.faces.T, len(self.vertices) + places.reshape(-1, 3).T
+        a, b, c = self.faces.T
+        ab, bc, ca = len(self.vertices) + places.reshape(-1, 3).T
         faces = np.stack([a, ab, ca, b, bc, ab, c, ca, bc, ab, bc, ca], axis=1).reshape(-1, 3)
         return Mesh(np.concatenate([self.vertices, self.vertices[edges].mean(axis=1)]), faces).refined()
 

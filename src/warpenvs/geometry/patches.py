@@ -36,7 +36,8 @@ def overlap(first: Facet, second: Facet, normal: Vector, size: Real) -> Iterator
     facing = (first.normal @ normal > _LEAST_FACING) & (second.normal @ normal < -_LEAST_FACING)
     with when(facing & (first.count > 2) & (second.count > 2)):
         origin = first.corners.at(0).get()
-        edges, counts = Array.blank(np.zeros((2, 2)), 2 * MAX_CORNERS), Table([first.count, second.count])
+        edges = Array.blank(np.zeros((2, 2)), 2 * MAX_CORNERS)
+        counts = Table([first.count, second.count])
         for side, facet in enumerate((first, second)):
             last = Variable(frame[:2] @ (facet.corners[facet.count - 1].get() - origin))
             for index in repeat(facet.count, most=MAX_CORNERS):
@@ -53,7 +54,8 @@ def overlap(first: Facet, second: Facet, normal: Vector, size: Real) -> Iterator
                 for other in repeat(counts[1 - side], most=MAX_CORNERS):
                     corner, edge = edges.at((1 - side) * MAX_CORNERS + other).get()
                     inward = array([-edge[1], edge[0]])
-                    rate, inside = inward @ step, inward @ (start - corner) + _SLACK * size * abs(edge).sum() + 1e-20
+                    rate = inward @ step
+                    inside = inward @ (start - corner) + _SLACK * size * abs(edge).sum() + 1e-20
                     crossing = inside / maximum(abs(rate), 1e-30)
                     enters.set(select(rate > 0, maximum(enters.get(), -crossing), enters.get()))
                     leaves.set(select(rate > 0, leaves.get(), minimum(leaves.get(), crossing)))

@@ -97,10 +97,14 @@ class Solid:
     """A shape that is known to be of one of some types. Directions are unit vectors."""
 
     def __init__(self, shape: Shape, types: Collection[GeomType], assets: Assets) -> None:
-        self.shape, self.types, self._assets = shape, sorted(types), assets
+        self.shape = shape
+        self.types = sorted(types)
+        self._assets = assets
 
     def farthest(self, direction: Vector) -> Vector:
-        shape, point, local = self.shape, Variable(zeros(3)), direction @ self.shape.pose.rotation
+        shape = self.shape
+        point = Variable(zeros(3))
+        local = direction @ self.shape.pose.rotation
         for kind in self.types:
             with when(shape.type == int(kind)):
                 if kind == GeomType.MESH:
@@ -110,8 +114,10 @@ class Solid:
         return shape.pose.point(point.get())
 
     def facet(self, direction: Vector) -> Facet:
-        shape, local = self.shape, direction @ self.shape.pose.rotation
-        corners, found = Array.blank(zeros(3), MAX_CORNERS), Variable((zeros(3), 0))
+        shape = self.shape
+        local = direction @ self.shape.pose.rotation
+        corners = Array.blank(zeros(3), MAX_CORNERS)
+        found = Variable((zeros(3), 0))
         for kind in (kind for kind in self.types if kind in (*_FACETS, GeomType.MESH)):
             with when(shape.type == int(kind)):
                 if kind == GeomType.MESH:
@@ -168,7 +174,9 @@ def _side(size: Vector, way: Vector) -> Polygon:
 
 
 def _cylinder_face(size: Vector, way: Vector) -> Polygon:
-    (side_normal, _, side_corner), rim, up = _side(size, way), _rim(size, way), _signed(1.0, way[2])
+    side_normal, _, side_corner = _side(size, way)
+    rim = _rim(size, way)
+    up = _signed(1.0, way[2])
     on_cap = abs(way[2]) > math.sqrt(0.5)
 
     def corner(index: Int) -> Vector:
@@ -189,7 +197,8 @@ _FACETS: dict[GeomType, Callable[[Vector, Vector], Polygon]] = {
 
 def hull_vertex(assets: Assets, hull: Hull, way: Vector) -> Vector:
     """The row of `hull_points` that lies farthest along a direction."""
-    axis, points = largest_axis(abs(way)), assets.table("hull_points")
+    axis = largest_axis(abs(way))
+    points = assets.table("hull_points")
     major = axis @ way
     cell = cast(2 * (axis[1] + 2 * axis[2]), INT) + (major < 0)
     for shift in (1, 2):
@@ -215,7 +224,8 @@ def _farthest_row(table: Callable[[Int], Vector], first: Int, count: Int, way: V
 
 def hull_face(assets: Assets, shape: Shape, way: Vector, most: int) -> Polygon:
     """Of the faces at the farthest vertex, the one that looks most along a direction. That vertex comes first."""
-    vertex, best = hull_vertex(assets, shape.hull, way), Variable(zeros(6))
+    vertex = hull_vertex(assets, shape.hull, way)
+    best = Variable(zeros(6))
     first, count = (cast(x, INT) for x in vertex[3:])
     for own in distinct(first):
         best.set(_farthest_row(assets.table("hull_faces"), own, count, way))

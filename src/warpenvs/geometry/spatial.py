@@ -71,18 +71,22 @@ def rotation_vector(q: Vector) -> Vector:
 
 def matrix_quaternion(m: Matrix) -> Vector:
     """Of either sign. Each row below is a multiple of the quaternion, and the longest is the most precise."""
-    twist, both, trace = (m - m.T)[[2, 0, 1], [1, 2, 0]], m + m.T, np.trace(m)
+    twist = (m - m.T)[[2, 0, 1], [1, 2, 0]]
+    both = m + m.T
+    trace = np.trace(m)
     best = join([1 + trace], twist)
     largest = best[0]
     for axis in range(3):
         row = join([twist[axis]], both[axis] + (1 - trace) * np.eye(3)[axis])
-        best, largest = np.where(row[1 + axis] > largest, row, best), maximum(row[1 + axis], largest)
+        best = np.where(row[1 + axis] > largest, row, best)
+        largest = maximum(row[1 + axis], largest)
     return unit_quaternion(array(best))
 
 
 def axis_rotation(axis: Vector, angle: Real) -> Matrix:
     """The rotation about a constant unit axis."""
-    (sine, cosine), along = sincos(angle), tidy(np.outer(axis, axis))
+    sine, cosine = sincos(angle)
+    along = tidy(np.outer(axis, axis))
     return along + cosine * array(np.eye(3) - along) + sine * skew(axis)
 
 
@@ -119,13 +123,15 @@ def velocity_at(motion: Vector, point: Vector) -> Vector:
 
 def motion_cross(velocity: Vector, motion: Vector) -> Vector:
     """The rate of change of a motion vector that is carried along at `velocity`."""
-    spin, drift = velocity[:3], velocity[3:]
+    spin = velocity[:3]
+    drift = velocity[3:]
     return join(cross(spin, motion[:3]), cross(spin, motion[3:]) + cross(drift, motion[:3]))
 
 
 def force_cross(velocity: Vector, force: Vector) -> Vector:
     """The rate of change of a force or momentum that is carried along at `velocity`."""
-    spin, drift = velocity[:3], velocity[3:]
+    spin = velocity[:3]
+    drift = velocity[3:]
     return join(cross(spin, force[:3]) + cross(drift, force[3:]), cross(spin, force[3:]))
 
 
@@ -141,7 +147,8 @@ def lower(matrix: Matrix) -> Vector:
 def symmetric(triangle: Vector) -> Matrix:
     """The symmetric matrix with this lower triangle."""
     size = int((2 * len(triangle)) ** 0.5)
-    matrix, (rows, columns) = zeros(size, size), np.tril_indices(size)
+    matrix = zeros(size, size)
+    rows, columns = np.tril_indices(size)
     matrix[rows, columns] = matrix[columns, rows] = triangle
     return matrix
 

@@ -34,7 +34,8 @@ def read_obj(path: str) -> tuple[Mesh, list[int]]:
 
 
 def obj_text(objects: Sequence[Mesh]) -> str:
-    lines, first = [], 1
+    lines = []
+    first = 1
     for index, mesh in enumerate(objects):
         lines.append(f"o part_{index}")
         lines += [f"v {x:.9g} {y:.9g} {z:.9g}" for x, y, z in mesh.vertices.tolist()]

@@ -42,10 +42,12 @@ class Dynamics:
 def forward(model: Model, state: State, ctrl: Vector, launch: Scope | None = None) -> Dynamics:
     """`launch` is the scope around a loop of evaluations, in which each leaves what makes the next one quicker."""
     launch = launch or Scope()
-    qpos, frames = state.qpos, kinematics(model, state.qpos)
+    qpos = state.qpos
+    frames = kinematics(model, state.qpos)
     qvel = to_tree_axes(model, frames, state.qvel)
     tendons = tendon_coordinates(model, frames, qpos)
-    found, velocities = collide(model, frames, launch), LinkMotions(model, frames, qvel)
+    found = collide(model, frames, launch)
+    velocities = LinkMotions(model, frames, qvel)
     contacts = [Contacts(model, frames, velocities, kind, each) for kind, each in found.items()]
     rows = [
         *equality_rows(model, frames, qpos, qvel, tendons),

@@ -39,7 +39,8 @@ def step(model: Model, state: State, ctrl: Vector, substeps: Int) -> Step:
     """Advance by `substeps` timesteps. A float64 `qpos` keeps its precision in the coordinates that carry a tree."""
     current = Variable(State(narrow_qpos(model, state.qpos), *map(narrowed, (state.qvel, state.warm_start, state.act))))
     final = Variable((current.get(), Reactions.none(model)))
-    overflow, ctrl = Variable[Bool](False), narrowed(ctrl)
+    overflow = Variable[Bool](False)
+    ctrl = narrowed(ctrl)
     launch = Scope()
     for substep in repeat(substeps):
 
@@ -59,7 +60,8 @@ def advance(model: Model, qpos: Vector, change: Vector) -> Vector:
     """`qpos` moved by a displacement of the dofs."""
     moved = qpos.copy()
     for joint in model.joints:
-        at, dof = joint.address, joint.dof
+        at = joint.address
+        dof = joint.dof
         if joint.type == JointType.FREE:
             moved[at : at + 3] += change[dof : dof + 3]
         if joint.turns_freely:
@@ -79,7 +81,8 @@ def euler(model: Model, state: State, evaluate: Evaluate) -> State:
 
 def implicit_fast(model: Model, state: State, evaluate: Evaluate) -> State:
     """Also takes the damping of tendons and actuators implicitly, and a lone free body's gyroscopic forces."""
-    dynamics, damping = evaluate(state, True), np.diag(array(model.damping))
+    dynamics = evaluate(state, True)
+    damping = np.diag(array(model.damping))
     dampers = [
         *zip([tendon.damping for tendon in model.tendons], dynamics.tendons, strict=True),
         *zip(dynamics.actuation.damping, dynamics.actuation.coordinates, strict=True),
@@ -95,13 +98,15 @@ def implicit_fast(model: Model, state: State, evaluate: Evaluate) -> State:
 
 def _damped_step(model: Model, state: State, dynamics: Dynamics, damping: Matrix, lone: Sequence[int] = ()) -> State:
     """With the accelerations a' of (M + h D) a' = M a, where D is how fast forces fall as velocities grow."""
-    h, acceleration = model.timestep, dynamics.acceleration
+    h = model.timestep
+    acceleration = dynamics.acceleration
     if nonzero(damping).any() or lone:
         mass, _ = joint_space(model, dynamics.frames, dynamics.loads)
         change, _ = solve_any(mass + h * damping, h * damping @ acceleration)
         for tree in lone:
             block = np.ix_(dofs := model.bodies[tree].dofs, dofs)
-            inertia, spin = symmetric(dynamics.loads[tree].inertia), state.qvel[dofs[3:]]
+            inertia = symmetric(dynamics.loads[tree].inertia)
+            spin = state.qvel[dofs[3:]]
             falling = h * (damping[block] + _gyroscopic_derivative(inertia, spin))
             change[dofs] = solve_unsymmetric(symmetric(lower(mass[block])) + falling, falling @ acceleration[dofs])
         acceleration = acceleration - change
@@ -120,7 +125,8 @@ def _gyroscopic_derivative(inertia: Matrix, spin: Vector) -> Matrix:
 
 def runge_kutta(model: Model, start: State, evaluate: Evaluate) -> State:
     """The classical fourth-order method; for rotations, Munthe-Kaas's form of it."""
-    h, warm_start = model.timestep, Variable(start.warm_start)
+    h = model.timestep
+    warm_start = Variable(start.warm_start)
     # Changes of position, velocity and activation: from the start to the coming stage, and over the whole step.
     ahead, total = (Variable(zeros(2 * model.nv + model.na)) for _ in range(2))
     parts = [model.nv, 2 * model.nv]

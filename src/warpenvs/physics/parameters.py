@@ -20,7 +20,8 @@ INERTIAL = ("mass", "inertia", "size", "armature")  # the parameters that invers
 
 def nominal_parameters(model: Model) -> dict[str, Any]:
     """Each parameter's value in the model as it is."""
-    first_dofs, ones = [joint.dof for joint in model.joints], np.ones(len(model.bodies))
+    first_dofs = [joint.dof for joint in model.joints]
+    ones = np.ones(len(model.bodies))
     return {
         "mass": np.array([body.mass for body in model.bodies]),
         "inertia": ones,
@@ -82,7 +83,8 @@ def with_parameters(model: Model, given: Mapping[str, Vector], invweights: Vecto
 
 def _body(model: Model, index: int, values: Mapping[str, Vector], size: list[Real]) -> Body:
     """At one density, so that mass goes with the cube of the size, and inertia with its fifth power."""
-    old, scale = model.bodies[index], size[index]
+    old = model.bodies[index]
+    scale = size[index]
     mass = values["mass"][index] * scale**3 if old.mass else 0.0
     joints = tuple(replace(joint, position=scale * joint.position) for joint in old.joints)
     pose = Pose(size[old.parent] * old.pose.position, old.pose.rotation)
@@ -94,7 +96,8 @@ def _constrained(model: Model) -> tuple[set[int], set[int], set[int], set[int]]:
     """The bodies, dofs, turning bodies and tendons whose inverse weights some constraint uses."""
     bodies = {model.geoms[geom].body for pair in model.pairs for geom in (pair.first, pair.second)}
     dofs = {joint.dof for joint in model.joints if joint.limit} | {*model.dof_friction}
-    turning, tendons = set[int](), {k for k, tendon in enumerate(model.tendons) if tendon.limit or tendon.friction}
+    turning = set[int]()
+    tendons = {k for k, tendon in enumerate(model.tendons) if tendon.limit or tendon.friction}
     for equality in model.equalities:
         if isinstance(equality, Attachment):
             bodies |= {*equality.bodies}
@@ -121,10 +124,13 @@ def _unpacked(model: Model, values: Vector) -> InverseWeights:
 
 def inverse_weights(model: Model) -> Vector:
     """The fields of `InverseWeights` in a row, with zeros for those that no constraint uses."""
-    qpos, counts = array(model.qpos0), inverse_weight_counts(model)
-    frames, (bodies, dofs, turning, tendons) = kinematics(model, qpos), _constrained(model)
+    qpos = array(model.qpos0)
+    counts = inverse_weight_counts(model)
+    frames = kinematics(model, qpos)
+    bodies, dofs, turning, tendons = _constrained(model)
     first_dof, first_turning, first_tendon, total = np.cumsum(counts).tolist()
-    known, pushes = zeros(total), []
+    known = zeros(total)
+    pushes = []
     for index, (body, pose) in enumerate(zip(model.bodies, frames.bodies, strict=True)):
         if body.only_slides:  # MuJoCo's short cut, which leaves out armature
             known[[index, *[first_dof + dof for dof in body.dofs if dof in dofs]]] = 1 / maximum(body.mass, 1e-15)

@@ -46,7 +46,9 @@ class Simulation(Readouts):
         self._key_names, starts = keyframes(mj_model, model)
         self._tables = self._batch.copy_tables(model.assets.tables)
         fixed = {"contact_overflow": self._overflow, "starts": self._buffers.from_host(starts)}
-        self._call, self._applied, self._readers = Call(self._batch, **fixed, **self._tables), {}, {}
+        self._call = Call(self._batch, **fixed, **self._tables)
+        self._applied = {}
+        self._readers = {}
         self.reset()
 
     @property
@@ -85,7 +87,8 @@ class Simulation(Readouts):
 
         The forces act for this call: (num_envs, nv) on the dofs, and (num_envs, nbody, 6) as MuJoCo has them.
         """
-        substeps, model = checked_count(substeps, "substeps", 1, 2**31 - 1), self._model
+        substeps = checked_count(substeps, "substeps", 1, 2**31 - 1)
+        model = self._model
         shapes = {"ctrl": (model.nu,), "qfrc_applied": (model.nv,), "xfrc_applied": (len(model.bodies), 6)}
         given = {
             name: self._rows(x, name, *shapes[name])
@@ -137,7 +140,8 @@ class Simulation(Readouts):
 
 def build_kernel(model: Model) -> Kernel:
     def program(interface: Interface) -> None:
-        sizes, command = state_sizes(model), interface.parameter("command", INT)
+        sizes = state_sizes(model)
+        command = interface.parameter("command", INT)
         state = {name: interface.state(name, FLOAT32, size) for name, size in sizes.items()}
         with when(command == _STEP):
             forces = [

@@ -52,7 +52,8 @@ class Camera:
         self.pose_kernel = remembered(
             (Camera, fingerprint(source), view), lambda: Kernel("a camera", scene.pose_program)
         )
-        self._buffers, self._samples = buffers, samples
+        self._buffers = buffers
+        self._samples = samples
         poses = buffers.empty((count, scene.rows * POSE_WIDTH), np.float32)
         self._wanted = buffers.upload(np.ones((count, 1), dtype=np.int32))
         self._tables = {name: buffers.from_host(table) for name, table in scene.tables.items()}

@@ -55,7 +55,8 @@ class Meshes:
             if kind == GeomType.HFIELD:
                 tree = _padded(tree)
             faces = np.cross(corners[:, 1] - corners[:, 0], corners[:, 2] - corners[:, 0])[:, None]
-            points, scale = np.zeros((len(corners), 3, 2)), 0.0
+            points = np.zeros((len(corners), 3, 2))
+            scale = 0.0
             if mapped is not None:
                 # In metres on the surface, on average, which is what decides the level of the texture to sample.
                 area = abs(np.linalg.det(mapped[:, 1:] - mapped[:, :1])).sum()
@@ -121,7 +122,8 @@ def _terrain(source: mujoco.MjModel, index: int, data: NDArray[Any]) -> tuple[ND
     slope_y, slope_x = np.gradient(heights, y, x)
     normals = np.dstack([-slope_x, -slope_y, np.ones_like(heights)]).astype(np.float32)
     rim = np.concatenate([points[0, :-1], points[:-1, -1], points[-1, :0:-1], points[::-1, 0]])
-    walls, bottom = np.stack([rim, rim]), points[[-1, 0]][:, [0, -1]]
+    walls = np.stack([rim, rim])
+    bottom = points[[-1, 0]][:, [0, -1]]
     walls[0, :, 2] = bottom[..., 2] = -base
     sides = np.concatenate([_cells(walls), _cells(bottom)])
     return np.concatenate([_cells(points), sides]), np.concatenate([_cells(normals), np.zeros_like(sides)]), None
@@ -129,5 +131,8 @@ def _terrain(source: mujoco.MjModel, index: int, data: NDArray[Any]) -> tuple[ND
 
 def _cells(grid: NDArray[Any]) -> NDArray[Any]:
     """A grid's values at the corners of its triangles, cut along the diagonal that MuJoCo's are."""
-    a, b, c, d = grid[:-1, :-1], grid[:-1, 1:], grid[1:, 1:], grid[1:, :-1]
+    a = grid[:-1, :-1]
+    b = grid[:-1, 1:]
+    c = grid[1:, 1:]
+    d = grid[1:, :-1]
     return np.stack([a, b, c, a, c, d], axis=2).reshape(-1, 3, 3)

@@ -28,7 +28,9 @@ from warpenvs.render.view import Mode, Mount, Orbit, looking
 
 POSE_WIDTH = 13  # a position, relative to the camera's; a rotation matrix; and a geom's scale
 # The rows of an image's poses: the camera, a sphere around all but the ground, the geoms, and the lights.
-CAMERA_ROW, BOUND_ROW, FIRST_GEOM_ROW = 0, 1, 2
+CAMERA_ROW = 0
+BOUND_ROW = 1
+FIRST_GEOM_ROW = 2
 _GROUND = (GeomType.PLANE, GeomType.HFIELD)
 _RANKS = {GeomType.PLANE: 0, GeomType.HFIELD: 2, GeomType.MESH: 3}  # the order of the looks; other shapes have 1
 
@@ -88,10 +90,13 @@ class Scene:
     """What is drawn of a model, through one of its cameras or a free one."""
 
     def __init__(self, source: mujoco.MjModel, model: Model, camera: int | Orbit, changes: Changes) -> None:
-        self._source, self._model, self._camera = source, model, camera
+        self._source = source
+        self._model = model
+        self._camera = camera
         self._geoms = sorted(_visible_geoms(source), key=lambda geom: _RANKS.get(source.geom_type[geom], 1))
         self._lights = np.flatnonzero(source.light_active).tolist()
-        textures, meshes = Textures(source), Meshes(source, changes.hfield_data)
+        textures = Textures(source)
+        meshes = Meshes(source, changes.hfield_data)
         shifts = np.broadcast_to(changes.color_shifts, (source.ngeom, 3))
         looks = [_look(source, geom, textures, meshes, shifts[geom]) for geom in self._geoms]
         if changes.endless_floor:
@@ -99,7 +104,8 @@ class Scene:
         self.light_turns = np.array(changes.light_turns if source.nlight else np.zeros((1, 3)), dtype=np.float32)
         skies = np.flatnonzero(source.tex_type == int(mujoco.mjtTexture.mjTEXTURE_SKYBOX))
         fovy = source.vis.global_.fovy if isinstance(camera, Orbit) else _plain_fovy(source, camera)
-        self.near, self.far = source.vis.map.znear * source.stat.extent, source.vis.map.zfar * source.stat.extent
+        self.near = source.vis.map.znear * source.stat.extent
+        self.far = source.vis.map.zfar * source.stat.extent
         self.rows = FIRST_GEOM_ROW + len(self._geoms) + 1 + len(self._lights)
         self.parameters = {
             "rows": self.rows,
@@ -119,7 +125,8 @@ class Scene:
 
     def pose_program(self, interface: Interface) -> None:
         """From each env's qpos to the rows of its image."""
-        source, turns = self._source, interface.lookup("light_turns", FLOAT32, 3)
+        source = self._source
+        turns = interface.lookup("light_turns", FLOAT32, 3)
         size = interface.read("size", FLOAT32, source.nbody, default=1, transposed=True)
         model = with_parameters(self._model, {"size": size})
         if model.mocaps:
@@ -149,12 +156,14 @@ class Scene:
         interface.write("poses", np.hstack([array(row) + 0.0 for row in rows]))
 
     def _camera_mount(self) -> Mount:
-        source, camera = self._source, self._camera
+        source = self._source
+        camera = self._camera
         if isinstance(camera, Orbit):
             rest = _derived(self._model, array(self._model.qpos0))
             positions = [_geom_pose(rest, geom).position.tolist() for geom in self._model.geoms]
             return camera.mount(rest, np.array(positions or [[0.0] * 3]), source.stat.extent)
-        mode, pose = Mode(source.cam_mode[camera]), constant_pose(source.cam_pos[camera], source.cam_quat[camera])
+        mode = Mode(source.cam_mode[camera])
+        pose = constant_pose(source.cam_pos[camera], source.cam_quat[camera])
         if mode in (Mode.TRACK, Mode.TRACK_COM):
             offset = source.cam_pos0 if mode == Mode.TRACK else source.cam_poscom0
             pose = Pose(offset[camera], source.cam_mat0[camera].reshape(3, 3))
@@ -201,8 +210,11 @@ def _visible_geoms(source: mujoco.MjModel) -> list[int]:
 
 def _look(source: mujoco.MjModel, geom: int, textures: Textures, meshes: Meshes, color_shift: Vector) -> Look:
     kind, size, material = source.geom_type[geom], source.geom_size[geom], source.geom_matid[geom]
-    finish, texture, scale = (0.0, 0.5, 0.5, 0.0), -1, np.ones(3)
-    mesh, mapped = meshes.add(geom) if kind in TRIANGULATED else None, False
+    finish = (0.0, 0.5, 0.5, 0.0)
+    texture = -1
+    scale = np.ones(3)
+    mesh = meshes.add(geom) if kind in TRIANGULATED else None
+    mapped = False
     if material >= 0:
         finish = (
             source.mat_emission[material],
@@ -212,14 +224,13 @@ def _look(source: mujoco.MjModel, geom: int, textures: Textures, meshes: Meshes,
         )
         if (index := source.mat_texid[material, int(mujoco.mjtTextureRole.mjTEXROLE_RGB)]) >= 0:
             extent = size if kind == GeomType.PLANE else source.geom_aabb[geom, 3:]
-            texture, scale = (
-                textures.add(index),
-                1 / np.where((extent > 0) & ~source.mat_texuniform[material], extent, 1),
-            )
+            texture = textures.add(index)
+            scale = 1 / np.where((extent > 0) & ~source.mat_texuniform[material], extent, 1)
             if source.tex_type[index] == int(mujoco.mjtTexture.mjTEXTURE_2D):
                 scale[:2] *= source.mat_texrepeat[material]
                 if mesh and mesh.texture_scale:
-                    scale, mapped = np.full(3, mesh.texture_scale), True
+                    scale = np.full(3, mesh.texture_scale)
+                    mapped = True
     colour = np.clip(_rgba(source, geom)[:3] + color_shift, 0, 1)
     radius = mesh.radius if mesh else source.geom_rbound[geom]
     return Look(geom, kind, size, radius, colour, *finish, texture, scale, mesh.index if mesh else -1, mapped)

@@ -74,11 +74,14 @@ class _Image:
 
     def __init__(self, interface: Interface, image: Int) -> None:
         self._integer = lambda name: interface.parameter(name, INT)
-        self._near, self._far = interface.parameter("near", FLOAT32), interface.parameter("far", FLOAT32)
+        self._near = interface.parameter("near", FLOAT32)
+        self._far = interface.parameter("far", FLOAT32)
         self._rows, self._first = interface.lookup("poses", FLOAT32, POSE_WIDTH), image * self._integer("rows")
-        self.looks, self._lights = _records(interface, "looks", Look), _records(interface, "lights", Light)
+        self.looks = _records(interface, "looks", Look)
+        self._lights = _records(interface, "lights", Light)
         self._texture = sampler(interface)
-        self._triangles, self._surface = Triangles(interface), surface_sampler(interface)
+        self._triangles = Triangles(interface)
+        self._surface = surface_sampler(interface)
 
     def pose(self, row: Int) -> Pose:
         values = self._rows(self._first + row)
@@ -91,7 +94,8 @@ class _Image:
         self, origin: Vector, direction: Vector, near: Real, far: Real, planes: Bool = True, nearest: bool = True
     ) -> Hit:
         """The nearest surface that faces the ray; a triangle faces both ways. A shadow needs any, not the nearest."""
-        hit, length = Variable(Hit(far, -1, zeros(3), zeros(3))), direction @ direction
+        hit = Variable(Hit(far, -1, zeros(3), zeros(3)))
+        length = direction @ direction
 
         def passes(center: Vector, radius: Real) -> Bool:
             offset = center - origin
@@ -99,8 +103,10 @@ class _Image:
             return offset @ offset <= 1.01 * radius * radius
 
         def test(geom: Int, kinds: list[GeomType]) -> None:
-            look, pose = self.looks(geom), self.pose(FIRST_GEOM_ROW + geom)
-            start, way = (origin - pose.position) @ pose.rotation, direction @ pose.rotation
+            look = self.looks(geom)
+            pose = self.pose(FIRST_GEOM_ROW + geom)
+            start = (origin - pose.position) @ pose.rotation
+            way = direction @ pose.rotation
             for kind in kinds:
                 with when(look.type == int(kind)):
                     distance, normal = SHAPES[kind](start, way, self._scale(geom) * look.size)
@@ -108,9 +114,13 @@ class _Image:
                         hit.set(Hit(distance, geom, pose.rotation @ normal, start + distance * way))
 
         def test_triangles(geom: Int) -> None:
-            look, pose, shrink = self.looks(geom), self.pose(FIRST_GEOM_ROW + geom), 1 / self._scale(geom)
-            start, way = (origin - pose.position) @ pose.rotation, direction @ pose.rotation
-            mesh, limit = cast(look.mesh, INT), hit.get().distance
+            look = self.looks(geom)
+            pose = self.pose(FIRST_GEOM_ROW + geom)
+            shrink = 1 / self._scale(geom)
+            start = (origin - pose.position) @ pose.rotation
+            way = direction @ pose.rotation
+            mesh = cast(look.mesh, INT)
+            limit = hit.get().distance
             crossing = self._triangles.cast(mesh, shrink * start, shrink * way, near, limit, nearest)
             with when(crossing.triangle >= 0):
                 normal, mapped_point = self._surface(crossing)
@@ -122,10 +132,12 @@ class _Image:
             radius = self._scale(geom) * self.looks(geom).bounding_radius
             return passes(self.pose(FIRST_GEOM_ROW + geom).position, radius)
 
-        count, bound = self._integer("planes"), self._rows(self._first + BOUND_ROW)
+        count = self._integer("planes")
+        bound = self._rows(self._first + BOUND_ROW)
         for geom in repeat(select(planes, count, 0)):
             test(geom, [GeomType.PLANE])
-        inside, triangulated = passes(bound[:3], bound[3]), self._integer("triangulated")
+        inside = passes(bound[:3], bound[3])
+        triangulated = self._integer("triangulated")
         shapes = self._integer("geoms") - triangulated
         with when(inside):
             for index in repeat(shapes - count):
@@ -143,14 +155,17 @@ class _Image:
 
     def colour(self, direction: Vector, spread: Real) -> Vector:
         """Along a ray from the camera that widens by `spread` per unit of depth."""
-        total, share, ray = Variable(zeros(3)), Variable(1.0), Variable((zeros(3), direction))
+        total = Variable(zeros(3))
+        share = Variable(1.0)
+        ray = Variable((zeros(3), direction))
         for bounce, keep_going in iterate(2):
             origin, direction = ray.get()
             hit = self.cast(origin, direction, select(bounce == 0, self._near, 0.0), self._far, planes=bounce == 0)
             with when((hit.geom < 0) & (bounce == 0) & (self._integer("sky") >= 0)):
                 total.set(self._texture(self._integer("sky"), direction[[0, 2, 1]] * (1, 1, -1), 0.0))
             keep_going(hit.geom >= 0)
-            normal, toward = _unit(hit.normal), -_unit(direction)
+            normal = _unit(hit.normal)
+            toward = -_unit(direction)
             point = origin + hit.distance * direction
             point = point + _LIFT * np.linalg.norm(point) * normal
             # A slanted surface is stretched one way only, so blurring by all of that stretch would be too much.
@@ -174,7 +189,8 @@ class _Image:
     def _shade(self, look: Look, point: Vector, normal: Vector, toward: Vector) -> Vector:
         total = Variable(look.emission * look.colour)
         for index in repeat(self._integer("light_count")):
-            light, pose = self._lights(index), self.pose(FIRST_GEOM_ROW + self._integer("geoms") + index)
+            light = self._lights(index)
+            pose = self.pose(FIRST_GEOM_ROW + self._integer("geoms") + index)
             way = Variable[tuple[Vector, Real, Real]]((pose.rotation[:, 2], self._far, 1.0))
             with when(light.directional == 0):
                 distance: Real = np.linalg.norm(pose.position - point)
@@ -197,9 +213,13 @@ def pixel_program(interface: Interface) -> None:
     width, height, samples = (interface.parameter(name, INT) for name in ("width", "height", "samples"))
     pitch = 2 * interface.parameter("half_view", FLOAT32) / height
     line = interface.env // width
-    images, wanted = line // height, interface.lookup("wanted", INT, 1)
-    column, row = interface.env - line * width, line - images * height
-    rgb, depth, segment = Variable(zeros(3)), Variable(0.0), Variable(0)
+    images = line // height
+    wanted = interface.lookup("wanted", INT, 1)
+    column = interface.env - line * width
+    row = line - images * height
+    rgb = Variable(zeros(3))
+    depth = Variable(0.0)
+    segment = Variable(0)
     for index in distinct(images):
         with when(wanted(index)[0] != 0):
             image = _Image(interface, index)
@@ -217,7 +237,8 @@ def pixel_program(interface: Interface) -> None:
             for i in repeat(samples):
                 for j in repeat(samples):
                     # A tilted grid, which smooths level and upright edges better than a square one.
-                    right, down = (i + (j + 0.5) / samples) / samples, (j + 1 - (i + 0.5) / samples) / samples
+                    right = (i + (j + 0.5) / samples) / samples
+                    down = (j + 1 - (i + 0.5) / samples) / samples
                     rgb.add(image.colour(ray(right, down), pitch / samples) * (255 / (samples * samples)))
     interface.write("rgb", [cast(channel + 0.5, INT) for channel in np.clip(rgb.get(), 0, 255)])
     interface.write("depth", depth.get())

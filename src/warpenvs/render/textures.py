@@ -23,11 +23,13 @@ class Textures:
     def add(self, index: int) -> int:
         """The row of the texture's finest level."""
         if index not in self._first_levels:
-            source, self._first_levels[index] = self._source, len(self._levels)
+            source = self._source
+            self._first_levels[index] = len(self._levels)
             shape = source.tex_height[index], source.tex_width[index], source.tex_nchannel[index]
             image = source.tex_data[source.tex_adr[index] :][: np.prod(shape)].reshape(shape) / np.float32(255)
             image = image[..., :3] if shape[2] >= 3 else image[..., [0, 0, 0]]
-            cube, coarser = source.tex_type[index] != int(mujoco.mjtTexture.mjTEXTURE_2D), True
+            cube = source.tex_type[index] != int(mujoco.mjtTexture.mjTEXTURE_2D)
+            coarser = True
             while coarser:
                 height, width, _ = image.shape
                 coarser = not cube and height * width > 1
@@ -45,7 +47,8 @@ class Textures:
 
 def _halved(image: NDArray[np.float32]) -> NDArray[np.float32]:
     """Half as many rows, each the mean over exactly the stretch that it covers, even if the count was odd."""
-    rows, halves = len(image), max(len(image) // 2, 1)
+    rows = len(image)
+    halves = max(len(image) // 2, 1)
     edges = np.linspace(0, rows, halves + 1)
     whole = np.minimum(edges.astype(int), rows - 1)
     before = (np.cumsum(image, axis=0, dtype=float) - image)[whole] + (edges - whole)[:, None, None] * image[whole]
@@ -57,7 +60,8 @@ def sampler(interface: Interface) -> Callable[[Int, Vector, Real], Vector]:
     levels, texels = interface.lookup("levels", INT, LEVEL_WIDTH), interface.lookup("texels", FLOAT32, 3)
 
     def sample(texture: Int, point: Vector, blur: Real) -> Vector:
-        level, place = Variable(texture), Variable(zeros(2))
+        level = Variable(texture)
+        place = Variable(zeros(2))
         _, width, height, cube, _ = levels(texture)
         with when(cube != 0):
             place.set(_on_cube(point, faces=select(height == 6 * width, 6.0, 1.0)))
@@ -77,8 +81,10 @@ def sampler(interface: Interface) -> Callable[[Int, Vector, Real], Vector]:
 
 def _on_cube(direction: Vector, faces: Real) -> Vector:
     """Where a direction falls in a column of square faces, in OpenGL's order and orientations."""
-    (x, y, z), size = direction, abs(direction)
-    on_x, on_y = (size[0] >= size[1]) & (size[0] >= size[2]), size[1] >= size[2]
+    x, y, z = direction
+    size = abs(direction)
+    on_x = (size[0] >= size[1]) & (size[0] >= size[2])
+    on_y = size[1] >= size[2]
     face = np.where(on_x, 0.0 + (x < 0), np.where(on_y, 2.0 + (y < 0), 4.0 + (z < 0)))
     across = np.where(on_x, -z * np.sign(x), np.where(on_y, x, x * np.sign(z)))
     down = np.where(on_x | ~on_y, -y, z * np.sign(y))

@@ -46,15 +46,18 @@ class Generator:
 
     def __init__(self, interface: Interface, name: str = "streams", purpose: int = 0) -> None:
         """`purpose` is one of those in `seeds`, or 0 for the episodes' stream."""
-        self._interface, self._purpose = interface, purpose
+        self._interface = interface
+        self._purpose = purpose
         self._stream = (interface.opaque_state(name, STREAM_WORDS), interface.env)
 
     def seed_on_request(self) -> Bool:
         """Seed the selected envs, if the launch has the arguments from `seeds.seed_arguments`. Returns which it did."""
-        interface, seeded = self._interface, Variable[Bool](False)
+        interface = self._interface
+        seeded = Variable[Bool](False)
         with when(interface.parameter("seeding", INT) != 0):
             with when(interface.selected("mask") & interface.selected("seeded")):
-                rebuild, seeds = interface.parameter("spawn_key", INT), interface.address("seeds")
+                rebuild = interface.parameter("spawn_key", INT)
+                seeds = interface.address("seeds")
                 key = (rebuild, self._purpose, 2 if self._purpose else cast(rebuild > 0, INT))
                 Native("Stream::seed", stream_source())(
                     *self._stream, seeds, interface.parameter("first_seed", WORD), *key
@@ -97,7 +100,8 @@ class Generator:
 
     def _draw(self, distribution: str, shape: tuple[int, ...], *parameters: Any, result: DType = FLOAT64) -> Any:
         native: Callable[..., Real] = Native(f"Stream::{distribution}", stream_source(), result)
-        count, zero = math.prod(shape), node(0, result)
+        count = math.prod(shape)
+        zero = node(0, result)
         columns = [np.broadcast_to(np.asarray(parameter, dtype=object), shape).ravel() for parameter in parameters]
         table = Table([[cast(column[index], FLOAT64) for column in columns] for index in range(count)], FLOAT64)
         if not count:

@@ -44,7 +44,8 @@ class PerEnvSeededRNG:
         key = [checked_count(word, "spawn_key", 0, 2**31 - 1) for word in spawn_key]
         self._key = wp.vec3i(*[*key, 0, 0][:2], len(key))
         self.device = resolve_device(device)
-        self._buffers, self._kept = Buffers(self.device), list[Any]()
+        self._buffers = Buffers(self.device)
+        self._kept = list[Any]()
         self._block = _BLOCK if self.device.is_cuda else 1
         self._states = self._buffers.zeros((self.num_envs, STREAM_WORDS), np.uint64)
         load_module(kernels.sample.module, self.device, self._block, "the random streams")
@@ -82,7 +83,8 @@ class PerEnvSeededRNG:
         if np.ndim(seeds := to_numpy(seeds)[()] if is_array(seeds) else seeds) == 0:
             first = checked_count(seeds, "seed", 0, MAX_SEED - int(envs.max(initial=0)))
             seeds = np.uint64(first) + envs.astype(np.uint64)
-        values, seeded = np.zeros(self.num_envs, np.uint64), np.zeros(self.num_envs, bool)
+        values = np.zeros(self.num_envs, np.uint64)
+        seeded = np.zeros(self.num_envs, bool)
         values[envs], seeded[envs] = seeds_per_env(seeds, len(envs))
         self._seed(values, seeded)
 
@@ -157,7 +159,8 @@ class PerEnvSeededRNG:
             raise ValueError("give ids or mask, not both")
         ids = None if ids is None else self._ids(ids)
         mask = None if mask is None else checked_mask(mask, "mask", self.num_envs)
-        rows, count = self.num_envs if ids is None else ids.shape[0], math.prod(sizes)
+        rows = self.num_envs if ids is None else ids.shape[0]
+        count = math.prod(sizes)
         width = 4 * count if dtype is wp.quat else count
         flat = self._buffers.empty((rows, width), np.int32 if dtype is wp.int32 else np.float32)
         result = (flat.reshape((rows * count, 4)).view(wp.quat) if dtype is wp.quat else flat).reshape((rows, *sizes))

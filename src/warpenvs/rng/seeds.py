@@ -11,7 +11,9 @@ from warpenvs.compiler.runtime.launch import checked_count
 MAX_SEED = 2**64 - 1
 
 # Spawn keys. In rebuild k, an env's episodes have (k,), or none if k is 0, and its other streams (k, purpose).
-RANDOMIZATION, POLICY, STEPS = 1, 2, 6
+RANDOMIZATION = 1
+POLICY = 2
+STEPS = 6
 BUILD_KEYS = [(0, 3), (0, 4), (0, 5), (0, 7)]  # under the build seed: lights, colours, sizes, terrain
 
 

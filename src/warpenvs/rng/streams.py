@@ -24,7 +24,8 @@ def _layer_edges() -> list[float]:
     The ziggurat's recurrence gives them to within a few roundings only, so they are read from NumPy itself:
     a raw word that picks a layer and a magnitude of one unit comes out as 2**-52 of that layer's edge.
     """
-    inverse, generator = pow(_MULTIPLIER, -1, 2**128), np.random.default_rng(0)
+    inverse = pow(_MULTIPLIER, -1, 2**128)
+    generator = np.random.default_rng(0)
     edges = []
     for layer in range(256):
         # With a high word of zero, PCG64's output is its new state.
@@ -52,5 +53,6 @@ def copy_to_generator(words: NDArray[np.uint64], generator: np.random.Generator)
 def words_of(generator: np.random.Generator) -> NDArray[np.uint64]:
     """The stream that continues where a PCG64 generator stands. Its seed is not known, and reads 0."""
     saved = generator.bit_generator.state
-    pcg64, spare = saved["state"], saved["has_uint32"] * (2**32 + saved["uinteger"])
+    pcg64 = saved["state"]
+    spare = saved["has_uint32"] * (2**32 + saved["uinteger"])
     return np.array([*divmod(pcg64["state"], 2**64), *divmod(pcg64["inc"], 2**64), 0, spare], dtype=np.uint64)

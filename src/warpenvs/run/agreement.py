@@ -72,7 +72,8 @@ class _Tapped(MujocoSystem):
         vars(self).update(vars(task.system))
 
     def step(self, state: PhysicalState, forces: AppliedForces) -> Advance:
-        advance, write = super().step(state, forces), current().interface.write
+        advance = super().step(state, forces)
+        write = current().interface.write
         write("physics_inputs", [x for values in _inputs(state, forces).values() for x in array(values).flat])
         write("physics_outputs", [x for name in _MOVED for x in getattr(advance.state, name)])
         return advance
@@ -137,8 +138,10 @@ class _Twins:
         terrain = Variation().draw(task, build_seed)[0].hfield_data
         self.system = _Following(task, terrain)
         options = self.system.stepped_model.opt  # the kernel's solver always converges
-        options.solver, options.tolerance = mujoco.mjtSolver.mjSOL_NEWTON, 1e-15
-        options.iterations, options.ls_iterations = 200, 100
+        options.solver = mujoco.mjtSolver.mjSOL_NEWTON
+        options.tolerance = 1e-15
+        options.iterations = 200
+        options.ls_iterations = 100
         self._run = EagerRun(untraced(task, self.system))
 
         self._program = Program(task.on(_Tapped(task)), ())
@@ -179,7 +182,8 @@ class _Twins:
             yield f"whether {cause} is finite", not diverged, outcome is not None
 
     def _results(self, outcome: Outcome) -> Pairs:
-        verdict, given = outcome.verdict, self.outputs["physics_inputs"][0]
+        verdict = outcome.verdict
+        given = self.outputs["physics_inputs"][0]
         for name, values in self.system.inputs.items():
             yield f"sim.{name} after apply_action", given[: values.size], values.ravel()
             given = given[values.size :]
@@ -196,7 +200,8 @@ class _Twins:
                 yield f"{label} {key.name!r}", self.outputs["info"][key.rows, 0], info[key.name]
 
     def _state(self, rule: str) -> Pairs:
-        stored, state = self._engine.state, self._run.state
+        stored = self._engine.state
+        state = self._run.state
         for name in ("qpos", "qvel"):
             yield f"sim.{name} after {rule}", stored[name][:, 0], getattr(state.physics, name)
         values = stored["variables"][1:, 0] if "variables" in stored else stored["previous"][:, 0]
@@ -205,7 +210,8 @@ class _Twins:
             values = values[value.size :]
 
     def _observation(self) -> Pairs:
-        row, observed = self.outputs["observation"][0], self._run.observation
+        row = self.outputs["observation"][0]
+        observed = self._run.observation
         if not isinstance(observed, dict):
             yield "the observation", row, observed
             return

@@ -22,7 +22,9 @@ _HOLD = 10  # timesteps for which a control is held, and which lie between two s
 _EPISODE = 50  # states
 _JOINT_NOISE = 0.05  # rad or m at the start, and ten times that per second
 _CONTROL_NOISE = 0.25  # of half a control's range
-_TIMED_ENVS, _TIMED_STEPS, _ROUNDS = 256, 20, 5
+_TIMED_ENVS = 256
+_TIMED_STEPS = 20
+_ROUNDS = 5
 
 
 @dataclass(frozen=True)
@@ -121,7 +123,9 @@ def _restart(model: mujoco.MjModel, data: mujoco.MjData) -> None:
 
 def _visited_states(model: mujoco.MjModel, count: int) -> _States:
     """Along rollouts from noisy starts, under noise around the start's controls. In random order, and as float32."""
-    rng, data, rows = np.random.default_rng(0), mujoco.MjData(model), []
+    rng = np.random.default_rng(0)
+    data = mujoco.MjData(model)
+    rows = []
     low, high = np.where(model.actuator_ctrllimited[:, None], model.actuator_ctrlrange, [-np.inf, np.inf]).T
     spread = _CONTROL_NOISE * np.where(model.actuator_ctrllimited, (high - low) / 2, 1.0)
     # Noise must not carry a finger or a drawer far past its limits.
@@ -153,13 +157,18 @@ def _put(model: mujoco.MjModel, data: mujoco.MjData, states: _States, index: int
 
 def _converged_step(model: mujoco.MjModel, states: _States, substeps: int) -> tuple[Rows, Rows]:
     model = copy.copy(model)
-    model.opt.solver, model.opt.tolerance = mujoco.mjtSolver.mjSOL_NEWTON, 1e-15
-    model.opt.iterations, model.opt.ls_iterations = 200, 100
-    data, qpos, qvel = mujoco.MjData(model), np.empty_like(states.qpos), np.empty_like(states.qvel)
+    model.opt.solver = mujoco.mjtSolver.mjSOL_NEWTON
+    model.opt.tolerance = 1e-15
+    model.opt.iterations = 200
+    model.opt.ls_iterations = 100
+    data = mujoco.MjData(model)
+    qpos = np.empty_like(states.qpos)
+    qvel = np.empty_like(states.qvel)
     for index in range(len(qpos)):
         _put(model, data, states, index)
         mujoco.mj_step(model, data, substeps)
-        qpos[index], qvel[index] = data.qpos, data.qvel
+        qpos[index] = data.qpos
+        qvel[index] = data.qvel
     return qpos, qvel
 
 
@@ -171,13 +180,16 @@ def _errors(got: Rows, want: Rows) -> Errors:
 
 def _rates(model: mujoco.MjModel, states: _States) -> list[tuple[float, float]]:
     """Timesteps per second of this thread's CPU time, here and in MuJoCo with the file's own solver settings."""
-    count, rounds = len(states.qpos), []
-    sim, model = Simulation(model, count, "cpu", threads=1), copy.copy(model)
+    count = len(states.qpos)
+    rounds = []
+    sim = Simulation(model, count, "cpu", threads=1)
+    model = copy.copy(model)
     model.opt.disableflags |= int(mujoco.mjtDisableBit.mjDSBL_SENSOR)  # `Simulation.step` computes none either
     data = mujoco.MjData(model)
     for _ in range(_ROUNDS):
         _load(sim, model, states)
-        ours, theirs = _seconds(sim.step, states.ctrl, _TIMED_STEPS), 0.0
+        ours = _seconds(sim.step, states.ctrl, _TIMED_STEPS)
+        theirs = 0.0
         for index in range(count):
             _put(model, data, states, index)
             theirs += _seconds(mujoco.mj_step, model, data, _TIMED_STEPS)

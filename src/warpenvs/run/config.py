@@ -110,7 +110,8 @@ ConfigT = TypeVar("ConfigT", bound=EnvConfig)
 
 
 def config_from(values: Mapping[str, Any], kind: type[ConfigT]) -> ConfigT:
-    values, known = dict(values), [each.name for each in fields(kind)]
+    values = dict(values)
+    known = [each.name for each in fields(kind)]
     if (version := values.pop("version", VERSION)) != VERSION:
         raise ValueError(f"this config has version {version!r}, and this release reads version {VERSION}")
     for key in values:

@@ -17,14 +17,18 @@ def pendulum(observations: Batch) -> Batch:
     """Pump the rod's energy to that of rest at the top, and catch it there."""
     cosine, sine, velocity = observations.T
     lacking = 15 * (1 - cosine) - velocity**2 / 2
-    pump, hold = lacking * np.where(velocity < 0, -1.0, 1.0), -10 * np.arctan2(sine, cosine) - 2 * velocity
+    pump = lacking * np.where(velocity < 0, -1.0, 1.0)
+    hold = -10 * np.arctan2(sine, cosine) - 2 * velocity
     return np.clip(np.where(cosine > 0.85, hold, pump), -2, 2)[:, None].astype(np.float32)
 
 
 def reacher(observations: Batch) -> Batch:
     """A spring and a damper on each joint, toward the nearer of the two poses that reach the target."""
-    upper, fore, elbow_limit = 0.1, 0.11, 3.0
-    angles, (x, y) = np.arctan2(observations[:, 2:4], observations[:, :2]), observations[:, 4:6].T
+    upper = 0.1
+    fore = 0.11
+    elbow_limit = 3.0
+    angles = np.arctan2(observations[:, 2:4], observations[:, :2])
+    x, y = observations[:, 4:6].T
     bend = np.arccos(np.clip((x**2 + y**2 - upper**2 - fore**2) / (2 * upper * fore), np.cos(elbow_limit), 1))
     elbows = np.stack([bend, -bend])
     shoulders = np.arctan2(y, x) - np.arctan2(fore * np.sin(elbows), upper + fore * np.cos(elbows))

@@ -81,7 +81,8 @@ def recording(config: RolloutConfig) -> NDArray[Any]:
 
 
 def _replay(config: RolloutConfig, space: Any, num_envs: int) -> Policy:
-    actions, shape = recording(config), (num_envs, *space.shape)
+    actions = recording(config)
+    shape = (num_envs, *space.shape)
     if actions.ndim and actions.shape[1:] == space.shape:
         actions = np.broadcast_to(actions[:, None], (len(actions), *shape))
     if actions.shape[2:] != space.shape or actions.ndim < 2 or actions.shape[1] < num_envs:

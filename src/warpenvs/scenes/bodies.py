@@ -64,21 +64,28 @@ class Bodies:
     def __init__(
         self, library: Library, count: Int, fixed: Array[Body], placements: Array[Placement], motions: Array[Motion]
     ) -> None:
-        self.library, self.count, self.slots = library, count, len(fixed)
-        self.fixed, self.placements, self.motions = fixed, placements, motions
+        self.library = library
+        self.count = count
+        self.slots = len(fixed)
+        self.fixed = fixed
+        self.placements = placements
+        self.motions = motions
         self.frames = Array.blank(Frame(zeros(3, 3), 0.0, zeros(6), 0.0), self.slots)
 
     def __iter__(self) -> Iterator[Int]:
         return repeat(self.count, most=self.slots)
 
     def update_frame(self, index: Int) -> None:
-        body, rotation = self.fixed.at(index).get(), quaternion_matrix(self.placements.at(index).get().quaternion)
-        form, inverse_mass = self.library.form(body.shape), 1 / body.mass
+        body = self.fixed.at(index).get()
+        rotation = quaternion_matrix(self.placements.at(index).get().quaternion)
+        form = self.library.form(body.shape)
+        inverse_mass = 1 / body.mass
         inverse_inertia = lower(rotation @ form.inverse_inertia @ rotation.T) * (inverse_mass / body.size**2)
         self.frames.at(index).set(Frame(rotation, inverse_mass, inverse_inertia, body.size * form.radius))
 
     def product(self, index: Int, first: Motion, second: Motion) -> Real:
         """By the body's mass matrix. That of a motion with itself is twice its kinetic energy."""
-        body, rotation = self.fixed.at(index).get(), self.frames.at(index).get().rotation
+        body = self.fixed.at(index).get()
+        rotation = self.frames.at(index).get().rotation
         turning = (first.spin @ rotation) @ self.library.form(body.shape).inertia @ (second.spin @ rotation)
         return body.mass * (first.velocity @ second.velocity + body.size**2 * turning)

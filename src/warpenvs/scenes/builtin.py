@@ -23,7 +23,10 @@ def lifted(outline: Points, height: float) -> Points:
 
 def _triangles(grid: Any) -> Any:
     """Two for each cell of a grid of vertex indices."""
-    a, b, c, d = grid[:-1, :-1], grid[1:, :-1], grid[1:, 1:], grid[:-1, 1:]
+    a = grid[:-1, :-1]
+    b = grid[1:, :-1]
+    c = grid[1:, 1:]
+    d = grid[:-1, 1:]
     return np.stack([a, b, c, a, c, d], axis=-1).reshape(-1, 3)
 
 
@@ -33,7 +36,8 @@ def _outward(vertices: Points, faces: Any) -> Mesh:
 
 def cube() -> Mesh:
     """With 56 vertices, four along each edge."""
-    ticks, grid = np.linspace(-0.5, 0.5, 4), np.arange(64).reshape(4, 4, 4)
+    ticks = np.linspace(-0.5, 0.5, 4)
+    grid = np.arange(64).reshape(4, 4, 4)
     turned = [grid.transpose(np.roll(range(3), shift)) for shift in range(3)]
     faces = [_triangles(side) for each in turned for side in (each[0].T, each[-1])]
     return compact(np.array(list(itertools.product(ticks, repeat=3))), np.concatenate(faces))
@@ -41,7 +45,8 @@ def cube() -> Mesh:
 
 def sphere(count: int = 64) -> Mesh:
     """Fibonacci's spiral, half of it mirrored through the centre so that the mean is there."""
-    heights, angles = (np.arange(count // 2) + 0.5) * 2 / count, np.arange(count // 2) * math.pi * (3 - math.sqrt(5))
+    heights = (np.arange(count // 2) + 0.5) * 2 / count
+    angles = np.arange(count // 2) * math.pi * (3 - math.sqrt(5))
     radii = np.sqrt(1 - heights**2)
     half = np.stack([radii * np.cos(angles), radii * np.sin(angles), heights], axis=1)
     return hull(0.5 * np.concatenate([half, -half]))
@@ -65,7 +70,9 @@ def _cone() -> Shape:
 
 def _loop(sections: Points) -> Shape:
     """A closed tube through (sections, corners, 3) convex polygons, with a part between each and the next."""
-    vertices, corners, faces = sections.reshape(-1, 3), sections.shape[1], []
+    vertices = sections.reshape(-1, 3)
+    corners = sections.shape[1]
+    faces = []
     parts = np.concatenate([sections, np.roll(sections, -1, axis=0)], axis=1)
     for index, part in enumerate(parts):  # the surface is the parts' own, less their ends
         own = hull(part).faces
@@ -91,7 +98,8 @@ def _knot() -> Shape:
 def _toothed(tooth: Points, count: int, thickness: float) -> Shape:
     """A hub with teeth, each a part. `tooth` is the four corners of the one along x, anticlockwise from the hub."""
     teeth = np.array([tooth @ [[x, y], [-y, x]] for x, y in circle(count)])
-    outline, size = teeth.reshape(-1, 2), 4 * count
+    outline = teeth.reshape(-1, 2)
+    size = 4 * count
     vertices = np.vstack([_slab(outline, thickness), _slab(np.zeros((1, 2)), thickness)])
     rings = [np.full(size, 2 * size), np.arange(size), size + np.arange(size), np.full(size, 2 * size + 1)]
     faces = _triangles(np.pad(rings, ((0, 0), (0, 1)), "wrap"))

@@ -68,16 +68,19 @@ class Contacts:
 
 
 def find_contacts(bodies: Bodies, world: World) -> Contacts:
-    contacts, swings = Contacts(bodies.slots), Array.blank(0.0, bodies.slots)
+    contacts = Contacts(bodies.slots)
+    swings = Array.blank(0.0, bodies.slots)
     for index in bodies:
-        motion, radius = bodies.motions.at(index).get(), bodies.frames.at(index).get().radius
+        motion = bodies.motions.at(index).get()
+        radius = bodies.frames.at(index).get().radius
         swings.at(index).set(radius * sqrt(motion.spin @ motion.spin))
         margin = _SLACK + world.timestep * (maximum(-motion.velocity[2], 0.0) + swings.at(index).get())
         for arm, gap in _on_floor(bodies, index, margin):
             contacts.push(Contact(FLOOR, index, arm, UP, gap))
     for second in bodies:
         for first in repeat(second):
-            (a, b), pair = (bodies.motions.at(x).get().velocity for x in (first, second)), (first, second)
+            a, b = (bodies.motions.at(x).get().velocity for x in (first, second))
+            pair = (first, second)
             speed = sqrt((a - b) @ (a - b)) + swings.at(first).get() + swings.at(second).get()
             for meeting in _between(bodies, *pair, _SLACK + world.timestep * speed):
                 contacts.push(Contact(*pair, meeting.point, meeting.normal, meeting.distance))
@@ -86,12 +89,15 @@ def find_contacts(bodies: Bodies, world: World) -> Contacts:
 
 def _on_floor(bodies: Bodies, index: Int, margin: Real) -> Iterator[tuple[Vector, Real]]:
     body, frame = bodies.fixed.at(index).get(), bodies.frames.at(index).get()
-    height, form = bodies.placements.at(index).get().position[2], bodies.library.form(body.shape)
+    height = bodies.placements.at(index).get().position[2]
+    form = bodies.library.form(body.shape)
     with when(height - frame.radius < margin):
         with when(form.is_ball):
             yield -frame.radius * array(UP), height - frame.radius
         with when(~form.is_ball):
-            found, any_found, scaled = List[tuple[Vector, Real]](), Variable[Bool](False), body.size * frame.rotation
+            found = List[tuple[Vector, Real]]()
+            any_found = Variable[Bool](False)
+            scaled = body.size * frame.rotation
             for point in bodies.library.outline(form):
                 with when(height + scaled[2] @ point < margin):
                     found.push((scaled @ point, height + scaled[2] @ point))
@@ -110,10 +116,13 @@ def _between(bodies: Bodies, first: Int, second: Int, margin: Real) -> Iterator[
     offset = bodies.placements.at(first).get().position - bodies.placements.at(second).get().position
     frame_a, frame_b = bodies.frames.at(first).get(), bodies.frames.at(second).get()
     with when(_near(offset, frame_a.radius + frame_b.radius + margin)):
-        library, body_a, body_b = bodies.library, bodies.fixed.at(first).get(), bodies.fixed.at(second).get()
+        library = bodies.library
+        body_a = bodies.fixed.at(first).get()
+        body_b = bodies.fixed.at(second).get()
         form_a, form_b = library.form(body_a.shape), library.form(body_b.shape)
         with when(form_a.is_ball & form_b.is_ball):
-            normal, gap = normalized(-offset, UP), sqrt(offset @ offset) - frame_a.radius - frame_b.radius
+            normal = normalized(-offset, UP)
+            gap = sqrt(offset @ offset) - frame_a.radius - frame_b.radius
             yield Meeting(-(frame_b.radius + 0.5 * gap) * normal, normal, gap)
         with when(~(form_a.is_ball & form_b.is_ball)):
             for a in library.parts(form_a, Pose(offset, frame_a.rotation), body_a.size):

@@ -53,7 +53,9 @@ class Solver:
     """Changes the bodies' motions in place, and keeps each contact's total impulse."""
 
     def __init__(self, bodies: Bodies, contacts: Contacts, world: World) -> None:
-        self._bodies, self.contacts, room = bodies, contacts, len(contacts.rows)
+        self._bodies = bodies
+        self.contacts = contacts
+        room = len(contacts.rows)
         self.rows = Array.blank(_Row(0.0, 0.0, zeros(3), 0.0, 0.0), room)
         self.impulses = Array.blank(zeros(3), room)  # N s, on the second body
         self.targets = Array.blank(0.0, room)  # m/s: the least speed at which the two must part
@@ -72,7 +74,8 @@ class Solver:
                 yield Link(index, contact, [second, (contact.first, contact.arm + (here - there), -1.0)])
 
     def _row(self, link: Link, world: World) -> _Row:
-        normal, mobility = link.contact.normal, zeros(3, 3)
+        normal = link.contact.normal
+        mobility = zeros(3, 3)
         for index, arm, _ in link.ends:
             frame = self._bodies.frames[index].get()
             mobility = mobility + frame.inverse_mass * np.eye(3) + skew(arm) @ frame.inverse_inertia @ skew(arm).T
@@ -92,12 +95,14 @@ class Solver:
 
     def apply(self, link: Link, impulse: Vector) -> None:
         for index, arm, sign in link.ends:
-            frame, push = self._bodies.frames[index].get(), sign * impulse
+            frame = self._bodies.frames[index].get()
+            push = sign * impulse
             self._bodies.motions[index].add(Motion(frame.inverse_mass * push, frame.inverse_inertia @ cross(arm, push)))
 
     def solve(self) -> None:
         """A sweep visits only the bodies that the last one changed, so one hard pile does not slow the rest."""
-        due, last = Array[Int]([0] * self._bodies.slots), Variable[Int](0)
+        due = Array[Int]([0] * self._bodies.slots)
+        last = Variable[Int](0)
         for sweep, keep_going in iterate(_MAX_SWEEPS):
             for link in self.links():
                 with when(array([due[index].get() for index, _, _ in link.ends]).max() >= sweep):
@@ -109,12 +114,15 @@ class Solver:
 
     def _relax(self, link: Link) -> Real:
         """Satisfy one contact, given the others. Returns about the square of its change of velocity."""
-        row, normal = self.rows.at(link.index).get(), link.contact.normal
-        old, velocity = self.impulses.at(link.index).get(), self.velocity(link)
+        row = self.rows.at(link.index).get()
+        normal = link.contact.normal
+        old = self.impulses.at(link.index).get()
+        velocity = self.velocity(link)
         push = maximum(old @ normal + row.normal_mass * (self.targets.at(link.index).get() - velocity @ normal), 0.0)
         grip = old - row.sliding_mass * (velocity + (push - old @ normal) * row.coupling)
         grip = grip - (grip @ normal) * normal
-        limit, square = row.friction * push, grip @ grip
+        limit = row.friction * push
+        square = grip @ grip
         new = push * normal + grip * select(square > limit * limit, limit / sqrt(maximum(square, 1e-36)), 1.0)
         self.impulses.at(link.index).set(new)
         self.apply(link, new - old)

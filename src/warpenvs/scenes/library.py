@@ -52,7 +52,9 @@ class Library:
             corners = np.concatenate([part.vertices for part in shape.parts])
             outline = 0.5 * np.eye(3) * [[[1]], [[-1]]] if shape.is_ball else hull(corners).vertices
             outline = outline.reshape(-1, 3)
-            low, high, lower = outline.min(axis=0), outline.max(axis=0), np.tril_indices(3)
+            low = outline.min(axis=0)
+            high = outline.max(axis=0)
+            lower = np.tril_indices(3)
             spans = [len(part_rows), len(shape.parts), len(points), len(outline)]
             bounds = [np.linalg.norm(outline, axis=1).max(), *(high + low) / 2, *(high - low) / 2]
             inertias = [*shape.inertia[lower], *np.linalg.inv(shape.inertia)[lower]]

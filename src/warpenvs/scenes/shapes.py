@@ -13,7 +13,8 @@ from warpenvs.geometry.meshes import Mesh, Points, compact, hull
 from warpenvs.geometry.wavefront import read_obj
 
 # In a folder that holds one shape, as Kubric names them.
-VISUAL_MESH, COLLISION_MESH = "visual_geometry.obj", "collision_geometry.obj"
+VISUAL_MESH = "visual_geometry.obj"
+COLLISION_MESH = "collision_geometry.obj"
 
 _LEAST_FILL = 0.9  # of a part's hull, below which the part counts as concave
 
@@ -32,7 +33,8 @@ class Shape:
     def of(surface: Mesh, parts: Sequence[Points]) -> "Shape":
         """The solid is the parts' hulls, of even density."""
         corners = np.concatenate(parts)
-        middle, side = corners.mean(axis=0), np.ptp(corners, axis=0).max()
+        middle = corners.mean(axis=0)
+        side = np.ptp(corners, axis=0).max()
         hulls = [hull((part - middle) / side) for part in parts]
         volume, first, second = (np.sum(each, axis=0) for each in zip(*map(Mesh.moments, hulls), strict=True))
         center = first / volume

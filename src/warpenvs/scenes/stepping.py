@@ -69,8 +69,10 @@ def _aim_bounces(solver: Solver, world: World, before: Array[Motion], warm_start
     """Set each contact's speed after the step. Returns whether any bounces, or must lose its speed of recovery."""
     needed = Variable[Bool](False)
     for link in solver.links():
-        contact, impulse = link.contact, solver.impulses.at(link.index).get()
-        pressed, approach = impulse @ contact.normal > 0, -(solver.velocity(link, before) @ contact.normal)
+        contact = link.contact
+        impulse = solver.impulses.at(link.index).get()
+        pressed = impulse @ contact.normal > 0
+        approach = -(solver.velocity(link, before) @ contact.normal)
         touching = pressed | (contact.gap + world.timestep * (solver.velocity(link) @ contact.normal) < _TOUCHING)
         struck = pressed & (approach > LEAST_IMPACT)
         warm_start.keep(contact, impulse, pressed & ~struck)
@@ -91,7 +93,9 @@ def _limit_energy(
     # Twice the energy that a share t of the bounce gains is a t^2 + 2 b t + c.
     sums = Variable[tuple[Real, Real, Real]]((0.0, 0.0, 0.0))
     for index in bodies:
-        old, moving, bounce = before.at(index).get(), travel.at(index).get(), change(index)
+        old = before.at(index).get()
+        moving = travel.at(index).get()
+        bounce = change(index)
         force = forces.at(index).get() - bodies.fixed.at(index).get().mass * world.gravity * UP
         both, difference = (map_record(lambda x, y, s=sign: x + s * y, moving, old) for sign in (1, -1))
         gain = bodies.product(index, both, difference) - 2 * world.timestep * (force @ moving.velocity)
@@ -107,7 +111,8 @@ def _limit_energy(
 def _move(bodies: Bodies, index: Int, travel: Motion, timestep: Real) -> None:
     """Turn by the spin at the step's middle. Angular momentum is kept, and the energy of spin does not rise."""
     placement, motion = bodies.placements.at(index).get(), bodies.motions.at(index).get()
-    rotation, form = bodies.frames.at(index).get().rotation, bodies.library.form(bodies.fixed.at(index).get().shape)
+    rotation = bodies.frames.at(index).get().rotation
+    form = bodies.library.form(bodies.fixed.at(index).get().shape)
     rate = travel.spin @ rotation
     half = 0.5 * timestep * (rate + 0.5 * timestep * (form.inverse_inertia @ cross(form.inertia @ rate, rate)))
     turn = unit_quaternion(join([1.0], half * (1 + half @ half / 3)))  # the series of the tangent

@@ -45,7 +45,8 @@ class _Box:
 
     def meets(self, other: "_Box") -> Bool:
         """False if a face of either parts the two."""
-        between, spread = other.pose.position - self.pose.position, abs(self.pose.rotation.T @ other.pose.rotation)
+        between = other.pose.position - self.pose.position
+        spread = abs(self.pose.rotation.T @ other.pose.rotation)
         near = abs(between @ self.pose.rotation) <= self.half + spread @ other.half
         return near.all() & (abs(between @ other.pose.rotation) <= other.half + self.half @ spread).all()
 

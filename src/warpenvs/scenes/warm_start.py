@@ -18,7 +18,9 @@ class WarmStart:
     """It declares state, so a kernel has one. Only `count` rows are ever read: a reset need only zero that."""
 
     def __init__(self, count: Int, slots: int) -> None:
-        self.count, self._slots, self._room = Variable(count), slots, _ROWS_PER_SLOT * slots
+        self.count = Variable(count)
+        self._slots = slots
+        self._room = _ROWS_PER_SLOT * slots
         self._rows = StateRows(current().interface, "impulses", self._room, _WIDTH)
 
     def _pair(self, contact: Contact) -> Int:
@@ -27,10 +29,12 @@ class WarmStart:
 
     def hand_to(self, solver: Solver) -> None:
         """Each old impulse goes to the nearest contact of its pair. The total is kept, even if the points change."""
-        contacts, start = solver.contacts, Variable[Int](0)
+        contacts = solver.contacts
+        start = Variable[Int](0)
         for row in repeat(self.count.get(), most=self._room):
             (pair,), arm, impulse = np.split(self._rows.get(row), [1, 4])
-            nearest, first = Variable[tuple[Real, Int]]((math.inf, -1)), start.get()
+            nearest = Variable[tuple[Real, Int]]((math.inf, -1))
+            first = start.get()
             for offset, keep_going in iterate(len(contacts.rows)):
                 contact = contacts.rows[first + offset].get()
                 keep_going((first + offset < contacts.count) & (self._pair(contact) <= pair))

@@ -82,7 +82,8 @@ class BuiltTask:
 
     def terrain(self, rng: np.random.Generator) -> NDArray[np.float32] | None:
         """A build's `hfield_data`, if it is not the model's."""
-        drawn, model = self.rules.terrain(rng), self.rules.model
+        drawn = self.rules.terrain(rng)
+        model = self.rules.model
         if not isinstance(drawn, Mapping):
             raise TypeError(f"{self.name}.terrain must return a dict, from the names of height fields to their data")
         data = model.hfield_data.copy()

@@ -98,14 +98,16 @@ class Calls:
         return values.reshape(values.shape or 1)
 
     def _action(self, action: Any) -> Any:
-        space, action = self._task.action_space, self._arithmetic.lift(action)
+        space = self._task.action_space
+        action = self._arithmetic.lift(action)
         if self._task.conventions.clips_actions and isinstance(space, spaces.Box):
             return np.clip(action, space.low, space.high)
         return action
 
     @contextmanager
     def _calling(self, method: str) -> Iterator[Sim]:
-        task, loans = self._task, self._sim._loans
+        task = self._task
+        loans = self._sim._loans
         loans.clear()
         with ExitStack() as checks:
             # A model with meshes is slow to compare, and a rule may run many times.
@@ -135,7 +137,8 @@ class Calls:
         if not all(same(x, 0) for x in self._sim._contents(*FORCES)):
             raise ValueError(f"{self._name}.{method} applies a force, which would be lost. Do that in apply_action.")
         for name, first in self._task.variables.items():
-            value, what = getattr(self._sim.vars, name), f"{self._name}'s variable {name}"
+            value = getattr(self._sim.vars, name)
+            what = f"{self._name}'s variable {name}"
             if kind_of_all(value, first) != first.dtype.kind:
                 kind = "a bool" if first.dtype.kind == "b" else "an int"
                 raise ValueError(f"{what} starts as {kind}, and cannot hold more. Start it at 0.0.")

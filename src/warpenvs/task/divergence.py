@@ -22,7 +22,8 @@ class Watched:
 
 def watched(task: BuiltTask, state: EnvState, verdict: Verdict, observation: Observation) -> dict[str, Watched]:
     """In the order in which a step makes them, so that the first to fail is the nearest to the cause."""
-    physics, stored = state.physics, task.conventions.stored
+    physics = state.physics
+    stored = task.conventions.stored
     found = {f"sim.{name}": Watched(getattr(physics, name)) for name in ("ctrl", "mocap") if name in stored}
     found["the state"] = Watched([*physics.qpos, *physics.qvel], MAX_STATE)
     found |= {f"sim.{name}": Watched(getattr(physics, name)) for name in ("act", "bodies") if name in stored}

@@ -115,10 +115,15 @@ def _loaded(data: mujoco.MjData, state: PhysicalState, forces: AppliedForces) ->
         if not all(np.isfinite(values).all() for values in arrays):
             raise NotFinite(cause)
     data.time = 0
-    data.qpos, data.qvel, data.qacc_warmstart = state.qpos, state.qvel, state.warm_start
-    data.act, data.ctrl = state.act, state.ctrl
-    data.mocap_pos, data.mocap_quat = mocap[:, :3], mocap[:, 3:]
-    data.qfrc_applied, data.xfrc_applied = forces.qfrc_applied, forces.xfrc_applied
+    data.qpos = state.qpos
+    data.qvel = state.qvel
+    data.qacc_warmstart = state.warm_start
+    data.act = state.act
+    data.ctrl = state.ctrl
+    data.mocap_pos = mocap[:, :3]
+    data.mocap_quat = mocap[:, 3:]
+    data.qfrc_applied = forces.qfrc_applied
+    data.xfrc_applied = forces.xfrc_applied
     return data
 
 
@@ -137,7 +142,8 @@ class _EagerReadings(Readings):
         self._forced = forced
 
     def frame(self, kind: str, index: int) -> _EagerFrame:
-        model, data = self._model, self._posed
+        model = self._model
+        data = self._posed
         part = getattr(data, kind)(index)
         velocity = np.zeros(6)
         mujoco.mj_objectVelocity(model, data, _OBJECTS[kind], index, velocity, 0)

@@ -48,7 +48,8 @@ def chosen(rules: type[Task], given: Mapping[str, Any]) -> tuple[tuple[str, Any]
     hints = {name: hint for base in reversed(rules.__mro__) for name, hint in inspect.get_annotations(base).items()}
     values = []
     for name, default in defaults(rules).items():
-        value, usual = given.get(name, default), _plain(default)
+        value = given.get(name, default)
+        usual = _plain(default)
         kind = _SCALARS.get(hints.get(name, type(usual)))
         if name not in hints and kind is int and isinstance(value, (float, np.floating)):
             kind = float
@@ -64,7 +65,8 @@ def chosen(rules: type[Task], given: Mapping[str, Any]) -> tuple[tuple[str, Any]
 
 def instance(rules: type[Task], values: Mapping[str, Any]) -> Task:
     """A value is an array or a list if its default is."""
-    task, usual = rules(), defaults(rules)
+    task = rules()
+    usual = defaults(rules)
     for name, value in values.items():
         if isinstance(value, tuple) and isinstance(usual[name], np.ndarray):
             value = np.array(value, dtype=float if usual[name].dtype.kind == "f" else None)

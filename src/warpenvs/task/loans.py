@@ -23,7 +23,8 @@ class _Lent(Scalar):
     __slots__ = ("_loan", "_value")
 
     def __init__(self, scalar: Scalar, loan: Loan) -> None:
-        self._value, self._loan = scalar.value, loan
+        self._value = scalar.value
+        self._loan = loan
 
     @property
     def value(self) -> Any:  # type: ignore[override]

@@ -124,7 +124,8 @@ class _Watch:
     def complaint(self) -> str | None:
         after = self.read()
         for key in self.before | after:
-            old, new = self.before.get(key, _MISSING), after.get(key, _MISSING)
+            old = self.before.get(key, _MISSING)
+            new = after.get(key, _MISSING)
             was_empty = old is _MISSING or old is None
             may_differ = self.may_change or (self.may_cache and was_empty) or isinstance(old, functools.cached_property)
             if _is_same(old, new) or (may_differ and _is_constant(new)):
@@ -262,7 +263,8 @@ def _position(iterator: Iterator[Any]) -> list[Any]:
 
 def _resolved(scope: dict[str, Any], chain: list[str]) -> tuple[str, Any]:
     """A name and its value, followed through modules: only what a rule names of a module counts."""
-    value, length = scope.get(chain[0]), 1
+    value = scope.get(chain[0])
+    length = 1
     while isinstance(value, types.ModuleType) and length < len(chain):
         value = getattr(value, chain[length], None)
         length += 1

@@ -26,7 +26,8 @@ _JOINT_WIDTHS = {JointType.FREE: (7, 6), JointType.BALL: (4, 3), JointType.SLIDE
 
 def _fitted(name: str, value: Any, like: Any) -> Any:
     """The value in the shape of `like`, and of its kind if that holds it."""
-    value, shape = elements(value, kind_of_all(value, like)), elements(like).shape
+    value = elements(value, kind_of_all(value, like))
+    shape = elements(like).shape
     if value.size != 1 and value.shape != shape[max(len(shape) - value.ndim, 0) :]:
         raise ValueError(f"{name} has the shape {shape}, and cannot take a value of shape {value.shape}")
     return np.broadcast_to(value.reshape(()) if value.size == 1 else value, shape)
@@ -166,7 +167,8 @@ class Sim(Values):
 
     def ground_height(self, geom: str | int, point: Any) -> Real:
         """The z of a level plane or height field at a point's x and y."""
-        lift, lower = self._arithmetic.lift, self._arithmetic.lower
+        lift = self._arithmetic.lift
+        lower = self._arithmetic.lower
         index = index_of(self.model, "geom", geom)
         kind = self.model.geom_type[index]
         frame = self._readings().frame("geom", index)

@@ -221,7 +221,8 @@ class _Emitter:
         return f"{self._names[column]}[{self._in_lane(row)}]"
 
     def _load(self, node: Node) -> Iterator[str]:
-        column, row = node.data, node.args[0]
+        column = node.data
+        row = node.args[0]
         cell = self._cell(column, row)
         if row.uniform:
             yield self._define(node, cell)
@@ -238,8 +239,10 @@ class _Emitter:
             yield f"{_type(node.dtype, False)} v{node.id}; EVERY_LANE LANE(v{node.id}) = {cell};"
 
     def _store(self, node: Node) -> Iterator[str]:
-        column, (row, value, *mask) = node.data, node.args
-        cell, text = self._cell(column, row), self._operand(value, column.uniform, column.dtype)
+        column = node.data
+        row, value, *mask = node.args
+        cell = self._cell(column, row)
+        text = self._operand(value, column.uniform, column.dtype)
         if not row.uniform:
             lanes = f"EACH_LANE(v{mask[0].id})" if mask else "EVERY_LANE"
             yield f"{lanes} LANE({cell}) = LANE({text});"
@@ -250,7 +253,8 @@ class _Emitter:
 
     def _read(self, node: Node) -> Iterator[str]:
         column, word, default = node.data
-        kind, absent = TYPES[column.dtype], literal(default, column.dtype)
+        kind = TYPES[column.dtype]
+        absent = literal(default, column.dtype)
         yield f"READ({kind}, {self._names[column]}, {column.rows}, {word}, v{node.args[0].id}, SPLAT_{kind}({absent}))"
 
     def _write(self, node: Node) -> Iterator[str]:
@@ -279,11 +283,14 @@ class _Emitter:
     def _call(self, node: Node) -> Iterator[str]:
         """A scalar function, lane by lane."""
         if node.op == "call":
-            name, lanes, args = node.data.name, f"EACH_LANE(v{node.args[0].id})", node.args[1:]
+            name = node.data.name
+            lanes = f"EACH_LANE(v{node.args[0].id})"
+            args = node.args[1:]
         else:
             suffix = "f" if node.dtype == FLOAT32 else ""
             name = "floor_divide" if node.op == "floordiv" else f"::{node.data}{suffix}"
-            lanes, args = "EVERY_LANE", node.args
+            lanes = "EVERY_LANE"
+            args = node.args
         call = f"{name}({', '.join(map(self._in_lane, args))})"
         if node.op == "call" and node.data.result is None:
             yield f"{lanes} {call};"

@@ -38,7 +38,9 @@ def _written(node: Node) -> Column | None:
 
 def _liveness(trace: Trace) -> tuple[dict[int, Node], set[Column]]:
     """The nodes that reach an output, the state or a native call, and the columns that they pass through."""
-    writers, exits, owners = defaultdict(list), defaultdict(list), {}
+    writers = defaultdict(list)
+    exits = defaultdict(list)
+    owners = {}
     todo = []
     for node in _reachable(trace.root):
         if node.body is not None:

@@ -21,7 +21,8 @@ _CODES = {"bool": 0, "uint8": 0, "int32": 1, "int64": 2, "uint64": 2, "float32":
 _NUMPY_CODES = {np.dtype(name): code for name, code in _CODES.items()}
 _READABLE = ("bool", "int32", "int64", "float32", "float64")
 _NUMPY_READABLE = set(map(np.dtype, _READABLE))
-_address_of, _as_bytes = ctypes.addressof, ctypes.c_char.from_buffer
+_address_of = ctypes.addressof
+_as_bytes = ctypes.c_char.from_buffer
 _KIND_NAMES = {"b": "bools", "iu": "integers", "iub": "integers", "fiu": "real numbers"}
 
 

@@ -81,7 +81,8 @@ def usable_gpus() -> list[wp.Device]:
 def resolve_device(device: Any) -> wp.Device:
     """The Warp device for "auto", "cpu", "cuda", "cuda:1", or a device of Warp or torch."""
     gpus = {gpu.alias: gpu for gpu in usable_gpus()}
-    available, name = {"cpu": wp.get_device("cpu")} | gpus, str(device)
+    available = {"cpu": wp.get_device("cpu")} | gpus
+    name = str(device)
     if name in ("auto", "cuda") and gpus:
         current = _current_cuda_device()
         return gpus[current if current in gpus else next(iter(gpus))]

@@ -33,7 +33,8 @@ class Kernel:
             interface = trace.interface = Interface()
             program(interface)
         self.label = label
-        self.arguments, self.states = interface.arguments, interface.states
+        self.arguments = interface.arguments
+        self.states = interface.states
         self.source, self.workspace = emit(trace, lanes)
         self.as_threads = lanes == AS_THREADS
         self.work = work(trace.root)

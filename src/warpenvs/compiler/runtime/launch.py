@@ -27,7 +27,8 @@ MAX_THREADS = 1024
 GROUP = 16  # envs; every SIMD width divides it, and as float32 they fill a cache line
 
 # Waking threads and waiting for them takes this long, which a thread must have enough work to repay.
-_WAKING_SECONDS, _SECONDS_PER_THREAD = 60e-6, 70e-6
+_WAKING_SECONDS = 60e-6
+_SECONDS_PER_THREAD = 70e-6
 # The same in instructions, by a rough count. It spares small launches the timing.
 _WORK_PER_THREAD = 250_000
 _WORK_PER_SHARE = 20_000
@@ -65,7 +66,8 @@ class Batch:
         self, kernel: Kernel, num_envs: int, buffers: Buffers, threads: int | None = None, output_bytes: int = 0
     ) -> None:
         """`output_bytes` is what the caller will allocate for each env, to be counted against the device's memory."""
-        self.kernel, self.buffers = kernel, buffers
+        self.kernel = kernel
+        self.buffers = buffers
         self.num_envs = checked_count(num_envs, "num_envs", 1, MAX_ENVS)
         threads = available_cores() if threads is None else checked_count(threads, "threads", 1, MAX_THREADS)
         if torch_is_capturing(buffers.device):
@@ -73,13 +75,17 @@ class Batch:
         groups = -(-self.num_envs // GROUP)
         # An odd number of cache lines per row, or all the rows of a group would compete for one cache set.
         self.stride = GROUP * (groups | 1)
-        self.threads, self.launch_size, self.envs_per_warp, self.workspace = 1, 1, WARP, None
+        self.threads = 1
+        self.launch_size = 1
+        self.envs_per_warp = WARP
+        self.workspace = None
         bytes_each = _state_bytes(kernel) + output_bytes
         if buffers.device.is_cuda or kernel.as_threads:
             self._plan_threads(bytes_each)
         else:
             self._plan_lanes(bytes_each, groups, threads)
-        self.state, self.dtypes = {}, {}
+        self.state = {}
+        self.dtypes = {}
         for name, state in kernel.states.items():
             assert state.dtype is not None and state.width is not None
             shape = (self.num_envs, state.width) if state.dtype == WORD else (max(state.width, 1), self.stride)
@@ -118,7 +124,8 @@ class Call:
     """A launch over a batch, prepared once. Arguments that are not given are zero, or absent if they are arrays."""
 
     def __init__(self, batch: Batch, **fixed: Any) -> None:
-        self._batch, self._device = batch, batch.buffers.device
+        self._batch = batch
+        self._device = batch.buffers.device
         self._on_cuda = self._device.is_cuda
         self._words = Words()
         self._bytes = memoryview(self._words).cast("B")
@@ -131,7 +138,8 @@ class Call:
         for name, state in batch.kernel.states.items():
             _PARAMETERS[WORD](self._bytes, 8 * state.word, describe(batch.state[name])[0])
         self._prepared = bytes(self._bytes)
-        threads, block = batch.launch_size, CUDA_BLOCK if self._on_cuda else 1
+        threads = batch.launch_size
+        block = CUDA_BLOCK if self._on_cuda else 1
         with quiet(), batch.buffers.scope():
             # The launch refers to `_words` and does not copy it, so later calls only rewrite those bytes.
             self._launch = wp.launch(
@@ -141,7 +149,8 @@ class Call:
             self._launch.block_dim = batch.envs_per_warp
 
     def _pack(self, values: dict[str, Any]) -> None:
-        arguments, words = self._batch.kernel.arguments, self._bytes
+        arguments = self._batch.kernel.arguments
+        words = self._bytes
         for name, value in values.items():
             if value is None:
                 continue
@@ -176,7 +185,8 @@ class Call:
 
     def _launch_shared(self) -> None:
         """On as many threads as the last launches' length makes worthwhile. Results do not depend on their number."""
-        threads, start = max(1, int(min(self._seconds / _SECONDS_PER_THREAD, self._batch.threads))), perf_counter()
+        threads = max(1, int(min(self._seconds / _SECONDS_PER_THREAD, self._batch.threads)))
+        start = perf_counter()
         if threads == 1:
             self._launch.launch()
         else:

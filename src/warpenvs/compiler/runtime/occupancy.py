@@ -9,9 +9,11 @@ from warpenvs.compiler.runtime.kernel import CUDA_BLOCK, Kernel
 
 WARP = 32  # threads
 # A multiprocessor has four schedulers, each with its own registers. Threads get theirs in eights.
-_SCHEDULERS, _REGISTERS_PER_SCHEDULER = 4, 16384
+_SCHEDULERS = 4
+_REGISTERS_PER_SCHEDULER = 16384
 # The threads that a multiprocessor can hold, by compute capability.
-_THREAD_SLOTS, _USUAL_THREAD_SLOTS = {75: 1024, 80: 2048, 90: 2048, 100: 2048, 103: 2048}, 1536
+_THREAD_SLOTS = {75: 1024, 80: 2048, 90: 2048, 100: 2048, 103: 2048}
+_USUAL_THREAD_SLOTS = 1536
 # With fewer than 8, a warp's floats would not fill the 32 bytes that memory moves at a time.
 _NARROW_WARPS = (8, 16)
 

@@ -70,7 +70,8 @@ def run_together(function: Callable[[], None], threads: int) -> None:
     """
     if _pool.size < threads - 1:
         _pool.grow(threads - 1)
-    job, helpers = _Job(function), [threading.Lock() for _ in range(threads - 1)]
+    job = _Job(function)
+    helpers = [threading.Lock() for _ in range(threads - 1)]
     try:
         for busy in helpers:
             _pool.calls.put((job, busy))

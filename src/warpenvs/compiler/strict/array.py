@@ -42,7 +42,8 @@ class StrictArray(np.ndarray):
         return super().__getitem__(_static_index(index))
 
     def __setitem__(self, index: Any, value: Any) -> None:
-        index, values = _static_index(index), elements(value, self._kind())
+        index = _static_index(index)
+        values = elements(value, self._kind())
         if isinstance(self.plain()[index], np.ndarray):
             super().__setitem__(index, values)
         elif values.size == 1:

@@ -103,7 +103,8 @@ def _clip(a: Any, a_min: Any = None, a_max: Any = None, out: Any = None, *, min:
 
 @implements(np.round, np.around)
 def _round(a: Any, decimals: int = 0) -> Any:
-    whole, scale = kind_of_all(a) == "i", 10.0 ** abs(decimals)
+    whole = kind_of_all(a) == "i"
+    scale = 10.0 ** abs(decimals)
     if whole and decimals >= 0:
         return +a
     rounded = np.rint(a * scale) / scale if decimals >= 0 else np.rint(a / scale) * scale
@@ -112,7 +113,8 @@ def _round(a: Any, decimals: int = 0) -> Any:
 
 @implements(np.isclose)
 def _isclose(a: Any, b: Any, rtol: Any = 1e-5, atol: Any = 1e-8, equal_nan: bool = False) -> Any:
-    a, b = as_array(a), as_array(b, "f")
+    a = as_array(a)
+    b = as_array(b, "f")
     close = ((abs(a - b) <= atol + rtol * abs(b)) & np.isfinite(b)) | (a == b)
     return close | (np.isnan(a) & np.isnan(b)) if equal_nan else close
 

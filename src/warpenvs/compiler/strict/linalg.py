@@ -63,7 +63,8 @@ def _cross(a: Any, b: Any, *, axis: int = -1) -> Any:
     a, b = (np.moveaxis(as_array(x), axis, -1) for x in (a, b))
     if a.shape[-1] != 3 or b.shape[-1] != 3:
         raise unsupported("cross of anything but 3-vectors")
-    following, last = [1, 2, 0], [2, 0, 1]
+    following = [1, 2, 0]
+    last = [2, 0, 1]
     return np.moveaxis(a[..., following] * b[..., last] - a[..., last] * b[..., following], -1, axis)
 
 
@@ -115,7 +116,8 @@ def _triangular(matrix: Any) -> tuple[list[Any], Element]:
 @implements(np.linalg.solve)
 def _solve(a: Any, b: Any) -> Any:
     """Where NumPy would raise for a singular matrix, the result is not finite."""
-    a, b = _square(a), as_array(b, "f")
+    a = _square(a)
+    b = as_array(b, "f")
     if b.ndim not in (1, 2) or len(b) != len(a):
         raise ValueError(f"np.linalg.solve cannot solve a matrix of shape {a.shape} for values of shape {b.shape}")
     rows, _ = _triangular(np.column_stack([a, b]))

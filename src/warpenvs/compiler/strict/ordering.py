@@ -26,7 +26,8 @@ def _network(count: int) -> Iterator[tuple[int, int]]:
 
 def _exchange(items: list[Element], first: int, second: int, swap: Element) -> None:
     a, b = items[first], items[second]
-    items[first], items[second] = where(swap, b, a), where(swap, a, b)
+    items[first] = where(swap, b, a)
+    items[second] = where(swap, a, b)
 
 
 def _sorted(items: list[Element]) -> list[Element]:
@@ -54,7 +55,8 @@ def _first_best(beats: np.ufunc) -> Callable[..., Any]:
     def find(items: list[Element]) -> Element:
         if not items:
             raise ValueError("an empty array has no largest or smallest element")
-        best, place = items[0], 0
+        best = items[0]
+        place = 0
         for index, item in enumerate(items[1:], 1):
             better = beats(item, best) | ((item != item) & (best == best))
             best, place = where(better, item, best), where(better, index, place)

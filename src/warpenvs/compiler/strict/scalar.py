@@ -50,19 +50,29 @@ class Scalar:
     """A number that is only known when the kernel runs."""
 
     __slots__ = ("value",)
-    shape, ndim, size = (), 0, 1
+    shape = ()
+    ndim = 0
+    size = 1
 
     def __init__(self, value: Value) -> None:
         self.value = value
 
-    __sub__, __rsub__ = _operator(np.subtract), _operator(np.subtract, True)
-    __mul__, __rmul__ = _operator(np.multiply), _operator(np.multiply, True)
-    __truediv__, __rtruediv__ = _operator(np.divide), _operator(np.divide, True)
-    __floordiv__, __rfloordiv__ = _operator(np.floor_divide), _operator(np.floor_divide, True)
-    __mod__, __rmod__ = _operator(np.remainder), _operator(np.remainder, True)
-    __pow__, __rpow__ = _operator(np.power), _operator(np.power, True)
-    __lshift__, __rlshift__ = _operator(np.left_shift), _operator(np.left_shift, True)
-    __rshift__, __rrshift__ = _operator(np.right_shift), _operator(np.right_shift, True)
+    __sub__ = _operator(np.subtract)
+    __rsub__ = _operator(np.subtract, True)
+    __mul__ = _operator(np.multiply)
+    __rmul__ = _operator(np.multiply, True)
+    __truediv__ = _operator(np.divide)
+    __rtruediv__ = _operator(np.divide, True)
+    __floordiv__ = _operator(np.floor_divide)
+    __rfloordiv__ = _operator(np.floor_divide, True)
+    __mod__ = _operator(np.remainder)
+    __rmod__ = _operator(np.remainder, True)
+    __pow__ = _operator(np.power)
+    __rpow__ = _operator(np.power, True)
+    __lshift__ = _operator(np.left_shift)
+    __rlshift__ = _operator(np.left_shift, True)
+    __rshift__ = _operator(np.right_shift)
+    __rrshift__ = _operator(np.right_shift, True)
     __and__ = __rand__ = _operator(np.bitwise_and)
     __or__ = __ror__ = _operator(np.bitwise_or)
     __xor__ = __rxor__ = _operator(np.bitwise_xor)
@@ -204,7 +214,8 @@ def operand(x: Element, dtype: DType) -> Value:
         return node(x.value if isinstance(x, Scalar) else x, dtype)
     if not isinstance(x, Scalar):
         # The compiler's own constants make one of 0.0 and -0.0.
-        known, key = current().known, (dtype, float(x).hex())
+        known = current().known
+        key = (dtype, float(x).hex())
         if key not in known:
             known[key] = Value("const", (), dtype, True, float(x))
         return known[key]
@@ -214,7 +225,9 @@ def operand(x: Element, dtype: DType) -> Value:
 
 
 def where(condition: Element, a: Any, b: Any) -> Element:
-    condition, a, b = as_kind(element(condition), "b"), element(a), element(b)
+    condition = as_kind(element(condition), "b")
+    a = element(a)
+    b = element(b)
     kind = widest(map(kind_of, (a, b)))
     if not isinstance(condition, Scalar):
         return as_kind(a if condition else b, kind)

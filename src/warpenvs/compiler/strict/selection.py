@@ -90,7 +90,8 @@ def _take(a: Any, indices: Any, axis: int | None = None, *, mode: str = "raise")
 
 @implements(np.take_along_axis)
 def _take_along_axis(arr: Any, indices: Any, axis: int | None = -1) -> Any:
-    values, indices = as_array(arr).ravel() if axis is None else as_array(arr), as_array(indices)
+    values = as_array(arr).ravel() if axis is None else as_array(arr)
+    indices = as_array(indices)
     if indices.ndim != values.ndim:
         raise ValueError("np.take_along_axis needs as many axes in the indices as in the array")
     rows = _Choices(np.moveaxis(values, axis or 0, 0))
@@ -139,8 +140,10 @@ def _interp(x: Any, xp: Any, fp: Any, left: Any = None, right: Any = None) -> An
 
     def at(point: Element) -> Element:
         after = _place(knots, point, "right")
-        x0, x1 = knots.pick(after - 1), knots.pick(after)
-        y0, y1 = heights.pick(after - 1), heights.pick(after)
+        x0 = knots.pick(after - 1)
+        x1 = knots.pick(after)
+        y0 = heights.pick(after - 1)
+        y1 = heights.pick(after)
         slope = (y1 - y0) / (x1 - x0)
         value = slope * (point - x0) + y0
         # From an infinite height, NumPy tries the other end.

@@ -17,7 +17,8 @@ MAX_LANES = 16
 @contextmanager
 def when(condition: Bool) -> Iterator[None]:
     """Run the block for the lanes in which the condition holds, and skip it if there are none."""
-    trace, test = current(), node(require_bool(condition), BOOL)
+    trace = current()
+    test = node(require_bool(condition), BOOL)
     mask = trace.mask if test.uniform else pure("and", BOOL, trace.mask, test)
     with trace.inside(Node("if", (test if test.uniform else mask,))):
         trace.mask = mask

@@ -120,7 +120,9 @@ def sincos(x: Real) -> tuple[Real, Real]:
         x = x - half_turns * part
     x = clip(x, -1.6, 1.6)
     sign = 1 - 2 * abs(half_turns - 2 * rint(0.5 * half_turns))
-    square, sine, cosine = x * x, 0.0, 0.0
+    square = x * x
+    sine = 0.0
+    cosine = 0.0
     for n in range(terms, 0, -1):
         sine = sine * square + (-1) ** n / math.factorial(2 * n + 1)
         cosine = cosine * square + (-1) ** n / math.factorial(2 * n)

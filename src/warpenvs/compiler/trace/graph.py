@@ -46,7 +46,11 @@ class Node:
         self, op: str, args: tuple[Node, ...] = (), dtype: DType = BOOL, uniform: bool = False, data: Any = None
     ) -> None:
         trace = current()
-        self.op, self.args, self.dtype, self.uniform, self.data = op, args, dtype, uniform, data
+        self.op = op
+        self.args = args
+        self.dtype = dtype
+        self.uniform = uniform
+        self.data = data
         self.id = len(trace.nodes)
         self.block: Block = trace.root if op == "const" else trace.block
         self.body: Block | None = None
@@ -101,18 +105,22 @@ class Trace:
     @contextmanager
     def inside(self, node: Node, trips: float = 1) -> Iterator[None]:
         """Record into the body of `node`."""
-        block, mask = self.block, self.mask
+        block = self.block
+        mask = self.mask
         node.body = self.block = Block(block, trips)
         try:
             yield
         finally:
             node.body.open = False
-            self.block, self.mask = block, mask
+            self.block = block
+            self.mask = mask
 
     @contextmanager
     def before(self, outer: Block, mask: Node) -> Iterator[None]:
         """Record into an outer block, ahead of its loop or condition that is now being recorded."""
-        block, own_mask, inner = self.block, self.mask, []
+        block = self.block
+        own_mask = self.mask
+        inner = []
         while self.block is not outer and self.block.parent is not None:
             inner.append(self.block)
             self.block.open = False  # so that none of its values is used
@@ -125,7 +133,8 @@ class Trace:
             outer.nodes += unfinished
             for each in inner:
                 each.open = True
-            self.block, self.mask = block, own_mask
+            self.block = block
+            self.mask = own_mask
 
 
 _current: ContextVar[Trace] = ContextVar("trace")

@@ -40,13 +40,20 @@ class Value(Node):
     __slots__ = ()
     __hash__ = Node.__hash__
 
-    __add__, __radd__ = _operator(np.add), _operator(np.add, True)
-    __sub__, __rsub__ = _operator(np.subtract), _operator(np.subtract, True)
-    __mul__, __rmul__ = _operator(np.multiply), _operator(np.multiply, True)
-    __truediv__, __rtruediv__ = _operator(np.divide), _operator(np.divide, True)
-    __floordiv__, __rfloordiv__ = _operator(np.floor_divide), _operator(np.floor_divide, True)
-    __mod__, __rmod__ = _operator(np.remainder), _operator(np.remainder, True)
-    __pow__, __rpow__ = _operator(np.power), _operator(np.power, True)
+    __add__ = _operator(np.add)
+    __radd__ = _operator(np.add, True)
+    __sub__ = _operator(np.subtract)
+    __rsub__ = _operator(np.subtract, True)
+    __mul__ = _operator(np.multiply)
+    __rmul__ = _operator(np.multiply, True)
+    __truediv__ = _operator(np.divide)
+    __rtruediv__ = _operator(np.divide, True)
+    __floordiv__ = _operator(np.floor_divide)
+    __rfloordiv__ = _operator(np.floor_divide, True)
+    __mod__ = _operator(np.remainder)
+    __rmod__ = _operator(np.remainder, True)
+    __pow__ = _operator(np.power)
+    __rpow__ = _operator(np.power, True)
     __and__ = __rand__ = _operator(np.bitwise_and)
     __or__ = __ror__ = _operator(np.bitwise_or)
     __xor__ = __rxor__ = _operator(np.bitwise_xor)
@@ -174,7 +181,8 @@ def node(x: Real, dtype: DType) -> Value:
         return x
     if dtype == INT and not -(2**31) <= x < 2**31:
         raise TraceError(f"traced ints have 32 bits, which cannot hold {x}. Write it as a float.")
-    known, key = current().known, (dtype, x)
+    known = current().known
+    key = (dtype, x)
     if key not in known:
         known[key] = Value("const", (), dtype, True, x)
     return known[key]
@@ -182,7 +190,8 @@ def node(x: Real, dtype: DType) -> Value:
 
 def pure(op: str, dtype: DType, *args: Node, data: Any = None) -> Value:
     """Record an instruction without side effects, unless its result is at hand."""
-    known, key = current().known, (op, dtype, data, *map(id, args))
+    known = current().known
+    key = (op, dtype, data, *map(id, args))
     if key not in known or not known[key].block.open:
         known[key] = Value(op, args, dtype, all(arg.uniform for arg in args), data)
     return known[key]
@@ -206,7 +215,8 @@ def _without_signs(a: Real, b: Real) -> tuple[Real, bool, Real, bool]:
     """Both magnitudes, each with whether it was negated, in one order for all uses: a constant comes second."""
     dtype = common_dtype((a, b), INT)
     a, b = cast(a, dtype), cast(b, dtype)
-    (a, minus_a), (b, minus_b) = _without_sign(a), _without_sign(b)
+    a, minus_a = _without_sign(a)
+    b, minus_b = _without_sign(b)
     if not traced(a) or (traced(b) and b.id < a.id):
         return b, minus_b, a, minus_a
     return a, minus_a, b, minus_b

@@ -91,7 +91,10 @@ class Place(Generic[T]):
     """One mutable record. Assignments reach the running lanes only."""
 
     def __init__(self, columns: Any, scope: Scope, row: Int = 0, valid: Bool = True) -> None:
-        self._columns, self._scope, self._row, self._valid = columns, scope, row, valid
+        self._columns = columns
+        self._scope = scope
+        self._row = row
+        self._valid = valid
 
     def get(self) -> T:
         self._scope.check()
@@ -133,7 +136,8 @@ class Array(Generic[T]):
     """
 
     def __init__(self, records: Sequence[T]) -> None:
-        self._rows, self._scope = len(records), Scope()
+        self._rows = len(records)
+        self._scope = Scope()
         self._columns = map_record(lambda *column: declare(common_dtype(column), self._rows), *records)
         for index, record in enumerate(records):
             self[index].set(record)
@@ -142,7 +146,8 @@ class Array(Generic[T]):
     def blank(cls, like: T, rows: int) -> "Array[T]":
         """Rows shaped like the record. Set one before getting it."""
         made = cls.__new__(cls)
-        made._rows, made._scope = rows, Scope()
+        made._rows = rows
+        made._scope = Scope()
         made._columns = map_record(lambda x: declare(dtype_of(x), rows), like)
         return made
 
@@ -192,7 +197,8 @@ class Table(_Rows[T]):
 
     def __init__(self, records: Sequence[T], least: DType = DType.BOOL) -> None:
         super().__init__()
-        self._rows, self._least = len(records), least
+        self._rows = len(records)
+        self._least = least
         if self._rows:
             self._layout = map_record(lambda *values: self._source(values, lambda: self._column(values)), *records)
 
@@ -276,9 +282,11 @@ class List(_Rows[T]):
         self._scope.check()
         if self._was_read:
             raise TraceError("a `List` cannot grow once it has been read. Push to a second list.")
-        trips, block = 1.0, current().block
+        trips = 1.0
+        block = current().block
         while block is not self._scope.block and block.parent is not None:
-            trips, block = trips * block.trips, block.parent
+            trips = trips * block.trips
+            block = block.parent
         self._most += trips
         if self._most > 2**20 and self._lane_bound is None:
             raise TraceError("this `List` has no bound. Give it a `limit`, or give the loops around `push` a `most`.")
@@ -305,12 +313,14 @@ class List(_Rows[T]):
         store(self._slots, 0, slot + 1)
 
     def _settle(self) -> None:
-        settled, self._was_read = self._was_read, True
+        settled = self._was_read
+        self._was_read = True
         if settled or not self._pushed:
             return
 
         def source(column: Column, *values: Real) -> Any:
-            column.dtype, column.uniform = common_dtype(values), _is_uniform(values)
+            column.dtype = common_dtype(values)
+            column.uniform = _is_uniform(values)
             return self._source(values, lambda: column)
 
         self._layout = map_record(source, self._columns, *self._pushed)

@@ -25,7 +25,8 @@ class Sums(Generic[T]):
 
     def add(self, row: Int, record: T) -> None:
         """The row must be uniform, and in range."""
-        source, mask = load(self._sources, row), current().mask
+        source = load(self._sources, row)
+        mask = current().mask
 
         def add_to(column: Column, value: Real) -> None:
             # Idle lanes add zero, which is cheaper than a masked store.
@@ -37,7 +38,8 @@ class Sums(Generic[T]):
 
     def plus(self, row: int, record: T) -> T:
         """A row's total, plus the record."""
-        source, total = load(self._sources, row), Variable(record)
+        source = load(self._sources, row)
+        total = Variable(record)
         # Lanes add the zeros sooner than they branch. A CUDA thread is short of bandwidth, and skips them.
         with when(pure("only_threads_skip", BOOL, source != self._zeros)):
             total.add(map_record(lambda column: load(column, source), self._columns))

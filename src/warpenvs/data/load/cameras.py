@@ -37,7 +37,8 @@ class Cameras:
     def __init__(self, options: PartialView, scenes: list[str], kind: str) -> None:
         """`kind` is the one that the split uses. Unless it is random, every scene needs a recorded camera."""
         assert options.camera_file is not None
-        self._options, path = options, options.camera_file
+        self._options = options
+        path = options.camera_file
         if not isinstance(listed := read_json(path).get("scenes"), dict):
             raise ValueError(f"{path} has no map 'scenes'")
         self.recorded = {name: _recorded(listed[name], f"{path}: {name}") for name in scenes if name in listed}
@@ -46,7 +47,8 @@ class Cameras:
 
     def choose(self, scene: str, training: bool, rng: np.random.Generator) -> Pinhole:
         options = self._options
-        kind, shapes = options.train_camera if training else options.eval_camera, options.train_resolutions
+        kind = options.train_camera if training else options.eval_camera
+        shapes = options.train_resolutions
         if kind == "scene":
             return self.recorded[scene]
         shape = shapes[rng.integers(len(shapes))] if training else options.resolution

@@ -57,8 +57,10 @@ class Scales:
     """A scale file. It describes the vertices that it was made for, so that no dataset is scaled twice."""
 
     def __init__(self, path: str, root: str) -> None:
-        self._path, self._content = path, read_json(path)
-        converted, folder = self._content.get("converted"), os.path.basename(os.path.realpath(root))
+        self._path = path
+        self._content = read_json(path)
+        converted = self._content.get("converted")
+        folder = os.path.basename(os.path.realpath(root))
         if str(converted).lower() != folder.lower():
             raise ValueError(f"{path} is for a dataset folder named {converted!r} (its `converted`), not {folder!r}")
         for key in ("scales", "fingerprint", "radius0"):

@@ -40,7 +40,8 @@ def make_collate_fn(
 def _collate(most_objects: int | None, most_vertices: int | None, samples: Sequence[Any]) -> dict[str, Any]:
     if drafts := samples.untouched_drafts if isinstance(samples, Samples) else []:
         names = [draft.scene for draft in drafts]
-        counts, widths = [len(draft.objects.counts) for draft in drafts], [draft.width for draft in drafts]
+        counts = [len(draft.objects.counts) for draft in drafts]
+        widths = [draft.width for draft in drafts]
     elif samples:
         names = [sample.get("dataset_name", "a sample") for sample in samples]
         counts, widths = ([sample["obj_positions"].shape[axis] for sample in samples] for axis in (1, 2))
@@ -68,7 +69,8 @@ def _stack(samples: Sequence[Any], counts: list[int], widths: list[int], slots: 
             batch[key] = torch.stack(values) if isinstance(first, torch.Tensor) else values
             continue
         arrays = [value.numpy(force=True) if isinstance(value, torch.Tensor) else np.asarray(value) for value in values]
-        axes, dtype = _AXES[key], np.int64 if key in ("anchor_idx", "vtx_rank") else bool if "mask" in key else "f4"
+        axes = _AXES[key]
+        dtype = np.int64 if key in ("anchor_idx", "vtx_rank") else bool if "mask" in key else "f4"
 
         def shape(count: int, vertices: int, axes: str = axes, like: Any = arrays[0]) -> tuple[int, ...]:
             sizes = like.shape + (0,) * len(axes)

@@ -66,9 +66,11 @@ class MultiObjectDynamics(Dataset[dict[str, Any]]):
         if isinstance(view := options.get("partial_view"), Mapping):
             options["partial_view"] = {**view, "camera_file": locate(root, view.get("camera_file"))}
         self._options = parsed = parse(Options, options)
-        self._noise, self._epoch = Noise(parsed), Epoch()
+        self._noise = Noise(parsed)
+        self._epoch = Epoch()
         self._scenes = open_scenes(root, read_split(str(parsed.split_file), root, split), parsed)
-        self._windows, self._views = Windows(self._scenes, parsed), None
+        self._windows = Windows(self._scenes, parsed)
+        self._views = None
         if parsed.partial_view.enable:
             from warpenvs.data.load.partial_views import PartialViews  # it starts Warp, which nothing else here needs
 
@@ -104,7 +106,8 @@ class MultiObjectDynamics(Dataset[dict[str, Any]]):
         CACHE.clear()
 
     def _draft(self, index: int, epoch: int) -> UnpaddedSample:
-        options, position = self._options, self._windows.position(index)
+        options = self._options
+        position = self._windows.position(index)
         rng: Any = _Draws(options, epoch, position, index.turn if isinstance(index, Repeat) else 0)
         scene, frames = self._windows.find(position, rng)
         dt = frames.step / scene.frame_rate if options.dt_in_seconds else 1.0
@@ -142,11 +145,15 @@ class MultiObjectDynamics(Dataset[dict[str, Any]]):
         )
 
     def _augment(self, draft: UnpaddedSample, epoch: int, rng: np.random.Generator) -> None:
-        options, counts = self._options, draft.objects.counts
-        resampling, permutation = options.augmentation.anchor_resampling, options.augmentation.object_permutation
+        options = self._options
+        counts = draft.objects.counts
+        resampling = options.augmentation.anchor_resampling
+        permutation = options.augmentation.object_permutation
         if resampling.enable and not self._views and rng.random() < resampling.prob:
             clouds = [cloud[:count] for cloud, count in zip(draft.objects.reference, counts, strict=True)]
-            rule, invariant, starts = options.anchor_fps_start, options.pose_invariant_anchors, rng.integers(counts)
+            rule = options.anchor_fps_start
+            invariant = options.pose_invariant_anchors
+            starts = rng.integers(counts)
             draft.anchors = np.array(farthest_vertices(clouds, options.anchor_k, rule, invariant, starts.tolist()))
         if permutation.enable and rng.random() < permutation.prob_apply:
             draft.order = rng.permutation(len(counts)).tolist()
@@ -163,7 +170,8 @@ class _Draws:
     """A sample's `Generator`. It is made at the first draw, because that costs as much as reading the sample."""
 
     def __init__(self, options: Options, epoch: int, position: int, turn: int) -> None:
-        self._options, self._key = options, (position, turn, epoch * options.training)
+        self._options = options
+        self._key = (position, turn, epoch * options.training)
         self._generator: np.random.Generator | None = None
 
     def __getattr__(self, method: str) -> Any:

@@ -61,5 +61,6 @@ def photograph(camera: Pinhole, meshes: list[Tables | None], sizes: NDArray[Any]
         depth = np.empty(rows.shape, np.float32)
         Call(Batch(ray_kernel(), rows.size, buffers, 1))(origin=origin, rays=rays, depth=depth.reshape(-1), **tables)
         nearer = depth < image.depth[window]
-        image.depth[window][nearer], image.segments[window][nearer] = depth[nearer], index
+        image.depth[window][nearer] = depth[nearer]
+        image.segments[window][nearer] = index
     return image

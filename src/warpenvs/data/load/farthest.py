@@ -25,11 +25,13 @@ def _sample(
 
     Squared distances within `slack(best)` of the best are tied, and ties go to the lowest index.
     """
-    sizes, rows = [len(cloud) for cloud in clouds], np.arange(len(clouds))
+    sizes = [len(cloud) for cloud in clouds]
+    rows = np.arange(len(clouds))
     points: NDArray[Any] = np.zeros((3, len(clouds), max(sizes)), dtype)
     gaps: NDArray[Any] = np.full(points.shape[1:], -np.inf, dtype)
     for row, cloud in enumerate(clouds):
-        points[:, row, : len(cloud)], gaps[row, : len(cloud)] = cloud.T, np.inf
+        points[:, row, : len(cloud)] = cloud.T
+        gaps[row, : len(cloud)] = np.inf
     offsets = np.empty_like(points)
 
     def distances(to: NDArray[Any]) -> NDArray[Any]:
@@ -81,7 +83,8 @@ def thinned(clouds: Sequence[Points], count: int) -> list[Points]:
 
 def could_be_farthest(cloud: Points, picks: Indices) -> bool:
     """Whether some start and some breaking of ties gives the first of these picks, in any pose of the cloud."""
-    picks, cloud = picks[:_PICKS_CHECKED], cloud - cloud.mean(axis=0, dtype=np.float64)
+    picks = picks[:_PICKS_CHECKED]
+    cloud = cloud - cloud.mean(axis=0, dtype=np.float64)
     squares = (cloud * cloud).sum(axis=1)
     gaps = np.minimum.accumulate(squares + squares[picks[:-1], None] - 2 * cloud[picks[:-1]] @ cloud.T)
     shortfall = gaps.max(axis=1) - gaps[np.arange(len(gaps)), picks[1:]]

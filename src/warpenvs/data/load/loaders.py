@@ -55,8 +55,10 @@ def create_multi_dataloaders(
     count = integer(1)
     batch = count(train_batch_size, "train_batch_size")
     sizes = {"val": count(val_batch_size, "val_batch_size"), "test": count(eval_batch_size, "eval_batch_size")}
-    workers, steps = integer(0)(num_workers, "num_workers"), replacement_steps_per_epoch
-    steps, ranks = optional(count)(steps, "replacement_steps_per_epoch"), 1
+    workers = integer(0)(num_workers, "num_workers")
+    steps = replacement_steps_per_epoch
+    steps = optional(count)(steps, "replacement_steps_per_epoch")
+    ranks = 1
     replacing, padding = flag(replacement_sampling, "replacement_sampling"), flag(pad_evaluation, "pad_evaluation")
     evaluating = flag(inference_mode, "inference_mode") or number()(val_ratio, "val_ratio") > 0
     if flag(distributed, "distributed") and integer(0)(rank, "rank") >= (ranks := count(world_size, "world_size")):

@@ -12,7 +12,8 @@ class Noise:
     """False if no kind is enabled."""
 
     def __init__(self, options: Options) -> None:
-        first, second = options.augmentation, options.noise_config
+        first = options.augmentation
+        second = options.noise_config
         for kind in ("random_walk", "independent"):
             one, other = getattr(first, kind), getattr(second, kind)
             if one.enable and other.enable and one != other:
@@ -26,7 +27,8 @@ class Noise:
 
     def draw(self, shape: tuple[int, ...], epoch: int, rng: np.random.Generator) -> NDArray[np.float32]:
         """Offsets for (frames, vertices, 3) positions. Errors of velocity add up from none at the first frame."""
-        offsets, steps = np.zeros(shape, np.float32), shape[0] - 1
+        offsets = np.zeros(shape, np.float32)
+        steps = shape[0] - 1
 
         def normal(frames: int, deviation: float) -> NDArray[np.float32]:
             return np.float32(deviation) * rng.standard_normal((frames, *shape[1:]), np.float32)

@@ -36,7 +36,8 @@ def padded(parts: list[NDArray[Any]]) -> NDArray[Any]:
 
 def scene_objects(scene: StoredScene, points: int | None) -> Objects:
     """With the meshes' vertices, or with clouds of so many points."""
-    options, start = scene.options, scene.poses.read(range(1))
+    options = scene.options
+    start = scene.poses.read(range(1))
     bodies = None
     if points in scene.stored:
         clouds = one_frame(scene.stored[points], 0)
@@ -46,7 +47,8 @@ def scene_objects(scene: StoredScene, points: int | None) -> Objects:
         assert points is not None
         bodies = _surface_points(scene, points)
         clouds = by_object(to_world(bodies, start)[0], [points] * scene.count)
-    counts, invariant = list(map(len, clouds)), options.pose_invariant_anchors
+    counts = list(map(len, clouds))
+    invariant = options.pose_invariant_anchors
 
     def picks(cached: dict[int, Indices], count: int | None, rule: str) -> list[Indices]:
         found = farthest_vertices(clouds, count, rule, invariant) if len(cached) < scene.count else []
@@ -94,7 +96,8 @@ def stored_bodies(scene: StoredScene) -> list[NDArray[np.float64]]:
 
 def _surface_points(scene: StoredScene, count: int) -> list[NDArray[np.float64]]:
     """Uniform over each object's triangles, and the same in every process."""
-    rng, clouds = np.random.default_rng([zlib.crc32(scene.name.encode()), count]), []
+    rng = np.random.default_rng([zlib.crc32(scene.name.encode()), count])
+    clouds = []
     for index, (body, faces) in enumerate(zip(stored_bodies(scene), scene.faces(), strict=True)):
         corners = body[faces]
         areas = np.linalg.norm(np.cross(corners[:, 1] - corners[:, 0], corners[:, 2] - corners[:, 0]), axis=1)

@@ -25,7 +25,10 @@ from warpenvs.checks import (
 )
 from warpenvs.data import layout
 
-_COUNT, _SHARE, _SPREAD, _LENGTH = integer(1), number(0, 1), number(0), number(0, strict=True)
+_COUNT = integer(1)
+_SHARE = number(0, 1)
+_SPREAD = number(0)
+_LENGTH = number(0, strict=True)
 
 
 def _resolutions(value: Any, name: str) -> tuple[int, ...]:

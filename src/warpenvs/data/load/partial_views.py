@@ -29,7 +29,8 @@ Clouds = dict[int, Points]  # by object: at true size in its own frame, and in f
 
 class PartialViews:
     def __init__(self, root: str, scenes: list[StoredScene], options: Options) -> None:
-        self._options, self._view = options, options.partial_view
+        self._options = options
+        self._view = options.partial_view
         kind = self._view.train_camera if options.training else self._view.eval_camera
         self._cameras = Cameras(self._view, [scene.name for scene in scenes], kind)
         folder = self._view.asset_dir or os.path.join(root, layout.ASSET_FOLDER)
@@ -43,7 +44,9 @@ class PartialViews:
                 f"{scene.path(layout.CONVERSION)} lists {len(assets)} objects; the scene has {scene.count}"
             )
         clouds = self._two_or_more(scene, frame, rng)
-        seen, bodies, anchors = np.array(list(clouds), np.int64), list(clouds.values()), self._options.anchor_k
+        seen = np.array(list(clouds), np.int64)
+        bodies = list(clouds.values())
+        anchors = self._options.anchor_k
         counts = list(map(len, bodies))
         if min(counts) < anchors:
             raise ValueError(
@@ -63,7 +66,8 @@ class PartialViews:
         return objects, seen
 
     def _two_or_more(self, scene: StoredScene, frame: int, rng: np.random.Generator) -> Clouds:
-        poses, training = scene.poses.read(range(frame, frame + 1))[0], self._options.training
+        poses = scene.poses.read(range(frame, frame + 1))[0]
+        training = self._options.training
         for _ in range(_TRAINING_VIEWS * training):
             whole = rng.random() < self._view.full_object_prob
             if len(clouds := self._whole(scene) if whole else self._see(scene, poses, True, rng)) >= 2:
@@ -78,7 +82,8 @@ class PartialViews:
         return clouds
 
     def _see(self, scene: StoredScene, poses: NDArray[Any], training: bool, rng: np.random.Generator) -> Clouds:
-        view, assets = self._view, self._assets[scene]
+        view = self._view
+        assets = self._assets[scene]
         camera = self._cameras.choose(scene.name, training, rng)
         meshes = [CACHE.get(_visual, self, x) for x in assets] if assets else CACHE.get(_own_meshes, scene)
         image = photograph(camera, meshes, scene.sizes, poses)
@@ -86,11 +91,13 @@ class PartialViews:
         rows, columns = np.divmod(np.flatnonzero(segments >= 0), camera.shape[1])
         if training and len(rows) and rng.random() < view.occluder_prob:
             rows, columns = _past_discs(rows, columns, np.multiply(view.occluder_radius, camera.shape[0]), rng)
-        offsets, owners = camera.rays(rows, columns) * image.depth[rows, columns, None], segments[rows, columns]
+        offsets = camera.rays(rows, columns) * image.depth[rows, columns, None]
+        owners = segments[rows, columns]
         if training and view.depth_noise_std:
             offsets *= 1 + rng.normal(0, view.depth_noise_std * np.linalg.norm(offsets, axis=1, keepdims=True))
 
-        seen, hits = np.flatnonzero(np.bincount(owners, minlength=1) >= view.min_points), []
+        seen = np.flatnonzero(np.bincount(owners, minlength=1) >= view.min_points)
+        hits = []
         for index in seen:
             points = camera.position + offsets[owners == index]
             if len(points) > 2 * view.max_points:
@@ -118,7 +125,8 @@ class PartialViews:
         return thinned(joined, self._view.max_points)
 
     def _whole(self, scene: StoredScene) -> Clouds:
-        assets, most = self._assets[scene], self._view.max_points
+        assets = self._assets[scene]
+        most = self._view.max_points
         bodies = [CACHE.get(_collision, self, x, most) for x in assets] if assets else CACHE.get(_own_points, scene)
         return {index: scene.sizes[index] * body for index, body in enumerate(bodies)}
 

@@ -31,7 +31,8 @@ class Shuffled(RandomSampler):
 
     def __init__(self, dataset: MultiObjectDynamics, draws: int | None) -> None:
         super().__init__(dataset, replacement=draws is not None, num_samples=draws)
-        self._epoch, self._seed = dataset._epoch, dataset._options.seed
+        self._epoch = dataset._epoch
+        self._seed = dataset._options.seed
 
     def set_epoch(self, epoch: int) -> None:
         self._epoch.set(epoch)
@@ -49,7 +50,10 @@ class Sharded(DistributedSampler[int]):
     """
 
     def __init__(self, dataset: MultiObjectDynamics, ranks: int, rank: int, drop_last: bool, draws: int | None) -> None:
-        self._epoch, self._seed, self._draws, self._size = dataset._epoch, dataset._options.seed, draws, len(dataset)
+        self._epoch = dataset._epoch
+        self._seed = dataset._options.seed
+        self._draws = draws
+        self._size = len(dataset)
         seed = 0 if self._seed is None else _generator(self._seed).initial_seed()
         super().__init__(dataset, ranks, rank, seed=seed, drop_last=drop_last)
 

@@ -35,16 +35,19 @@ class UnpaddedSample:
 def _spread(values: NDArray[Any], objects: Objects, order: Sequence[int], target: NDArray[Any]) -> None:
     """From (frames, all objects' vertices, 3) to (frames, slots, width, 3). NumPy slices a first axis fastest."""
     frames, _, width, _ = target.shape
-    source, flat = values.swapaxes(0, 1), target.reshape(frames, -1, 3).swapaxes(0, 1)
+    source = values.swapaxes(0, 1)
+    flat = target.reshape(frames, -1, 3).swapaxes(0, 1)
     for slot, index in enumerate(order):
         flat[slot * width : slot * width + objects.counts[index]] = source[objects.spans[index]]
 
 
 def pad(drafts: Sequence[UnpaddedSample], slots: int, width: int) -> dict[str, Any]:
     """The batch, with NumPy's arrays for its tensors. Each vertex is copied once."""
-    size, first = len(drafts), drafts[0]
+    size = len(drafts)
+    first = drafts[0]
     shape = (size, len(first.frames), slots, width, 3)
-    positions, reference = np.zeros(shape, np.float32), np.zeros((size, slots, width, 3), np.float32)
+    positions = np.zeros(shape, np.float32)
+    reference = np.zeros((size, slots, width, 3), np.float32)
     noise = None if first.noise is None else np.zeros(shape, np.float32)
     ranks = None if first.objects.ranks is None else np.empty((size, slots, width), np.int64)
     motion = {key: np.zeros((*shape[:3], values.shape[2]), np.float32) for key, values in first.motion.items()}
@@ -52,7 +55,8 @@ def pad(drafts: Sequence[UnpaddedSample], slots: int, width: int) -> dict[str, A
     for row, draft in enumerate(drafts):
         objects = draft.objects
         count, most, _ = objects.reference.shape
-        order, permutation = draft.order or range(count), np.array(draft.order) if draft.order else np.arange(count)
+        order = draft.order or range(count)
+        permutation = np.array(draft.order) if draft.order else np.arange(count)
         pick = permutation if draft.order else slice(None)
         _spread(draft.vertices, objects, order, positions[row])
         if noise is not None and draft.noise is not None:

@@ -24,7 +24,8 @@ class StoredScene:
     """`doubts` collects what is wrong and yet loads."""
 
     def __init__(self, root: str, name: str, options: Options, scales: Scales | None, doubts: list[str]) -> None:
-        self.folder, self.options = os.path.join(root, name), options
+        self.folder = os.path.join(root, name)
+        self.options = options
         self.name = os.path.basename(os.path.normpath(name))
         # By the number of points, with None for the meshes. Clouds that are not stored are drawn from the meshes.
         self.stored: dict[int | None, Vertices] = {
@@ -36,12 +37,14 @@ class StoredScene:
         if packed or self._draws_points or os.path.exists(self.path(layout.vertex_file(0, 0))):
             self.stored[None] = PackedFrames(self.folder) if packed else FrameFolders(self.folder)
         main = self.stored.get(None) or self.stored[options.resolutions[0]]
-        self.count, first = len(main.counts), one_frame(main, 0)
+        self.count = len(main.counts)
+        first = one_frame(main, 0)
         self._check_limits()
 
         self.poses = FrameFile.open(self.path(layout.POSES))
         poses = self._checked_poses()
-        self.length, bodies = len(poses), to_bodies(first, poses[0])
+        self.length = len(poses)
+        bodies = to_bodies(first, poses[0])
         radii = np.sqrt([(body * body).sum(axis=1).max() for body in bodies])
         self.sizes = np.ones(self.count)
         if scales:
@@ -84,7 +87,8 @@ class StoredScene:
         return faces
 
     def _check_limits(self) -> None:
-        options, most = self.options, self.options.max_vertices_per_object
+        options = self.options
+        most = self.options.max_vertices_per_object
         if self.count > (options.max_objects_per_frame or self.count):
             limit = f"max_objects_per_frame={options.max_objects_per_frame}"
             raise ValueError(f"{self.folder} has {self.count} objects, more than {limit}")
@@ -97,7 +101,8 @@ class StoredScene:
                     raise ValueError(f"{subject}, fewer than anchor_k={options.anchor_k}")
 
     def _checked_poses(self) -> NDArray[np.float32]:
-        path, shape = self.poses.path, self.poses.shape
+        path = self.poses.path
+        shape = self.poses.shape
         if len(shape) != 4 or not shape[1]:
             raise ValueError(f"{path} must have shape (1, frames, objects, 7), got {shape}")
         for vertices in self.stored.values():
@@ -131,8 +136,10 @@ class StoredScene:
             doubts.append(problem)
 
     def _physics(self) -> NDArray[np.float32]:
-        path, strict = self.path(layout.PHYSICS), self.options.if_phys_param
-        content, rows = read_json(path) if strict or os.path.exists(path) else {}, []
+        path = self.path(layout.PHYSICS)
+        strict = self.options.if_phys_param
+        content = read_json(path) if strict or os.path.exists(path) else {}
+        rows = []
         for key in map(layout.object_key, range(self.count)):
             if not isinstance(given := content.get(key, {}), dict):
                 raise ValueError(f"{path}: {key} must be a JSON object, got {given!r}")

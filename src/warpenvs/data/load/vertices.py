@@ -16,7 +16,8 @@ from warpenvs.data.load.cache import CACHE
 class PackedFrames:
     def __init__(self, folder: str) -> None:
         self._file = FrameFile.open(os.path.join(folder, layout.PACKED_FRAMES))
-        self.path, counts_path = self._file.path, os.path.join(folder, layout.PACKED_COUNTS)
+        self.path = self._file.path
+        counts_path = os.path.join(folder, layout.PACKED_COUNTS)
         counts = read_array(counts_path, "iu")
         if counts.shape == (0,):
             raise DamagedFile(f"{counts_path} lists no object")
@@ -41,7 +42,9 @@ class FrameFolders:
     """Of the meshes' vertices, or of the stored clouds of so many `points`."""
 
     def __init__(self, folder: str, points: int | None = None) -> None:
-        self._folder, self._points, self.path = folder, points, os.path.join(folder, layout.frame_folder(0))
+        self._folder = folder
+        self._points = points
+        self.path = os.path.join(folder, layout.frame_folder(0))
         found = {name for name in os.listdir(folder) if re.fullmatch(rf"{layout.FRAME_PREFIX}\d+", name)}
         if layout.frame_folder(0) not in found:
             raise FileNotFoundError(f"{folder} has neither {layout.PACKED_FRAMES} nor {layout.frame_folder(0)}")

@@ -14,8 +14,10 @@ class Windows:
     """Indices run by scene, then by start. Memory grows with the scenes, and not with their windows."""
 
     def __init__(self, scenes: list[StoredScene], options: Options) -> None:
-        self._scenes, self._options = scenes, options
-        length, random = options.sequence_length, options.random_step_size
+        self._scenes = scenes
+        self._options = options
+        length = options.sequence_length
+        random = options.random_step_size
         counts = [len(self._starts(scene, options.skip_step_size)[:: self._stride]) for scene in scenes]
         self._firsts = [0, *itertools.accumulate(counts)]
         self._shares = list(itertools.accumulate(random.sampling_weights or [1.0] * len(random.step_sizes)))
@@ -45,14 +47,17 @@ class Windows:
 
     def position(self, index: int) -> int:
         """Counted from the start, if it was from the end."""
-        index, size = operator.index(index), self._firsts[-1]
+        index = operator.index(index)
+        size = self._firsts[-1]
         if not -size <= index < size:
             raise IndexError(f"index {index} is out of range for {size} samples")
         return int(index % size)
 
     def find(self, position: int, rng: np.random.Generator) -> tuple[StoredScene, range]:
-        options, number = self._options, bisect.bisect_right(self._firsts, position) - 1
-        scene, random = self._scenes[number], options.random_step_size
+        options = self._options
+        number = bisect.bisect_right(self._firsts, position) - 1
+        scene = self._scenes[number]
+        random = options.random_step_size
         if random.enable:
             step = random.step_sizes[bisect.bisect_right(self._shares, rng.random() * self._shares[-1])]
             starts = self._starts(scene, step)

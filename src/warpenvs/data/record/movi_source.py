@@ -37,8 +37,10 @@ class ThrownScenes:
 
     def simulate(self, envs: Any, seeds: list[int], frames: int) -> Iterator[RecordedScene]:
         first, _ = envs.reset(seed=seeds)
-        poses, failures = np.empty((frames, *first["pose"].shape), np.float32), Failures(len(seeds))
-        poses[0], forces = first["pose"], np.zeros(envs.action_space.shape, np.float32)
+        poses = np.empty((frames, *first["pose"].shape), np.float32)
+        failures = Failures(len(seeds))
+        poses[0] = first["pose"]
+        forces = np.zeros(envs.action_space.shape, np.float32)
         for frame in range(1, frames):
             observation, *_, info = envs.step(forces)
             poses[frame] = observation["pose"]
@@ -52,7 +54,8 @@ class ThrownScenes:
             )
 
     def _scene_object(self, shape: Any, size: Any, physics: NDArray[np.float32]) -> SceneObject:
-        asset, materials = self.assets[int(shape)], self._task.materials
+        asset = self.assets[int(shape)]
+        materials = self._task.materials
         found = np.array([physics[0] / (self._task.geometry[int(shape)].volume * size**3), *physics[1:]])
         material = min(materials, key=lambda name: abs(found - list(materials[name].values())).sum())
         # By way of their shortest text, so that 0.7 is not written as 0.699999988.

@@ -86,7 +86,8 @@ def camera_stream(seed: int) -> np.random.Generator:
 
 def upper_direction(rng: np.random.Generator) -> NDArray[np.float64]:
     """Uniform on the upper half of a sphere, but for a sliver at the horizon and one at the pole."""
-    height, azimuth = rng.uniform(0.015, 0.999), rng.uniform(0, 2 * np.pi)
+    height = rng.uniform(0.015, 0.999)
+    azimuth = rng.uniform(0, 2 * np.pi)
     return np.array([*np.sqrt(1 - height**2) * np.array([np.cos(azimuth), np.sin(azimuth)]), height])
 
 
@@ -95,7 +96,8 @@ class Failures:
 
     def __init__(self, count: int) -> None:
         self.lengths = np.ones(count, int)  # in frames, up to a divergence
-        self.diverged, self.overflowed = np.zeros(count, bool), np.zeros(count, bool)
+        self.diverged = np.zeros(count, bool)
+        self.overflowed = np.zeros(count, bool)
 
     def note(self, info: Mapping[str, Any]) -> None:
         """After each step."""

@@ -70,7 +70,8 @@ class Recorder:
         checked_count(plan.scenes, "scenes", 1, 2**31)
         checked_count(plan.seed, "seed", 0, 2**63)
         checked_count(plan.frames, "frames", 2, 100_000)  # a frame's folder has five digits
-        self._plan, self._source = plan, _source(plan)
+        self._plan = plan
+        self._source = _source(plan)
         usual = _CUDA_BATCH if resolve_device(plan.device).is_cuda else _CPU_BATCH
         usual = max(1, usual * _BATCH_FRAMES // max(plan.frames, _BATCH_FRAMES))
         batch = usual if plan.num_envs is None else checked_count(plan.num_envs, "num_envs", 1, MAX_ENVS)
@@ -95,7 +96,8 @@ class Recorder:
 
     def run(self, advance: Callable[[], None] = lambda: None) -> RecordingSummary:
         """`advance` is told of each scene of this process's share."""
-        plan, summary = self._plan, RecordingSummary()
+        plan = self._plan
+        summary = RecordingSummary()
         try:
             with closing(self._envs), claimed(plan.out, self._manifest) as folder:
                 self._check(folder)
@@ -131,7 +133,8 @@ class Recorder:
 
     def _checks(self, folder: Folder) -> Iterator[tuple[str, Callable[[Path], None]]]:
         """For each asset that is there, and each scene that is this rank's: its folder's name, and its check."""
-        plan, source = self._plan, self._source
+        plan = self._plan
+        source = self._source
         for asset in source.assets:
             if folder.has(name := layout.asset_folder(asset.name)):
                 yield name, partial(check_asset, asset=asset)

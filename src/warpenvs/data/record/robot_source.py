@@ -38,14 +38,18 @@ class RobotScenes:
 
     def __init__(self, task: BuiltTask, policy_name: str, policy: Policy | None) -> None:
         """Without a policy, each scene's actions are uniform draws under its own seed."""
-        self._task, self._policy_name, self._policy = task, policy_name, policy
+        self._task = task
+        self._policy_name = policy_name
+        self._policy = policy
         self._model = model = task.rules.model
         moving = [body for body in range(model.nbody) if model.body_dofnum[model.body_weldid[body]]]
         objects = {body: each for body in moving if (each := _scene_object(model, body))}
         if not objects:
             raise ValueError(f"{task.name} has no moving body with a geom to record")
-        self._bodies, self._objects = list(objects), list(objects.values())
-        self.assets, self.frame_rate = [each.asset for each in self._objects], 1 / task.system.dt
+        self._bodies = list(objects)
+        self._objects = list(objects.values())
+        self.assets = [each.asset for each in self._objects]
+        self.frame_rate = 1 / task.system.dt
         self.simulated_objects: int | None = len(moving)
 
     def settings(self) -> dict[str, Any]:
@@ -55,12 +59,15 @@ class RobotScenes:
         return keywords | {"policy": self._policy_name, "model": model}
 
     def simulate(self, envs: Any, seeds: list[int], frames: int) -> Iterator[RecordedScene]:
-        space, count = envs.single_action_space, len(seeds)
-        policy, failures = self._policy or _random_policy(space, seeds, frames - 1), Failures(count)
+        space = envs.single_action_space
+        count = len(seeds)
+        policy = self._policy or _random_policy(space, seeds, frames - 1)
+        failures = Failures(count)
         observations, _ = envs.reset(seed=seeds)
         qpos = np.empty((frames, *envs.qpos.shape))
         actions = np.empty((frames - 1, count, *space.shape), space.dtype)
-        rewards, terminated = np.empty((frames - 1, count), np.float32), np.empty((frames - 1, count), bool)
+        rewards = np.empty((frames - 1, count), np.float32)
+        terminated = np.empty((frames - 1, count), bool)
         qpos[0] = envs.qpos
         for step in range(frames - 1):
             chosen = policy(observations)
@@ -68,7 +75,8 @@ class RobotScenes:
                 observations, rewards[step], terminated[step], _, info = envs.step(chosen)
             except (TypeError, ValueError) as error:
                 raise ValueError(f"the policy {self._policy_name} gave wrong actions: {error}") from None
-            actions[step], qpos[step + 1] = to_numpy(chosen) if is_array(chosen) else chosen, envs.qpos
+            actions[step] = to_numpy(chosen) if is_array(chosen) else chosen
+            qpos[step + 1] = envs.qpos
             failures.note(info)
         by_step = dict(zip(_BY_STEP, (actions, rewards, terminated), strict=True))
         for env, (seed, length) in enumerate(zip(seeds, failures.lengths, strict=True)):
@@ -80,10 +88,12 @@ class RobotScenes:
             yield RecordedScene(seed, self._objects, poses, eye, target, *flags, arrays | {_QPOS: qpos[:length, env]})
 
     def _poses(self, qpos: NDArray[Any]) -> NDArray[np.float32]:
-        data, poses = mujoco.MjData(self._model), np.empty((len(qpos), self._model.nbody, 7), np.float32)
+        data = mujoco.MjData(self._model)
+        poses = np.empty((len(qpos), self._model.nbody, 7), np.float32)
         for frame, data.qpos[:] in enumerate(qpos):
             mujoco.mj_kinematics(self._model, data)
-            poses[frame, :, :3], poses[frame, :, 3:] = data.xipos, data.xquat
+            poses[frame, :, :3] = data.xipos
+            poses[frame, :, 3:] = data.xquat
         return poses[:, self._bodies]
 
 

@@ -22,7 +22,8 @@ _WORKSPACE = re.compile("[0-9a-f]{32}")
 
 class Folder:
     def __init__(self, root: Path, workspace: Path) -> None:
-        self.root, self._workspace = root, workspace
+        self.root = root
+        self._workspace = workspace
 
     def has(self, name: str) -> bool:
         return (self.root / name).exists()

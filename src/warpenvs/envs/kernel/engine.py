@@ -45,8 +45,12 @@ class Engine:
         **fixed: int,
     ) -> None:
         """`program` is `traced` with the names in `draws`. `fixed` are `autoreset` and `max_episode_steps`."""
-        self.task, self.num_envs, self.buffers, self.threads = task, num_envs, buffers, threads
-        self.draws, self.rebuild = dict(sorted(draws.items())), rebuild
+        self.task = task
+        self.num_envs = num_envs
+        self.buffers = buffers
+        self.threads = threads
+        self.draws = dict(sorted(draws.items()))
+        self.rebuild = rebuild
         self.program = program
         self.action_space = task.action_space
         self.observation_space = task.conventions.observation_space(self.program.observation_size)
@@ -117,7 +121,8 @@ class Engine:
 
     def close(self, for_good: bool) -> None:
         """Only `for_good` frees the state. Otherwise, clearing `closed` opens it again."""
-        self.ready, self.closed = False, True
+        self.ready = False
+        self.closed = True
         if for_good:
             self._batch = self._call = self._divergence = None
 
@@ -130,7 +135,9 @@ class Engine:
 
     def output_shapes(self, observation: Any, real: Any, step: bool, final: bool) -> dict[str, tuple[Any, Any]]:
         """The shape and dtype of each output of a reset or a step. `final` adds those of same-step autoreset."""
-        count, size, keys = self.num_envs, self.program.observation_size, self.program.info_rows
+        count = self.num_envs
+        size = self.program.observation_size
+        keys = self.program.info_rows
         shapes: dict[str, tuple[Any, Any]] = {
             "observation": ((count, size), observation),
             "flags": ((FLAG_COUNT, count), np.bool_),
@@ -150,7 +157,8 @@ class Engine:
     def checked_actions(self, actions: Any, batch: tuple[int, ...]) -> Any:
         """The actions as an array with the leading shape `batch`. Only NumPy values are range-checked."""
         self._launcher("step()")
-        space, name = self.action_space, "actions" if batch else "the action"
+        space = self.action_space
+        name = "actions" if batch else "the action"
         if not isinstance(space, spaces.Discrete):
             return checked(actions, name, batch + space.shape)
         actions = checked(actions, name, batch, "iub")
@@ -196,7 +204,9 @@ class Engine:
         self.ready = True
 
     def set_state(self, qpos: Any, qvel: Any, mask: Any) -> None:
-        call, initial, readable = self._launcher("set_state()"), self.task.system.initial, self.buffers.readable
+        call = self._launcher("set_state()")
+        initial = self.task.system.initial
+        readable = self.buffers.readable
         qpos = checked(qpos, "qpos", (self.num_envs, len(initial.qpos)))
         qvel = checked(qvel, "qvel", (self.num_envs, len(initial.qvel)))
         mask = self.buffers.readable_mask(mask, self.num_envs)

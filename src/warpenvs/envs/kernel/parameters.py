@@ -23,7 +23,8 @@ class PerEnvParameters:
     """With no names, this adds nothing to the kernel."""
 
     def __init__(self, interface: Interface, task: BuiltTask, names: tuple[str, ...]) -> None:
-        self._io, self._task = interface, task
+        self._io = interface
+        self._task = task
         self._specs = {name: all_parameters(task)[name] for name in names}
         self._values = {
             name: interface.state(state_name(name), FLOAT64, spec.nominal.size) for name, spec in self._specs.items()
@@ -55,7 +56,8 @@ class PerEnvParameters:
         """Draw what is due, take what the launch gives, and derive the constants. Returns which envs changed."""
         if self._constants is None:
             return False
-        io, draws = self._io, self._io.lookup("draws", FLOAT64, DRAW_WIDTH)
+        io = self._io
+        draws = self._io.lookup("draws", FLOAT64, DRAW_WIDTH)
         given = io.parameter("given_parameter", INT)  # 1 for the first name, and so on
         changed = seeded | resetting | (selected & (given > 0))
         with when(changed):

@@ -236,7 +236,8 @@ class Program:
     def _refresh(self, was_reset: Bool) -> Vector:
         """Make all that follows from the state match it. Returns the info of a reset."""
         state, observed, reported = refresh(self._parameters.task(), self._store.load())
-        observation, info = _joined(observed), _flattened(reported)
+        observation = _joined(observed)
+        info = _flattened(reported)
         if self._task.conventions.updates_at_once:
             self._store.save_variables(state)
         with when(was_reset | _within(MAX_OUTPUT, *observation)):

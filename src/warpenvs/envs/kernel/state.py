@@ -43,7 +43,8 @@ class StateStore:
         return EnvState(physics, self._variables(values), cast(steps, INT), episode)
 
     def _variables(self, values: list[Real]) -> dict[str, Any]:
-        stored, variables = iter(values), {}
+        stored = iter(values)
+        variables = {}
         for name, first in self._task.variables.items():
             items = [_typed(x, first.dtype) for x in itertools.islice(stored, first.size)]
             variables[name] = array(items).reshape(first.shape)

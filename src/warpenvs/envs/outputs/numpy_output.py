@@ -15,7 +15,8 @@ from warpenvs.envs.outputs.staging import Staging
 
 # A step on a GPU waits for an upload, a launch and a download, and then for its slowest env. By estimate, a CPU is
 # done sooner with fewer envs than this, or with fewer instructions in all.
-_FEWEST_GPU_ENVS, _LEAST_GPU_WORK = 256, 8e6
+_FEWEST_GPU_ENVS = 256
+_LEAST_GPU_WORK = 8e6
 
 
 class CopyingBuffers(Buffers):
@@ -43,11 +44,13 @@ class NumpyOutput:
 
     def __init__(self, engine: Engine) -> None:
         self.observation_dtype = engine.observation_space.dtype
-        self._conventions, keys = engine.task.conventions, engine.program.info_keys
+        self._conventions = engine.task.conventions
+        keys = engine.program.info_keys
         self._warn_of_divergences = engine.warn_of_divergences
         self._has_keys = bool(keys)
         self._reset_keys, self._step_keys = ([key for key in keys if key.at_reset == at] for at in (True, False))
-        self._buffers, self._copies = engine.buffers, isinstance(engine.buffers, CopyingBuffers)
+        self._buffers = engine.buffers
+        self._copies = isinstance(engine.buffers, CopyingBuffers)
         self._stagings: dict[tuple[str, ...], Staging] = {}  # by the names of their outputs
 
     def allocate(self, shapes: dict[str, tuple[Any, Any]]) -> Outputs:
@@ -107,7 +110,8 @@ class NumpyOutput:
                     values = values.astype(np.float32)
                 elif key.name in self._conventions.whole_info:
                     values = values.astype(int)
-                info[key.name], info[f"_{key.name}"] = values, mask.copy()
+                info[key.name] = values
+                info[f"_{key.name}"] = mask.copy()
         return info
 
 
@@ -121,4 +125,5 @@ def _rows(observations: Any, envs: NDArray[np.intp]) -> Iterable[Any]:
 def _add_alarms(info: dict[str, Any], flags: Flags, among: NDArray[np.bool_] | None = None) -> None:
     for key, raised in (("diverged", flags.diverged), ("contact_overflow", flags.contact_overflow)):
         if np.count_nonzero(raised := raised if among is None else raised & among):
-            info[key], info[f"_{key}"] = raised.copy(), raised.copy()
+            info[key] = raised.copy()
+            info[f"_{key}"] = raised.copy()

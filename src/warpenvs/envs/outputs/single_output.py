@@ -14,15 +14,19 @@ from warpenvs.envs.kernel.engine import Engine
 from warpenvs.envs.kernel.program import FLAG_ROWS, InfoKey
 from warpenvs.envs.outputs.staging import Staging
 
-_DIVERGED, _OVERFLOW = FLAG_ROWS.diverged, FLAG_ROWS.contact_overflow
+_DIVERGED = FLAG_ROWS.diverged
+_OVERFLOW = FLAG_ROWS.contact_overflow
 
 
 class SingleStepper:
     def __init__(self, engine: Engine) -> None:
-        self._engine, space, buffers = engine, engine.action_space, engine.buffers
+        self._engine = engine
+        space = engine.action_space
+        buffers = engine.buffers
         self._choices = int(space.n) if isinstance(space, spaces.Discrete) else 0
         self._action_shape = None if self._choices else space.shape
-        self._keys, self._reward_type = engine.program.info_keys, engine.task.conventions.reward_type
+        self._keys = engine.program.info_keys
+        self._reward_type = engine.task.conventions.reward_type
         self._typed_info = engine.task.conventions.typed_info
         shapes = engine.output_shapes(engine.observation_space.dtype, np.float64, step=True, final=False)
         self._device_action = buffers.zeros((1, *(space.shape or ())), np.float64)
@@ -30,12 +34,15 @@ class SingleStepper:
         self._copies = self._action is not self._device_action  # on a CPU, the kernel uses the host's arrays
         if self._copies:
             self._staging = Staging(buffers, shapes)
-            self._outputs, host = self._staging.on_device, self._staging.on_host
+            self._outputs = self._staging.on_device
+            host = self._staging.on_host
         else:
             self._outputs = host = {name: buffers.zeros(*shape) for name, shape in shapes.items()}
         self._launch = engine.prepared_step(self._device_action, self._outputs).again
-        self._observation, self._flags = host["observation"][0], host["flags"]
-        self._reward, self._terminated = host["reward"], host["terminated"]
+        self._observation = host["observation"][0]
+        self._flags = host["flags"]
+        self._reward = host["reward"]
+        self._terminated = host["terminated"]
         self._values = host["info"][:, 0] if "info" in host else np.zeros(0)
 
     def reset(self, options: dict[str, float]) -> tuple[NDArray[Any], dict[str, Any]]:

@@ -18,7 +18,8 @@ class Staging:
     def __init__(self, buffers: Buffers, shapes: dict[str, tuple[Any, Any]]) -> None:
         sizes = [math.prod(shape) * np.dtype(dtype).itemsize for shape, dtype in shapes.values()]
         *starts, total = itertools.accumulate((size + -size % _ALIGNMENT for size in sizes), initial=0)
-        self._buffers, self._block = buffers, buffers.zeros((total,), np.uint8)
+        self._buffers = buffers
+        self._block = buffers.zeros((total,), np.uint8)
         with buffers.scope():
             self._mirror = wp.zeros(total, dtype=wp.uint8, device="cpu", pinned=buffers.device.is_cuda)
         self.on_device: dict[str, Any] = {}

@@ -63,7 +63,8 @@ class TorchOutput:
 
     def __init__(self, engine: Engine) -> None:
         assert isinstance(engine.buffers, TorchBuffers)
-        self._buffers, self._keys = engine.buffers, engine.program.info_keys
+        self._buffers = engine.buffers
+        self._keys = engine.program.info_keys
 
     def allocate(self, shapes: dict[str, tuple[Any, Any]]) -> Outputs:
         """Fresh arrays every time, so that callers can keep them."""
@@ -98,7 +99,8 @@ class TorchOutput:
         return info
 
     def _entries(self, keys: list[InfoKey], table: Any, has_info: Any, has_step_info: Any) -> dict[str, Any]:
-        info, rows = {}, table.unbind() if keys else ()
+        info = {}
+        rows = table.unbind() if keys else ()
         for key in keys:
             info[key.name] = table[key.rows].T if isinstance(key.rows, slice) else rows[key.rows]
             info[f"_{key.name}"] = has_info if key.at_reset else has_step_info

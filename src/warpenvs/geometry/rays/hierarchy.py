@@ -32,33 +32,43 @@ def build_tree(corners: NDArray[Any]) -> Tree:
     corners = corners.astype(np.float32)
     a, b, c = corners.swapaxes(0, 1)
     low, high = np.minimum(np.minimum(a, b), c), np.maximum(np.maximum(a, b), c)
-    centers, order = np.ascontiguousarray((low + high).T), np.arange(len(corners))
-    starts, counts, total = np.array([0]), np.array([len(corners)]), 0
+    centers = np.ascontiguousarray((low + high).T)
+    order = np.arange(len(corners))
+    starts = np.array([0])
+    counts = np.array([len(corners)])
+    total = 0
     forks, leaves = [], []
     while len(starts):
-        nodes, big = total + np.arange(len(starts)), counts > _LEAF_SIZE
+        nodes = total + np.arange(len(starts))
+        big = counts > _LEAF_SIZE
         total += len(starts)
         leaves.append((nodes[~big], starts[~big]))
-        starts, counts = starts[big], counts[big]
+        starts = starts[big]
+        counts = counts[big]
         if len(starts):
             axes, lower = _split(centers, order, starts, counts)
             forks.append((nodes[big], total + 2 * np.arange(len(starts)), axes))
-            starts, counts = np.c_[starts, starts + lower].ravel(), np.c_[lower, counts - lower].ravel()
+            starts = np.c_[starts, starts + lower].ravel()
+            counts = np.c_[lower, counts - lower].ravel()
 
     nodes, starts = map(np.concatenate, zip(*leaves, strict=True))
-    nodes, starts = nodes[np.argsort(starts)], np.sort(starts)
-    boxes, padding = np.empty((total, 6), np.float32), _PADDING * abs(corners).max()
+    nodes = nodes[np.argsort(starts)]
+    starts = np.sort(starts)
+    boxes = np.empty((total, 6), np.float32)
+    padding = _PADDING * abs(corners).max()
     boxes[nodes, :3] = np.minimum.reduceat(low[order], starts) - padding
     boxes[nodes, 3:] = np.maximum.reduceat(high[order], starts) + padding
     for parents, children, _ in reversed(forks):
         boxes[parents, :3] = np.minimum(boxes[children, :3], boxes[children + 1, :3])
         boxes[parents, 3:] = np.maximum(boxes[children, 3:], boxes[children + 1, 3:])
 
-    links, octants = np.full((total, OCTANTS, 2), DONE, np.int32), np.arange(OCTANTS)
+    links = np.full((total, OCTANTS, 2), DONE, np.int32)
+    octants = np.arange(OCTANTS)
     links[nodes, :, 0] = -1 - starts[:, None]
     for parents, children, axes in forks:
         falling = octants >> axes[:, None] & 1
-        near, far = children[:, None] + falling, children[:, None] + 1 - falling
+        near = children[:, None] + falling
+        far = children[:, None] + 1 - falling
         links[parents, :, 0], links[near, octants, 1], links[far, octants, 1] = near, far, links[parents, :, 1]
 
     more = np.ones((len(order), 1), np.float32)
@@ -70,7 +80,8 @@ def _split(
     centers: NDArray[Any], order: NDArray[Any], starts: NDArray[Any], counts: NDArray[Any]
 ) -> tuple[NDArray[Any], NDArray[Any]]:
     """Partition stretches of `order` at the middle of their longest axes. Gives those axes and the lower counts."""
-    offsets, owner = np.cumsum(counts) - counts, np.repeat(np.arange(len(starts)), counts)
+    offsets = np.cumsum(counts) - counts
+    owner = np.repeat(np.arange(len(starts)), counts)
     rank = np.arange(len(owner)) - offsets[owner]
     places = starts[owner] + rank
     members = order[places]

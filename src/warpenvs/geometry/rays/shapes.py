@@ -45,7 +45,8 @@ def capsule(origin: Vector, direction: Vector, size: Vector) -> Entry:
 
 
 def cylinder(origin: Vector, direction: Vector, size: Vector) -> Entry:
-    side, up = _enter_ball(origin[:2], direction[:2], size[0]), select(direction[2] < 0, 1.0, -1.0)
+    side = _enter_ball(origin[:2], direction[:2], size[0])
+    up = select(direction[2] < 0, 1.0, -1.0)
     on_side = abs(origin[2] + side * direction[2]) <= size[1]
     distance = select(on_side, side, (up * size[1] - origin[2]) / direction[2])
     radial = origin[:2] + distance * direction[:2]
@@ -56,7 +57,8 @@ def cylinder(origin: Vector, direction: Vector, size: Vector) -> Entry:
 def box(origin: Vector, direction: Vector, size: Vector) -> Entry:
     facing = np.where(direction < 0, 1.0, -1.0)
     pace = -facing / np.maximum(abs(direction), 1e-20)
-    enters, leaves = (facing * size - origin) * pace, (-facing * size - origin) * pace
+    enters = (facing * size - origin) * pace
+    leaves = (-facing * size - origin) * pace
     distance = enters.max()
     return select(distance <= leaves.min(), distance, math.inf), np.where(enters == distance, facing, 0.0)
 

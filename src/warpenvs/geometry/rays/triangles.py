@@ -34,8 +34,10 @@ class Triangles:
     """Every mesh of a launch. Each lane takes its own way through a tree, whatever its neighbours do."""
 
     def __init__(self, interface: Interface) -> None:
-        self._roots, self._links = interface.lookup("roots", INT, 1), interface.lookup("links", INT, 2)
-        self._boxes, self._rows = interface.lookup("boxes", FLOAT32, 6), interface.lookup("triangles", FLOAT32, 10)
+        self._roots = interface.lookup("roots", INT, 1)
+        self._links = interface.lookup("links", INT, 2)
+        self._boxes = interface.lookup("boxes", FLOAT32, 6)
+        self._rows = interface.lookup("triangles", FLOAT32, 10)
 
     def cast(
         self, mesh: Int, origin: Vector, direction: Vector, near: Real, far: Real, nearest: bool = True
@@ -44,7 +46,8 @@ class Triangles:
         # From the ray's nearest point to the mesh's origin, so that a small, distant mesh stays precise.
         inverse = 1 / (direction @ direction)
         shift = -(origin @ direction) * inverse
-        origin, near = origin + shift * direction, near - shift
+        origin = origin + shift * direction
+        near = near - shift
         falling = direction < 0
         octant = sum(select(each, 1 << axis, 0) for axis, each in enumerate(falling))
         pace = np.where(falling, -1.0, 1.0) / np.maximum(abs(direction), 1e-20)
@@ -52,7 +55,8 @@ class Triangles:
         across = np.where(abs(x) > abs(z), array([-y, x, 0.0]), array([0.0, -z, y]))
         axes = np.stack([across, cross(direction, across), direction * inverse], axis=1)
 
-        best, node = Variable(Crossing(far - shift, -1, zeros(3))), Variable(self._roots(mesh)[0])
+        best = Variable(Crossing(far - shift, -1, zeros(3)))
+        node = Variable(self._roots(mesh)[0])
         for _, keep_searching in iterate(_UNTIL_DONE):
             # Lanes wait for each other at their next leaves, and test those together.
             first = Variable(-1)

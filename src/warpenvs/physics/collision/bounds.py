@@ -26,11 +26,13 @@ class Bound:
         """In the geom's own frame."""
         middle, half_sizes = array(geom.box)
         if geom.type in (GeomType.SPHERE, GeomType.CAPSULE, GeomType.CYLINDER):
-            axis, radius = array([0.0, 0.0, 1.0]), geom.size[0]
+            axis = array([0.0, 0.0, 1.0])
+            radius = geom.size[0]
             half_length = 0.0 if geom.type == GeomType.SPHERE else geom.size[1]
         else:
             axis = largest_axis(half_sizes)
-            half_length, across = axis @ half_sizes, (1 - axis) * half_sizes
+            half_length = axis @ half_sizes
+            across = (1 - axis) * half_sizes
             radius = sqrt(across @ across)
         return Bound(middle, axis, half_length, radius + _SLACK * (half_length + radius))
 
@@ -55,8 +57,10 @@ class Bound:
 
     def gap(self, other: "Bound") -> Real:
         """Never more than the distance between what they bound."""
-        between, cosine = other.center - self.center, self.axis @ other.axis
-        along, along_other = self.axis @ between, other.axis @ between
+        between = other.center - self.center
+        cosine = self.axis @ other.axis
+        along = self.axis @ between
+        along_other = other.axis @ between
         s = self._within((along - cosine * along_other) / maximum(1 - cosine**2, 1e-6))
         t = other._within(s * cosine - along_other)
         way = between + t * other.axis - self._within(t * cosine + along) * self.axis

@@ -53,7 +53,8 @@ class _Run:
 
 class Carriers:
     def __init__(self, model: Model, frames: Frames, geoms: Iterable[int], launch: Scope) -> None:
-        self._model, self._launch = model, launch
+        self._model = model
+        self._launch = launch
         riders: dict[tuple[int, int], list[int]] = {}  # by link, or else by geom
         for geom in sorted(geoms):
             link = model.bodies[model.geoms[geom].body].weld
@@ -69,7 +70,8 @@ class Carriers:
                 Bound.around([self._bounds[geom] for geom in each], _long_axis(model, link))
                 for (link, _), each in riders.items()
             ]
-            self._around, reaches = Table(around), [bound.reach for bound in around]
+            self._around = Table(around)
+            reaches = [bound.reach for bound in around]
             self._poses = Array([0.0 if traced(x) else float(x) for x in rows.flat])
         self._moved = Table([self._move(carrier, row, reaches[carrier]) for carrier, row in enumerate(rows)])
 
@@ -110,7 +112,8 @@ class Carriers:
             [(index, places[turned[index][0]], places[turned[index][1]], turned[index][2]) for index in order]
         )
         with self._launch.ahead():
-            bounds, gaps = Table(list(self._bounds.values())), Array.blank(0.0, len(runs))
+            bounds = Table(list(self._bounds.values()))
+            gaps = Array.blank(0.0, len(runs))
             for number in repeat(len(runs)):
                 gaps.at(number).set(0.0)
         for number, run in Table(runs).numbered():
@@ -139,7 +142,8 @@ class Carriers:
         """Likewise where each first geom lies below a plane."""
         places = {geom: place for place, geom in enumerate(tops)}
         order, runs = _runs([(places[a], self._of[b]) for a, b, _ in candidates], [x for *_, x in candidates])
-        planes, indices = Table(list(tops.values())), Table(order)
+        planes = Table(list(tops.values()))
+        indices = Table(order)
         for run in Table(runs):
             bound = self._around.at(run.ends[1]).placed(self._pose(run.ends[1]))
             with when(bound.height(planes.at(run.ends[0])) < run.margin):
@@ -159,7 +163,8 @@ def _gap(first: Bound, second: Bound, margin: Real, try_rough: Bool) -> Real:
 
 def _runs(ends: list[tuple[int, int]], margins: list[float]) -> tuple[list[int], list[_Run]]:
     """An order of the candidates, and its runs."""
-    order, runs = sorted(range(len(ends)), key=ends.__getitem__), list[_Run]()
+    order = sorted(range(len(ends)), key=ends.__getitem__)
+    runs = list[_Run]()
     for couple, members in groupby(order, ends.__getitem__):
         own = [margins[index] for index in members]
         runs.append(_Run(couple, runs[-1].first + runs[-1].count if runs else 0, len(own), max(own)))
@@ -167,9 +172,11 @@ def _runs(ends: list[tuple[int, int]], margins: list[float]) -> tuple[list[int],
 
 
 def _on_carrier(model: Model, geom: int) -> Pose:
-    pose, body = model.geoms[geom].pose, model.geoms[geom].body
+    pose = model.geoms[geom].pose
+    body = model.geoms[geom].body
     while model.bodies[body].weld not in (body, WORLD):
-        pose, body = model.bodies[body].pose @ pose, model.bodies[body].parent
+        pose = model.bodies[body].pose @ pose
+        body = model.bodies[body].parent
     return pose
 
 

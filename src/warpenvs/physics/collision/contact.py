@@ -64,7 +64,8 @@ def capacity(model: Model, kind: Kind) -> int:
 
 def contact_axes(frames: Frames, contact: Contact) -> Matrix:
     """The normal and the two tangents. MuJoCo turns them by the world's y axis, or by z for a normal near y."""
-    normal, (_, world_y, world_z) = contact.normal, frames.trees[frames.shared].rotation
+    normal = contact.normal
+    _, world_y, world_z = frames.trees[frames.shared].rotation
     usual = cross(normal, np.where(abs(world_y @ normal) < 0.5, world_y, world_z))
     second = usual * (1 / sqrt(usual @ usual))
     if any(map(traced, contact.along)) or any(contact.along):

@@ -38,8 +38,10 @@ def plane_sphere(plane: Plane, shape: Shape, margin: Real, assets: Assets) -> It
 
 
 def plane_capsule(plane: Plane, shape: Shape, margin: Real, assets: Assets) -> Iterator[Touch]:
-    axis, (radius, half_length, _) = shape.pose.rotation[:, 2], shape.size
-    middle, rise = plane.distance(shape.center) - radius, half_length * (plane.normal @ axis)
+    axis = shape.pose.rotation[:, 2]
+    radius, half_length, _ = shape.size
+    middle = plane.distance(shape.center) - radius
+    rise = half_length * (plane.normal @ axis)
     with when(middle - abs(rise) < margin):
         yield Touch(shape.center + half_length * axis, radius, middle + rise, along=axis)
         yield Touch(shape.center - half_length * axis, radius, middle - rise, 1, along=axis)
@@ -54,7 +56,8 @@ def plane_ellipsoid(plane: Plane, shape: Shape, margin: Real, assets: Assets) ->
 
 def plane_cylinder(plane: Plane, shape: Shape, margin: Real, assets: Assets) -> Iterator[Touch]:
     """The lowest point of each rim, and two more that make a triangle on the lower one."""
-    up, (radius, half_length, _) = plane.normal @ shape.pose.rotation, shape.size
+    up = plane.normal @ shape.pose.rotation
+    radius, half_length, _ = shape.size
     x, y = radius * normalized(-up[:2], (1.0, 0.0))
     arms = array([[x, y, 0.0], [y, -x, 0.0], [0.0, 0.0, select(up[2] > 0, -half_length, half_length)]])
     with when(plane.distance(shape.center) + up @ (arms[0] + arms[2]) < margin):
@@ -66,7 +69,8 @@ def plane_cylinder(plane: Plane, shape: Shape, margin: Real, assets: Assets) -> 
 
 def plane_box(plane: Plane, shape: Shape, margin: Real, assets: Assets) -> Iterator[Touch]:
     """The corners below the centre, up to four."""
-    up, middle = plane.normal @ shape.pose.rotation, plane.distance(shape.center)
+    up = plane.normal @ shape.pose.rotation
+    middle = plane.distance(shape.center)
     with when(middle - abs(up) @ shape.size < margin):
         found = Variable(0)
         corners = [shape.size * (x, y, z) for z in (-1, 1) for y in (-1, 1) for x in (-1, 1)]
@@ -79,7 +83,8 @@ def plane_box(plane: Plane, shape: Shape, margin: Real, assets: Assets) -> Itera
 
 def plane_mesh(plane: Plane, shape: Shape, margin: Real, assets: Assets) -> Iterator[Touch]:
     """The lowest vertex, and up to three more of its face that are below the centre."""
-    up, middle = plane.normal @ shape.pose.rotation, plane.distance(shape.center)
+    up = plane.normal @ shape.pose.rotation
+    middle = plane.distance(shape.center)
     with when(middle + up @ shape.box[0] - abs(up) @ shape.box[1] < margin):
         _, count, corner = hull_face(assets, shape, -up, 4)
         for index in repeat(count, most=4):

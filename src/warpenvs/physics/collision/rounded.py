@@ -30,8 +30,12 @@ _TILT = 1e-3  # rad
 
 def capsule_capsule(a: Shape, b: Shape, margin: Real) -> Iterator[Meeting]:
     """The nearest points of the two segments; if they are parallel, both ends of the stretch that they share."""
-    between, across = b.center - a.center, cross(a.axis, b.axis)
-    cosine, along_a, along_b, sine_squared = a.axis @ b.axis, a.axis @ between, b.axis @ between, across @ across
+    between = b.center - a.center
+    across = cross(a.axis, b.axis)
+    cosine = a.axis @ b.axis
+    along_a = a.axis @ between
+    along_b = b.axis @ between
+    sine_squared = across @ across
     parallel = (sine_squared <= 1e-8) & (a.half_length > 0) & (b.half_length > 0)
 
     def nearest(start: Real) -> tuple[Real, Real, Vector]:
@@ -59,7 +63,8 @@ def capsule_cylinder(a: Shape, b: Shape, margin: Real) -> Iterator[Meeting]:
 
     As MuJoCo does, this finds those ends by tilting the segment a little, each way.
     """
-    found, tilts = Variable((0.0, 0.0)), Table([0.0, _TILT, -_TILT])
+    found = Variable((0.0, 0.0))
+    tilts = Table([0.0, _TILT, -_TILT])
     for attempt, keep_going in iterate(len(tilts)):
         s, distance, outward = _deepest(a, lambda at: _cylinder_distance(b, at - b.center), margin, tilts[attempt])
         keep_going((distance < margin) & ((attempt == 0) | (a.half_length > 0)))
@@ -75,12 +80,12 @@ def capsule_box(a: Shape, b: Shape, margin: Real) -> Iterator[Meeting]:
     inside = replace(a, pose=Pose(middle, np.stack([axis] * 3, 1)))
     s, distance, outward = _deepest(inside, lambda at: _box_distance(b.size, at), margin, 0.0)
     with when(distance < margin):
-        face, pace = largest_axis(abs(outward)), 1 / np.where(abs(axis) < 1e-12, 1e-12, axis)
-        crossing, stretch = -middle * pace, np.where(face > 0, np.inf, b.size * abs(pace))
-        low, high = (
-            maximum((crossing - stretch).max(), -a.half_length),
-            minimum((crossing + stretch).min(), a.half_length),
-        )
+        face = largest_axis(abs(outward))
+        pace = 1 / np.where(abs(axis) < 1e-12, 1e-12, axis)
+        crossing = -middle * pace
+        stretch = np.where(face > 0, np.inf, b.size * abs(pace))
+        low = maximum((crossing - stretch).max(), -a.half_length)
+        high = minimum((crossing + stretch).min(), a.half_length)
         other = select(s - low > high - s, low, high)
         other = select((low < high) & (abs(other - s) > 0.1 * a.radius), other, np.nan)
         for number, along in Table([s, other]).numbered():
@@ -100,13 +105,16 @@ def _deepest(
     a: Shape, distance_of: Callable[[Vector], tuple[Real, Vector]], margin: Real, tilt: Real
 ) -> tuple[Real, Real, Vector]:
     """How far along the segment, at what distance, and facing which way. Depth is concave, so bisection finds it."""
-    s, reach = Variable(0.0), Variable(1.0 * a.half_length)
-    distance, outward = Variable(0.0), Variable(zeros(3))
+    s = Variable(0.0)
+    reach = Variable(1.0 * a.half_length)
+    distance = Variable(0.0)
+    outward = Variable(zeros(3))
     for _, keep_going in iterate(_BISECTIONS):
         here, direction = distance_of(a.center + s.get() * a.axis)
         distance.set(here - a.radius)
         outward.set(direction)
-        slope, step = direction @ a.axis, 0.5 * reach.get()
+        slope = direction @ a.axis
+        step = 0.5 * reach.get()
         keep_going((distance.get() - abs(slope) * reach.get() < margin) & (step > 0))
         s.add(select(slope > tilt, -step, step))
         reach.set(step)
@@ -117,7 +125,8 @@ def _cylinder_distance(cylinder: Shape, offset: Vector) -> tuple[Real, Vector]:
     """The signed distance of a point from the surface, and the direction in which it grows."""
     height = offset @ cylinder.axis
     radial = offset - height * cylinder.axis
-    beside, beyond = sqrt(radial @ radial) - cylinder.radius, abs(height) - cylinder.half_length
+    beside = sqrt(radial @ radial) - cylinder.radius
+    beyond = abs(height) - cylinder.half_length
     past_rim = (beside > 0) & (beyond > 0)
     distance = select(past_rim, sqrt(beside * beside + beyond * beyond), maximum(beside, beyond))
     sideways = select(past_rim, beside / distance, select(beside > beyond, 1.0, 0.0))

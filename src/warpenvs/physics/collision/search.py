@@ -63,7 +63,8 @@ def _candidates(groups: list[_Group]) -> list[Candidate]:
 
 class _Search:
     def __init__(self, model: Model, frames: Frames, launch: Scope) -> None:
-        self._model, self._frames = model, frames
+        self._model = model
+        self._frames = frames
         self._kinds = list(dict.fromkeys(kind_of(model, pair) for pair in model.pairs))
         self.found = {kind: List[Contact](capacity(model, kind)) for kind in self._kinds}
         groups = self._groups()
@@ -85,7 +86,8 @@ class _Search:
             self._test(solids, self._carriers.near_each_other(of_solids))
 
     def _groups(self) -> list[_Group]:
-        model, tests = self._model, defaultdict[tuple[Any, Any], list[_Test]](list)
+        model = self._model
+        tests = defaultdict[tuple[Any, Any], list[_Test]](list)
         for number, kind in enumerate(self._kinds):
             for place, pair in enumerate(pairs_of(model, kind)):
                 first, second = sorted((pair.first, pair.second), key=lambda geom: model.geoms[geom].type)
@@ -141,8 +143,10 @@ class _Search:
 
     def _plane(self, index: int) -> Plane:
         """Of a height field, that of its greatest height."""
-        geom, frames = self._model.geoms[index], self._frames
-        pose, frame = frames.bodies[geom.body] @ geom.pose, frames.trees[frames.shared]
+        geom = self._model.geoms[index]
+        frames = self._frames
+        pose = frames.bodies[geom.body] @ geom.pose
+        frame = frames.trees[frames.shared]
         normal = array(pose.rotation[:, 2])
         height = narrow(normal @ (frame.position - pose.position))
         top = self._model.assets.fields[geom.asset].size[2] if geom.type == GeomType.HFIELD else 0.0
@@ -158,7 +162,8 @@ class _Search:
 
     def _push_meeting(self, group: _Group, test: _Test, meeting: Meeting) -> None:
         with when(meeting.distance < test.margin):
-            normal, depth = test.sign * meeting.normal, test.margin - meeting.distance
+            normal = test.sign * meeting.normal
+            depth = test.margin - meeting.distance
             self._push(group, test, Contact(test.key + meeting.number, meeting.point, normal, zeros(3), depth))
 
     def _planes(self, group: _Group, test: _Test, plane: Plane, shape: Shape) -> None:
@@ -179,7 +184,8 @@ class _Search:
 
     def _terrain(self, group: _Group, test: _Test, shared: Pose, shape: Shape) -> None:
         field, is_round = group.detail
-        terrain, shape = Terrain(self._model.assets, field), replace(shape, pose=shared @ shape.pose)
+        terrain = Terrain(self._model.assets, field)
+        shape = replace(shape, pose=shared @ shape.pose)
         if is_round:
             meetings = terrain_capsule(terrain, shape, test.margin)
         else:

@@ -42,7 +42,8 @@ _NOTHING = Meeting(zeros(3), zeros(3), math.inf)
 
 def field_pose(frames: Frames, geom: Geom) -> Pose:
     """The shared frame, as seen from a height field."""
-    field, shared = frames.bodies[geom.body] @ geom.pose, frames.trees[frames.shared]
+    field = frames.bodies[geom.body] @ geom.pose
+    shared = frames.trees[frames.shared]
     return Pose(narrowed(shared.position - field.position) @ field.rotation, field.rotation.T @ shared.rotation)
 
 
@@ -62,7 +63,8 @@ class _Triangle:
 
 class Terrain:
     def __init__(self, assets: Assets, index: int) -> None:
-        self._field, self._heights = assets.fields[index], assets.table("heights")
+        self._field = assets.fields[index]
+        self._heights = assets.table("heights")
         self._cells = np.array([self._field.columns - 1, self._field.rows - 1])
         self._half, self.top, self.base = self._field.size[:2], *self._field.size[2:]
         self.cell_size = 2 * self._half / self._cells
@@ -73,7 +75,8 @@ class Terrain:
 
     def _corners(self, column: Int, row: Int) -> Vector:
         """Of a cell, anticlockwise from that of least x and y."""
-        start, columns = array([column, row]) * self.cell_size - self._half, self._field.columns
+        start = array([column, row]) * self.cell_size - self._half
+        columns = self._field.columns
         first = self._field.first + row * columns + column
         steps = [(0, 0), (1, 0), (1, 1), (0, 1)]
         heights = [self.top * self._heights(first + y * columns + x)[0] for x, y in steps]
@@ -93,7 +96,8 @@ class Terrain:
 
     def triangles(self, center: Vector, reach: Vector) -> Iterator[_Triangle]:
         """Those that may enter a box about the centre, or lie above it."""
-        low, high = center - reach, center + reach
+        low = center - reach
+        high = center + reach
         with when((abs(center[:2]) < self._half + reach[:2]).all() & (low[2] < self.top) & (high[2] > -self.base)):
             first, last = self._cell_of(low), self._cell_of(high)
             for row in repeat(last[1] - first[1] + 1):
@@ -104,10 +108,12 @@ class Terrain:
 
     def cast(self, origin: Vector, direction: Vector) -> Real:
         """The distance along a ray, which walks from cell to cell; infinite for a miss."""
-        forward, nearest = direction >= 0, Variable(math.inf)
+        forward = direction >= 0
+        nearest = Variable(math.inf)
         pace = np.where(forward, 1.0, -1.0) / np.maximum(abs(direction), 1e-20)
         ends = (array([[*-self._half, -1e-3], [*self._half, self.top + 1e-3]]) - origin) * pace
-        enters, leaves = maximum(ends.min(0).max(), 0.0), ends.max(0).min()
+        enters = maximum(ends.min(0).max(), 0.0)
+        leaves = ends.max(0).min()
         cell = Variable(self._cell_of(origin + enters * direction))
         for _, keep_going in iterate(int(self._cells.sum())):
             column, row = cell.get()
@@ -130,7 +136,8 @@ def terrain_capsule(terrain: Terrain, capsule: Shape, margin: Real) -> Iterator[
     """Both ends, and the deepest of the balls between them if it is deeper. A sphere has one end."""
     spacing = maximum(capsule.radius, 0.5 * terrain.cell_size.min())
     gaps = minimum(cast(np.ceil(2 * capsule.half_length / spacing), INT), _MAX_BALLS - 1)
-    ends, middle = Variable(margin + 0.0), Variable(_NOTHING)
+    ends = Variable(margin + 0.0)
+    middle = Variable(_NOTHING)
     lowest = capsule.center[2] - abs(capsule.axis[2]) * capsule.half_length - capsule.radius
     with when(lowest < terrain.top + margin):
         for index in repeat(gaps + 1, most=_MAX_BALLS):
@@ -149,7 +156,9 @@ def terrain_capsule(terrain: Terrain, capsule: Shape, margin: Real) -> Iterator[
 
 def _ball(terrain: Terrain, center: Vector, radius: Real, margin: Real) -> list[Meeting]:
     """The nearest place; in a hollow, the nearest face of another slope; and the two nearest seams."""
-    best, other, best_is_face = Variable(_NOTHING), Variable(_NOTHING), Variable[Bool](False)
+    best = Variable(_NOTHING)
+    other = Variable(_NOTHING)
+    best_is_face = Variable[Bool](False)
     seams = [Variable((_NOTHING, zeros(3))) for _ in range(2)]  # each with its triangle's normal
     for triangle in terrain.triangles(center, zeros(3) + (radius + margin)):
         height = triangle.height_of(center)
@@ -158,13 +167,16 @@ def _ball(terrain: Terrain, center: Vector, radius: Real, margin: Real) -> list[
             place = Variable((triangle.normal, select(on_face, height, math.inf)))
             with when(~on_face & (height >= 0)):
                 for start, end in Table(list(zip(triangle.corners, np.roll(triangle.corners, -1, 0), strict=True))):
-                    edge, offset = end - start, center - start
+                    edge = end - start
+                    offset = center - start
                     gap = offset - clip(offset @ edge / (edge @ edge), 0.0, 1.0) * edge
                     with when(sqrt(gap @ gap) < place.get()[1]):
                         place.set((normalized(gap, triangle.normal), sqrt(gap @ gap)))
             normal, distance = place.get()
-            new, old = Meeting(center - 0.5 * (distance + radius) * normal, normal, distance - radius), best.get()
-            differs, wins = normal @ old.normal < _SAME_SLOPE, new.distance < old.distance
+            new = Meeting(center - 0.5 * (distance + radius) * normal, normal, distance - radius)
+            old = best.get()
+            differs = normal @ old.normal < _SAME_SLOPE
+            wins = new.distance < old.distance
             with when(differs & wins & best_is_face.get()):
                 other.set(old)
             with when(differs & ~wins & on_face & (new.distance < other.get().distance)):
@@ -184,21 +196,25 @@ def _ball(terrain: Terrain, center: Vector, radius: Real, margin: Real) -> list[
 
 def _seam(edge: Meeting, face: Vector, nearest: Meeting, radius: Real, margin: Real) -> Meeting:
     """As in MuJoCo, a ball that reaches over into a triangle of another slope is pushed along that one's normal too."""
-    cosine, tilt = edge.normal @ face, face - nearest.normal
+    cosine = edge.normal @ face
+    tilt = face - nearest.normal
     counts = (edge.distance > nearest.distance + 1e-4 * radius) & (tilt @ tilt > _COPLANAR**2) & (cosine > 0)
     return Meeting(edge.point, face, select(counts, margin + (edge.distance - margin) * cosine, math.inf))
 
 
 def terrain_solid(terrain: Terrain, solid: Solid, margin: Real) -> Iterator[Meeting]:
     """Each triangle against the facet that faces it. In each quarter around the shape, the deepest point is kept."""
-    shape, up = solid.shape, array(np.eye(3)[2])
-    center, reach = shape.pose.point(shape.box[0]), abs(shape.pose.rotation) @ shape.box[1] + margin
+    shape = solid.shape
+    up = array(np.eye(3)[2])
+    center = shape.pose.point(shape.box[0])
+    reach = abs(shape.pose.rotation) @ shape.box[1] + margin
     quarters = Array([(_NOTHING, math.inf)] * 4)
 
     def offer(point: Vector, normal: Vector, distance: Real) -> None:
         x, y = point[:2] - center[:2]
         # Among points about as deep, the outermost carries the shape best.
-        place, score = quarters[2 * (x < 0) + (y < 0)], distance - 0.05 * sqrt(x * x + y * y)
+        place = quarters[2 * (x < 0) + (y < 0)]
+        score = distance - 0.05 * sqrt(x * x + y * y)
         with when((distance < margin) & (score < place.get()[1])):
             place.set((Meeting(point, normal, distance), score))
 

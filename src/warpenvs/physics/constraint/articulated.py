@@ -46,7 +46,8 @@ class _Factor:
 
     def released(self, held: Vector) -> Vector:
         """The dofs' accelerations, from the held coordinates."""
-        accelerations, motions = zeros(self.model.nv), {WORLD: zeros(6)}
+        accelerations = zeros(self.model.nv)
+        motions = {WORLD: zeros(6)}
         for link in self.model.links:
             motion = motions[self.model.parent_link(link)]
             for dof in self.model.bodies[link].dofs:
@@ -57,7 +58,8 @@ class _Factor:
 
     def held_jacobian(self, links: tuple[Int, Int], force: Vector) -> Vector:
         """Of a spatial force on the second link and its opposite on the first."""
-        model, jacobian = self.model, zeros(self.model.nv)
+        model = self.model
+        jacobian = zeros(self.model.nv)
         passed = dict.fromkeys((WORLD, *model.links), zeros(6))
         for place, link in reversed(list(enumerate(model.links))):
             total = passed[link] + select(links[1] == place, 1.0, select(links[0] == place, -1.0, 0.0)) * force
@@ -71,7 +73,11 @@ class _Factor:
 class Articulated:
     def __init__(self, model: Model, frames: Frames, loads: dict[int, Load], force: Vector, kinds: list[Kind]) -> None:
         """`kinds` are those of the contacts between bodies."""
-        self._model, self._frames, self._loads, self._force, self._kinds = model, frames, loads, force, kinds
+        self._model = model
+        self._frames = frames
+        self._loads = loads
+        self._force = force
+        self._kinds = kinds
 
     def minimum(self, quadratic: Quadratic) -> Minimum:
         factor, held = self._eliminate(quadratic)
@@ -80,13 +86,17 @@ class Articulated:
 
     def _eliminate(self, quadratic: Quadratic) -> tuple[_Factor, Vector]:
         """From the leaves up, each dof passes on the part of its load that it does not give way to."""
-        model, axes = self._model, self._frames.axes
-        pivots, forces = array(model.armature), self._force.copy()
+        model = self._model
+        axes = self._frames.axes
+        pivots = array(model.armature)
+        forces = self._force.copy()
         for row in quadratic.rows:
             (dof,) = np.flatnonzero(nonzero(row.jacobian)).tolist()
             pivots[dof] += row.weight * (row.jacobian[dof] * row.jacobian[dof])
             forces[dof] += row.force * row.jacobian[dof]
-        ratios, held, loads = zeros(model.nv, 6), zeros(model.nv), dict(self._loads)
+        ratios = zeros(model.nv, 6)
+        held = zeros(model.nv)
+        loads = dict(self._loads)
         for link in reversed(model.links):
             load = quadratic.stiffened(model, link, loads[link])
             for dof in reversed(model.bodies[link].dofs):
@@ -120,7 +130,9 @@ class Articulated:
         return acceleration.get()
 
     def _energy(self, quadratic: Quadratic, factor: _Factor, x: Vector) -> Real:
-        model, total, motions = self._model, 0.0, {WORLD: zeros(6)}
+        model = self._model
+        total = 0.0
+        motions = {WORLD: zeros(6)}
         for link in model.links:
             motion = motions[model.parent_link(link)]
             for dof in model.bodies[link].dofs:
@@ -129,7 +141,8 @@ class Articulated:
             motions[link] = motion
         if not self._kinds:
             return total
-        bridged, links = Variable(total), LinkMotions(model, self._frames, x)
+        bridged = Variable(total)
+        links = LinkMotions(model, self._frames, x)
         for bridge in quadratic.bridges():
             across = links.across(bridge.kind, bridge.links)
             bridged.add(sum(term.weight * (term.force @ across) ** 2 for term in bridge.terms))
@@ -138,7 +151,8 @@ class Articulated:
 
 def _updated(factor: _Factor, held: Vector, terms: Array[tuple[tuple[Int, Int], ContactTerm]], count: Int) -> Vector:
     """The minimum in held coordinates, after one update for each term."""
-    moved, done = Variable(held), Array.blank((held, 0.0), len(terms))
+    moved = Variable(held)
+    done = Array.blank((held, 0.0), len(terms))
     for index in repeat(count, most=len(terms)):
         links, term = terms.at(index).get()
         jacobian = factor.held_jacobian(links, term.force)

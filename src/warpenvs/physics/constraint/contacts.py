@@ -69,7 +69,8 @@ class ContactRows:
         for term in self._terms(y):
             inertia = inertia + lower_outer(term.weight * term.force, term.force)
             force = force + term.weight * term.force * term.reference
-        matrix, arm = symmetric(inertia), skew(self.point)
+        matrix = symmetric(inertia)
+        arm = skew(self.point)
         mixed = matrix[:3, 3:] + arm @ matrix[3:, 3:]
         turning = matrix[:3, :3] + arm @ matrix[3:, :3] + mixed @ arm.T
         return Load(lower(np.block([[turning, mixed], [mixed.T, matrix[3:, 3:]]])), self._about_origin(force))
@@ -111,8 +112,12 @@ class Contacts:
     """The contacts of one kind, each with its rows."""
 
     def __init__(self, model: Model, frames: Frames, velocities: LinkMotions, kind: Kind, found: List[Contact]) -> None:
-        self.kind, self.found, self.pairs = kind, found, pairs_of(model, kind)
-        self._model, self._frames, self._velocities = model, frames, velocities
+        self.kind = kind
+        self.found = found
+        self.pairs = pairs_of(model, kind)
+        self._model = model
+        self._frames = frames
+        self._velocities = velocities
         places = {link: place for place, link in enumerate(model.links)}
         welds = [[model.bodies[model.geoms[geom].body].weld for geom in (x.first, x.second)] for x in self.pairs]
         self.links = {link for two in welds for link in two} - {WORLD}
@@ -135,7 +140,8 @@ class Contacts:
             rows = self._rows(contact)
             if self.kind.with_world:
                 tangents, weight, reference = self._stored.at(slot)
-                axes, law = np.vstack([rows.axes[:1], tangents]), replace(rows.law, weight=weight)
+                axes = np.vstack([rows.axes[:1], tangents])
+                law = replace(rows.law, weight=weight)
                 rows = replace(rows, axes=axes, law=law, reference=reference)
             yield slot, contact, rows
 
@@ -143,12 +149,16 @@ class Contacts:
         return rows.rates(accelerations.across(self.kind, rows.links)) - rows.reference
 
     def _rows(self, contact: Contact) -> ContactRows:
-        model, condim = self._model, self.kind.condim
-        (surface, invweight), links = self._surfaces.at(contact.pair), self._links.at(contact.pair)
-        point, axes = contact.point, contact_axes(self._frames, contact)
+        model = self._model
+        condim = self.kind.condim
+        surface, invweight = self._surfaces.at(contact.pair)
+        links = self._links.at(contact.pair)
+        point = contact.point
+        axes = contact_axes(self._frames, contact)
         if self.kind.with_world:
             shared = self._shared_frames.at(links[1])
-            point, axes = shared.point(point), axes @ shared.rotation.T
+            point = shared.point(point)
+            axes = axes @ shared.rotation.T
         scales = join([1.0], surface.friction)[:condim]
         give = _give(surface.friction[0], condim, model)
         weight, stiffness = impedance(surface.softness, contact.depth, invweight * give)

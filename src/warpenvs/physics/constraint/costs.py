@@ -15,13 +15,16 @@ from warpenvs.physics.model import Softness
 
 def impedance(softness: Softness, depth: Real, invweight: Real) -> tuple[Real, Real]:
     """The weight of a row that is `depth` past its margin, and its stiffness."""
-    x, midpoint, power = clip(depth * softness.inverse_width, 0.0, 1.0), softness.midpoint, softness.power
+    x = clip(depth * softness.inverse_width, 0.0, 1.0)
+    midpoint = softness.midpoint
+    power = softness.power
     # What is left of the rise, and not the rise itself, so that `1 - impedance` does not cancel in float32.
     left = select(
         x < midpoint, 1 - x**power * midpoint ** (1 - power), (1 - x) ** power * (1 - midpoint) ** (1 - power)
     )
     shortfall = left * (softness.last_impedance - softness.first_impedance)
-    share, slack = softness.last_impedance - shortfall, (1 - softness.last_impedance) + shortfall
+    share = softness.last_impedance - shortfall
+    slack = (1 - softness.last_impedance) + shortfall
     return share / maximum(slack * invweight, 1e-15), softness.stiffness * share
 
 
@@ -87,7 +90,8 @@ class Pyramid(Bilateral):
 
     def quadratic(self, y: Vector, rows: Matrix) -> list[tuple[Real, Vector]]:
         """Two opposite edges that both push are a term along their axis, and one along the normal."""
-        terms, on_normal = [], 0.0
+        terms = []
+        on_normal = 0.0
         for (plus, minus), row in zip((_edges(y) < 0).reshape(-1, 2), rows[1:], strict=True):
             both = select(plus & minus, 2 * self.weight, 0.0)
             lean = select(plus, 1.0, 0.0) - select(minus, 1.0, 0.0)
@@ -143,7 +147,9 @@ class Cone(Bilateral):
     def _zone(self, y: Vector) -> tuple[Real, Vector, Real, Real]:
         """How far outside; the direction of slip, or zero if stuck; the weights towards the cone and around it."""
         speed = sqrt(maximum(y[1:] @ y[1:], 1e-30))
-        gap, stuck, inverse = y[0] - self.slope * speed, self.slope * y[0] + speed < 0, 1 / speed
+        gap = y[0] - self.slope * speed
+        stuck = self.slope * y[0] + speed < 0
+        inverse = 1 / speed
         sliding = select(gap < 0, self.weight * self.sliding_share, 0.0)
         around = select(stuck, self.weight, -sliding * self.slope * gap * inverse)
         return (

@@ -35,13 +35,18 @@ def _coupling_row(model: Model, coupling: Coupling, qpos: Vector, qvel: Vector, 
         if index < 0:
             return 0.0, Coordinate(0.0, zeros(model.nv)), 0.0
         if coupling.of_tendons:
-            at, rest, invweight = tendons[index], model.tendons[index].length0, model.invweights.tendons[index]
+            at = tendons[index]
+            rest = model.tendons[index].length0
+            invweight = model.invweights.tendons[index]
         else:
-            at, joint = joint_coordinate(model, qpos, index), model.joints[index]
-            rest, invweight = joint.reference, model.invweights.dofs[joint.dof]
+            at = joint_coordinate(model, qpos, index)
+            joint = model.joints[index]
+            rest = joint.reference
+            invweight = model.invweights.dofs[joint.dof]
         return at.value - rest, at, invweight
 
-    (y, of_y, first_invweight), (x, of_x, second_invweight) = travel(coupling.first), travel(coupling.second)
+    y, of_y, first_invweight = travel(coupling.first)
+    x, of_x, second_invweight = travel(coupling.second)
     powers = array([x**power for power in range(5)])
     slope = (coupling.polynomial[1:] * np.arange(1, 5)) @ powers[:4]
     error = replace(of_y.plus(of_x.times(-slope)), value=y - coupling.polynomial @ powers)
@@ -49,7 +54,9 @@ def _coupling_row(model: Model, coupling: Coupling, qpos: Vector, qvel: Vector, 
 
 
 def _attachment_rows(model: Model, attachment: Attachment, frames: Frames, qvel: Vector) -> Iterator[Row]:
-    axes, bodies, weights = frames.shared_axes(model), attachment.bodies, model.invweights
+    axes = frames.shared_axes(model)
+    bodies = attachment.bodies
+    weights = model.invweights
     motions = coasting(model, axes, qvel, dict.fromkeys(frames.trees, zeros(6)))
     poses = [frames.shared_pose(model, body) @ anchor for body, anchor in zip(bodies, attachment.anchors, strict=True)]
     moving = [motions.get(model.bodies[body].weld, (zeros(6), zeros(6))) for body in bodies]
@@ -57,7 +64,8 @@ def _attachment_rows(model: Model, attachment: Attachment, frames: Frames, qvel:
         velocity_at(acceleration, pose.position) + cross(velocity[:3], velocity_at(velocity, pose.position))
         for pose, (velocity, acceleration) in zip(poses, moving, strict=True)
     ]
-    errors, drift = poses[0].position - poses[1].position, drifts[0] - drifts[1]
+    errors = poses[0].position - poses[1].position
+    drift = drifts[0] - drifts[1]
     forces = [(force_at(poses[0].position, way), -force_at(poses[1].position, way)) for way in array(np.eye(3))]
     invweights = [weights.bodies[list(bodies)].sum()] * 3
     if attachment.torque_scale is not None:

@@ -23,7 +23,10 @@ class JointSpace:
         looped: bool = False,
     ) -> None:
         """`kinds` are those of the contacts between bodies. With them, `looped` trades speed for shorter code."""
-        self._model, self._frames, self._loads, self._force = model, frames, loads, force
+        self._model = model
+        self._frames = frames
+        self._loads = loads
+        self._force = force
         self._bridges = _Bridges(model, frames, kinds, looped) if kinds else None
 
     def minimum(self, quadratic: Quadratic) -> Minimum:
@@ -57,7 +60,8 @@ class _Bridges:
         in_trees = np.array([np.isin(range(model.nv), model.chain(dof)) for dof in range(model.nv)])
         self._unrolled = not looped and worth_unrolling(self._pattern | in_trees)
         self._dofs = np.flatnonzero(self._pattern.any(0) | (not self._unrolled)).tolist()
-        steps, spans = list[tuple[int, int, float]](), {}
+        steps = list[tuple[int, int, float]]()
+        spans = {}
         for couple, moved in signs.items():
             path = [(place, place * (place + 1) // 2, moved[dof]) for place, dof in enumerate(self._dofs) if moved[dof]]
             spans[couple] = len(steps), len(path)
@@ -84,7 +88,8 @@ class _Bridges:
             weights = array([term.weight for term in bridge.terms])
             references = array([term.reference for term in bridge.terms])
             forces = np.stack([term.force for term in bridge.terms])
-            columns, places = Array.blank(weights, self._longest), self._paths
+            columns = Array.blank(weights, self._longest)
+            places = self._paths
             for i in repeat(count):
                 place, start, sign = places.at(first + i)
                 columns.at(i).set(column := sign * (forces @ self._axes.at(place)))

@@ -39,19 +39,23 @@ class StoredSystem:
 
     def __init__(self, triangle: Matrix, target: Vector) -> None:
         self.size = len(target)
-        self.entries, self.target = Array(list(lower(triangle) + 0.0)), Array(list(target + 0.0))
+        self.entries = Array(list(lower(triangle) + 0.0))
+        self.target = Array(list(target + 0.0))
         self._starts = Table([row * (row + 1) // 2 for row in range(self.size)])
 
     def solve(self) -> Vector:
         """As the function `solve` does it. The entries become the factor."""
-        entry, x = self.entries.at, self.target.at
+        entry = self.entries.at
+        x = self.target.at
         for back in repeat(self.size):
             k = self.size - 1 - back
             row = self._starts[k]
-            inverse, known = 1 / entry(row + k).get(), x(k).get()
+            inverse = 1 / entry(row + k).get()
+            known = x(k).get()
             entry(row + k).set(inverse)
             for i in repeat(k):
-                ratio, other = -entry(row + i).get() * inverse, self._starts[i]
+                ratio = -entry(row + i).get() * inverse
+                other = self._starts[i]
                 with when(ratio != 0):
                     x(i).add(ratio * known)
                     for j in repeat(i + 1):
@@ -62,14 +66,16 @@ class StoredSystem:
 
     def energy(self, x: Vector) -> Real:
         """`x @ matrix @ x`, after `solve`."""
-        values, total = Array(list(x)), Variable(0.0)
+        values = Array(list(x))
+        total = Variable(0.0)
         for k in repeat(self.size):
             inverse = self.entries.at(self._starts[k] + k).get()
             total.add((values.at(k).get() + inverse * self._left_of_diagonal(k, values)) ** 2 / inverse)
         return total.get()
 
     def _left_of_diagonal(self, k: Int, x: Array[Real]) -> Real:
-        total, row = Variable(0.0), self._starts[k]
+        total = Variable(0.0)
+        row = self._starts[k]
         for j in repeat(k):
             total.add(self.entries.at(row + j).get() * x.at(j).get())
         return total.get()
@@ -81,7 +87,8 @@ def nonzero(values: Matrix) -> NDArray[np.bool_]:
 
 
 def worth_unrolling(pattern: NDArray[np.bool_]) -> bool:
-    pattern, products = np.tril(pattern), 0
+    pattern = np.tril(pattern)
+    products = 0
     for k in reversed(range(len(pattern))):
         pattern[:k, :k] |= np.outer(pattern[k, :k], pattern[k, :k])
         products += pattern[k, :k].sum() ** 2 // 2
@@ -111,7 +118,8 @@ def solve(triangle: Matrix, target: Vector) -> tuple[Vector, Factor]:
     Eliminating from the last row up fills in nothing for a kinematic tree. Zeros fold while tracing, so these dense
     loops record the sparse algorithm.
     """
-    matrix, x = np.array(triangle, dtype=object), list(target)
+    matrix = np.array(triangle, dtype=object)
+    x = list(target)
     rows: list[Vector] = []
     for k in reversed(range(len(x))):
         inverse = 1 / matrix[k, k]

@@ -31,7 +31,8 @@ def limit_rows(model: Model, qpos: Vector, qvel: Vector, tendons: list[Coordinat
             continue
         invweight = model.invweights.dofs[joint.dof]
         if joint.type == JointType.BALL:
-            turn, jacobian = rotation_vector(joint_quaternion(joint, qpos)), zeros(model.nv)
+            turn = rotation_vector(joint_quaternion(joint, qpos))
+            jacobian = zeros(model.nv)
             jacobian[joint.dofs] = -normalized(turn, (1.0, 0.0, 0.0))
             yield _limit_row(
                 limit, sqrt(turn @ turn) - (limit.high - limit.margin), Coordinate(0.0, jacobian), qvel, invweight
@@ -44,7 +45,8 @@ def limit_rows(model: Model, qpos: Vector, qvel: Vector, tendons: list[Coordinat
 
 
 def _range_rows(limit: Limit, at: Coordinate, qvel: Vector, invweight: Real) -> Iterator[Row]:
-    below, above = limit.low + limit.margin - at.value, at.value - (limit.high - limit.margin)
+    below = limit.low + limit.margin - at.value
+    above = at.value - (limit.high - limit.margin)
     sides = [(1.0, below), (-1.0, above)]
     if limit.high - limit.low > 2 * limit.margin:  # only the nearer limit can act, so one row serves both
         sides = [(select(below > above, 1.0, -1.0), select(below > above, below, above))]

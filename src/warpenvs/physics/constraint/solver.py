@@ -76,7 +76,9 @@ class Solver:
         contacts: list[Contacts],
         launch: Scope,
     ) -> None:
-        self._model, self._frames, self._launch = model, frames, launch
+        self._model = model
+        self._frames = frames
+        self._launch = launch
         self._rows = [(row, _Residuals(row.law, row.invweight, Variable(zeros(1)), Variable(zeros(1)))) for row in rows]
         self._contacts = {each: [each.found.beside(zeros(each.kind.condim)) for _ in range(2)] for each in contacts}
         self._with_world = [each for each in contacts if each.kind.with_world]

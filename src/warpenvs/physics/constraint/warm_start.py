@@ -58,5 +58,6 @@ class ContactMemory:
         self._residuals.at(place).set(residuals)
 
     def _find(self, contact: Contact) -> tuple[Int, Int]:
-        number, size = contact.key % MOST_NUMBERS, len(self._tags)
+        number = contact.key % MOST_NUMBERS
+        size = len(self._tags)
         return (contact.pair + number * (self._pairs % size or 1)) % size, self._stamp.get() + contact.key

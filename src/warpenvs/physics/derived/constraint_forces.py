@@ -40,14 +40,17 @@ def solved_contacts(model: Model, dynamics: Dynamics) -> Iterator[tuple[Contact,
 
 
 def reactions(model: Model, dynamics: Dynamics) -> Reactions:
-    rows, attachments = zeros(model.nv), zeros(len(model.bodies), 6)
+    rows = zeros(model.nv)
+    attachments = zeros(len(model.bodies), 6)
     for row, force in dynamics.solver.row_forces():
         rows += force * row.jacobian
         for body, push in row.pushes:
             attachments[body] += force * push
-    owners, totals = Table([geom.body for geom in model.geoms]), Array(list(zeros(len(model.bodies), 6)))
+    owners = Table([geom.body for geom in model.geoms])
+    totals = Array(list(zeros(len(model.bodies), 6)))
     sensed = sorted({sensor.target for sensor in model.sensors if sensor.type == "TOUCH" and not sensor.refusal})
-    sites, pressed = {site: _site_pose(model, dynamics, site) for site in sensed}, zeros(len(model.sites))
+    sites = {site: _site_pose(model, dynamics, site) for site in sensed}
+    pressed = zeros(len(model.sites))
     touch = {site: Variable[Any](0.0) for site in sensed}
     for contact, geoms, force in solved_contacts(model, dynamics):
         first, second = (owners[geom] for geom in geoms[:2])

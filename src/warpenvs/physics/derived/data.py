@@ -44,7 +44,11 @@ class Derived:
         solved: Reactions | None,
         act: Vector | None = None,
     ) -> None:
-        self.model, self.qpos, self.qvel, self._ctrl, self._solved = model, qpos, narrowed(qvel), ctrl, solved
+        self.model = model
+        self.qpos = qpos
+        self.qvel = narrowed(qvel)
+        self._ctrl = ctrl
+        self._solved = solved
         self._act = zeros(model.na) if act is None else narrowed(act)
         self._centers: dict[tuple[int, int], Vector] = {}
 
@@ -66,15 +70,18 @@ class Derived:
     @cached_property
     def accelerations(self) -> list[Vector]:
         """With gravity as an upward acceleration, as an accelerometer feels it."""
-        model, frames = self.model, self.frames
-        driven, bases = link_motions(model, frames.axes, self.reactions.acceleration), falling_bases(model, frames)
+        model = self.model
+        frames = self.frames
+        driven = link_motions(model, frames.axes, self.reactions.acceleration)
+        bases = falling_bases(model, frames)
         coasts = {link: motion[1] for link, motion in coasting(model, frames.axes, self.rates, bases).items()}
         return [driven[body.weld] + coasts.get(body.weld, bases[WORLD]) for body in model.bodies]
 
     @cached_property
     def external_forces(self) -> list[Vector]:
         """Of contacts, connects, welds and tendons through sites, and those that are applied."""
-        frames, shared = self.frames, self.reactions.contacts + self.reactions.attachments
+        frames = self.frames
+        shared = self.reactions.contacts + self.reactions.attachments
         tensions = [-tension(*each, self.rates) for each in zip(self.model.tendons, self.tendons, strict=True)]
         for size, at in zip(
             [*tensions, *self.actuation.forces], self.tendons + self.actuation.coordinates, strict=True
@@ -91,7 +98,9 @@ class Derived:
 
     def joint_force(self, top: int) -> Vector:
         """With which a body's parent carries it and all below it."""
-        bodies, frames, total = self.model.bodies, self.frames, zeros(6)
+        bodies = self.model.bodies
+        frames = self.frames
+        total = zeros(6)
         for index in self.model.subtree(top):
             inertia = spatial_inertia(bodies[index], frames.bodies[index])
             force = (
@@ -111,7 +120,8 @@ class Derived:
     def center(self, top: int, tree: int) -> Vector:
         """The centre of mass of a body and all below it, in the frame of `tree`."""
         if (top, tree) not in self._centers:
-            bodies, frames = self.model.bodies, self.frames
+            bodies = self.model.bodies
+            frames = self.frames
             members = self.model.subtree(top)
             poses = [frames.seen_from(tree, bodies[index].tree, frames.bodies[index]) for index in members]
             centers = np.stack([pose.point(bodies[index].center) for index, pose in zip(members, poses, strict=True)])
@@ -127,7 +137,8 @@ class Derived:
     @cached_property
     def xmat(self) -> Matrix:
         """(nbody, 3, 3): their orientations."""
-        frames, bodies = self.frames, self.model.bodies
+        frames = self.frames
+        bodies = self.model.bodies
         return np.stack(
             [frames.trees[b.tree].rotation @ p.rotation for b, p in zip(bodies, frames.bodies, strict=True)]
         )
@@ -173,7 +184,8 @@ class Derived:
         """(nbody, 10): inertia about the root's subtree_com in world axes (xx, yy, zz, xy, xz, yz), moment, mass."""
         rows = zeros(len(self.model.bodies), 10)
         for index, body in enumerate(self.model.bodies[1:], start=1):
-            pose, to_world = self.frames.bodies[index], self.frames.trees[body.tree].rotation
+            pose = self.frames.bodies[index]
+            to_world = self.frames.trees[body.tree].rotation
             offset = pose.position - self.center(body.root, body.tree)
             inertia = spatial_inertia(body, Pose(to_world @ offset, to_world @ pose.rotation))
             rows[index] = inertia[[0, 1, 2, 0, 0, 1, 2, 0, 1, 3], [0, 1, 2, 1, 2, 2, 4, 5, 3, 3]]

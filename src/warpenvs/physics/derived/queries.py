@@ -108,7 +108,8 @@ class Readouts:
         return Contacts(**self._read(_contacts))
 
     def _read(self, reading: Reading, *names: str) -> dict[str, Any]:
-        batch, buffers = self._batch, self._buffers
+        batch = self._batch
+        buffers = self._buffers
         if reading not in self._readers:
             kernel, outputs = remembered((reading, self._fingerprint), lambda: reading_kernel(self._model, reading))
             reader = Batch(kernel, batch.num_envs, buffers, batch.threads)
@@ -156,7 +157,8 @@ def _bounds(model: Model, state: State, ctrl: Vector) -> dict[str, Any]:
     """Tight, but for a height field or a mesh that touches nothing: those take the box around their own."""
     data = Derived(model, state.qpos, state.qvel, ctrl, None)
     shapes = [Shape.of(geom, data.placed(geom.body, geom.pose), model.assets) for geom in model.geoms]
-    bounds, tight = zeros(len(shapes), 2, 3), []
+    bounds = zeros(len(shapes), 2, 3)
+    tight = []
     for index, (geom, shape) in enumerate(zip(model.geoms, shapes, strict=True)):
         reach = math.inf if geom.type == GeomType.PLANE else abs(shape.pose.rotation) @ shape.box[1]
         bounds[index] = shape.pose.point(shape.box[0]) - reach, shape.pose.point(shape.box[0]) + reach
@@ -165,7 +167,8 @@ def _bounds(model: Model, state: State, ctrl: Vector) -> dict[str, Any]:
         ):
             tight.append(index)
     if tight:
-        table, found = Table([shapes[index] for index in tight]), Array.blank(0.0, 6 * len(tight))
+        table = Table([shapes[index] for index in tight])
+        found = Array.blank(0.0, 6 * len(tight))
         ways = Table(list(np.r_[-np.eye(3), np.eye(3)]))
         for place in repeat(len(tight)):
             solid = Solid(table[place], {model.geoms[index].type for index in tight}, model.assets)
@@ -176,7 +179,8 @@ def _bounds(model: Model, state: State, ctrl: Vector) -> dict[str, Any]:
 
 
 def _contacts(model: Model, state: State, ctrl: Vector) -> dict[str, Any]:
-    dynamics, count = forward(model, state, ctrl), Variable(0)
+    dynamics = forward(model, state, ctrl)
+    count = Variable(0)
     to_world: Pose = dynamics.frames.trees[dynamics.frames.shared]
     blank = {"geom": array([-1, -1]), "dist": 0.0} | dict.fromkeys(("pos", "normal", "force", "torque"), zeros(3))
     rows = Array.blank(blank, _CAPACITY)

@@ -40,13 +40,16 @@ def distances(model: Model, frames: Frames, rays: list[tuple[int, Vector, Vector
         for kind in (*SHAPES, GeomType.MESH)
         if (alike := [each for each in seen.items() if each[1][0].type == kind])
     }
-    results, table = Array.blank(0.0, len(rays)), Table(rays)
+    results = Array.blank(0.0, len(rays))
+    table = Table(rays)
     for ray in repeat(len(rays)):
-        (own, origin, direction), nearest = table[ray], Variable(math.inf)
+        own, origin, direction = table[ray]
+        nearest = Variable(math.inf)
         for kind, geoms in tables.items():
             for body, pose, size, scale, mesh in geoms:
                 with when(body != own):
-                    start, way = (origin - pose.position) @ pose.rotation, direction @ pose.rotation
+                    start = (origin - pose.position) @ pose.rotation
+                    way = direction @ pose.rotation
                     if kind == GeomType.MESH:
                         crossing = Triangles(current().interface).cast(mesh, start / scale, way / scale, 0.0, 1e30)
                         distance = select(crossing.triangle >= 0, crossing.distance, math.inf)

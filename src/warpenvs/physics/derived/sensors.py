@@ -19,8 +19,11 @@ class Frame:
     """A frame that is fixed to a body. All is in the world's axes."""
 
     def __init__(self, data: Derived, body: int, pose: Pose, turn: Any = (1.0, 0.0, 0.0, 0.0)) -> None:
-        self._data, self._body, self._turn = data, body, turn
-        self._local, self._tree = data.frames.bodies[body] @ pose, data.frames.trees[data.model.bodies[body].tree]
+        self._data = data
+        self._body = body
+        self._turn = turn
+        self._local = data.frames.bodies[body] @ pose
+        self._tree = data.frames.trees[data.model.bodies[body].tree]
 
     @property
     def position(self) -> Vector:
@@ -55,7 +58,8 @@ class Frame:
 
 class Sensors:
     def __init__(self, data: Derived) -> None:
-        self.data, self.model = data, data.model
+        self.data = data
+        self.model = data.model
 
     def read(self, index: int) -> Vector:
         sensor = self.model.sensors[index]
@@ -88,8 +92,11 @@ class Sensors:
 
     def momentum(self, top: int) -> Vector:
         """(2, 3): a subtree's angular momentum about its centre of mass, and that centre's velocity."""
-        bodies, frames, members = self.model.bodies, self.data.frames, self.model.subtree(top)
-        tree, total = bodies[top].tree or frames.shared, zeros(6)
+        bodies = self.model.bodies
+        frames = self.data.frames
+        members = self.model.subtree(top)
+        tree = bodies[top].tree or frames.shared
+        total = zeros(6)
         for index in members:
             own = spatial_inertia(bodies[index], frames.bodies[index]) @ self.data.velocities[index]
             total += frames.seen_from(tree, bodies[index].tree, Pose.identity()).force(own)

@@ -76,7 +76,8 @@ def import_model(source: mujoco.MjModel) -> Model:
     if not isinstance(source, mujoco.MjModel):
         raise TypeError(f"expected a mujoco.MjModel, got {type(source).__name__}; see mujoco.MjModel.from_xml_path")
     refuse(problems(source))
-    opt, joints = source.opt, [_joint(source, index) for index in range(source.njnt)]
+    opt = source.opt
+    joints = [_joint(source, index) for index in range(source.njnt)]
     touching = tuple(pairs.pair(source, *each) for each in pairs.candidates(source).tolist())
     sensors = tuple(sensor(source, index) for index in range(source.nsensor))
     has_fluid = (opt.density > 0 or opt.viscosity > 0) and _has_passive_forces(source)
@@ -136,8 +137,11 @@ def _dof_friction(source: mujoco.MjModel, dof: int) -> DryFriction:
 
 
 def _joint(source: mujoco.MjModel, index: int) -> Joint:
-    kind, address, dof = JointType(source.jnt_type[index]), source.jnt_qposadr[index], source.jnt_dofadr[index]
-    limit, actuated = None, not disabled(source, "ACTUATION")
+    kind = JointType(source.jnt_type[index])
+    address = source.jnt_qposadr[index]
+    dof = source.jnt_dofadr[index]
+    limit = None
+    actuated = not disabled(source, "ACTUATION")
     if source.jnt_limited[index] and kind != JointType.FREE and not disabled(source, "LIMIT", "CONSTRAINT"):
         soft = softness(source, source.jnt_solref[index], source.jnt_solimp[index])
         limit = Limit(*bounds(True, source.jnt_range[index]), float(source.jnt_margin[index]), soft)

@@ -27,14 +27,17 @@ def bounds(limited: Any, limits: Any) -> tuple[float, float]:
 
 def softness(source: mujoco.MjModel, solref: Any, solimp: Any) -> Softness:
     first, last, _, midpoint = np.clip(solimp[:4], mujoco.mjMINIMP, mujoco.mjMAXIMP).tolist()
-    width, power = float(solimp[2]), max(float(solimp[4]), 1.0)
+    width = float(solimp[2])
+    power = max(float(solimp[4]), 1.0)
     if (solref[0] > 0) != (solref[1] > 0):  # MuJoCo takes its default in place of mixed forms
         solref = (0.02, 1.0)
     if solref[0] > 0:  # a time constant and a damping ratio
         time = solref[0] if disabled(source, "REFSAFE") else max(solref[0], 2 * source.opt.timestep)
-        stiffness, damping = 1 / (last * time * solref[1]) ** 2, 2 / (last * time)
+        stiffness = 1 / (last * time * solref[1]) ** 2
+        damping = 2 / (last * time)
     else:
-        stiffness, damping = -solref[0] / last**2, -solref[1] / last
+        stiffness = -solref[0] / last**2
+        damping = -solref[1] / last
     if first == last or width <= mujoco.mjMINVAL:
         first = last = (first + last) / 2
         width = 1.0

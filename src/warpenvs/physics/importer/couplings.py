@@ -14,7 +14,8 @@ def tendon(source: mujoco.MjModel, index: int) -> Tendon:
     path = slice(source.tendon_adr[index], source.tendon_adr[index] + source.tendon_num[index])
     stops = list(zip(*(x[path].tolist() for x in (source.wrap_type, source.wrap_objid, source.wrap_prm)), strict=True))
     joints: dict[int, float] = {}
-    stretches, weight = [], 1.0
+    stretches = []
+    weight = 1.0
     for (kind, place, value), (next_kind, next_place, _) in itertools.pairwise([*stops, (-1, -1, 0.0)]):
         if kind == int(mujoco.mjtWrap.mjWRAP_JOINT):
             joints[place] = joints.get(place, 0.0) + value
@@ -43,9 +44,11 @@ def tendon(source: mujoco.MjModel, index: int) -> Tendon:
 
 
 def equality(source: mujoco.MjModel, index: int) -> Coupling | Attachment:
-    kind, data = mujoco.mjtEq(source.eq_type[index]), source.eq_data[index].copy()
+    kind = mujoco.mjtEq(source.eq_type[index])
+    data = source.eq_data[index].copy()
     first, second = int(source.eq_obj1id[index]), int(source.eq_obj2id[index])
-    soft, welds = softness(source, source.eq_solref[index], source.eq_solimp[index]), kind == mujoco.mjtEq.mjEQ_WELD
+    soft = softness(source, source.eq_solref[index], source.eq_solimp[index])
+    welds = kind == mujoco.mjtEq.mjEQ_WELD
     if kind in (mujoco.mjtEq.mjEQ_JOINT, mujoco.mjtEq.mjEQ_TENDON):
         return Coupling(kind == mujoco.mjtEq.mjEQ_TENDON, first, second, data[:5], soft)
     if source.eq_objtype[index] == int(mujoco.mjtObj.mjOBJ_SITE):

@@ -18,7 +18,8 @@ def candidates(source: mujoco.MjModel) -> NDArray[np.int_]:
     active = np.flatnonzero(source.geom_contype | source.geom_conaffinity)
     g, h = (active[side] for side in np.triu_indices(len(active), 1))
     a, b = source.geom_bodyid[g].astype(int), source.geom_bodyid[h].astype(int)
-    weld, above = source.body_weldid, source.body_weldid[source.body_parentid[source.body_weldid]]
+    weld = source.body_weldid
+    above = source.body_weldid[source.body_parentid[source.body_weldid]]
     wanted = (source.geom_contype[g] & source.geom_conaffinity[h]) | (
         source.geom_contype[h] & source.geom_conaffinity[g]
     )
@@ -42,7 +43,8 @@ def pair(source: mujoco.MjModel, g: int, h: int, explicit: int) -> Pair:
     deciding = [geom for geom, rank in zip(geoms, priority, strict=True) if rank == priority.max()]
     friction_solref: Any = (0, 0)
     if explicit < 0:
-        solref, solimp = source.geom_solref[deciding], source.geom_solimp[deciding].mean(0)
+        solref = source.geom_solref[deciding]
+        solimp = source.geom_solimp[deciding].mean(0)
         solref = solref.mean(0) if (solref[:, 0] > 0).all() else solref.min(0)
         friction = source.geom_friction[deciding].max(0)[[0, 0, 1, 2, 2]]
         condim, margin = source.geom_condim[deciding].max(), source.geom_margin[geoms].sum()
@@ -53,13 +55,11 @@ def pair(source: mujoco.MjModel, g: int, h: int, explicit: int) -> Pair:
         )
     if source.opt.enableflags & int(mujoco.mjtEnableBit.mjENBL_OVERRIDE):
         opt = source.opt
-        solref, solimp, friction_solref, friction, margin = (
-            opt.o_solref,
-            opt.o_solimp,
-            (0, 0),
-            opt.o_friction,
-            opt.o_margin,
-        )
+        solref = opt.o_solref
+        solimp = opt.o_solimp
+        friction_solref = (0, 0)
+        friction = opt.o_friction
+        margin = opt.o_margin
     along = softness(source, friction_solref if np.any(friction_solref) else solref, solimp)
     surface = Surface(np.maximum(friction, mujoco.mjMINMU), softness(source, solref, solimp), along.damping)
     nominal = float(source.geom_friction[deciding, 0].max())

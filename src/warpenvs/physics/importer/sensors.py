@@ -19,9 +19,13 @@ _PREFIXES = {int(_OBJECT.mjOBJ_GEOM): "geom", int(_OBJECT.mjOBJ_SITE): "site", i
 def frame(source: mujoco.MjModel, kind: int, index: int) -> tuple[int, Pose, Any] | None:
     """The body that carries an object, and its pose and quaternion there; None if it has no frame."""
     if kind == int(_OBJECT.mjOBJ_XBODY):
-        body, position, turn = index, np.zeros(3), np.eye(4)[0]
+        body = index
+        position = np.zeros(3)
+        turn = np.eye(4)[0]
     elif kind == int(_OBJECT.mjOBJ_BODY):
-        body, position, turn = index, source.body_ipos[index], source.body_iquat[index]
+        body = index
+        position = source.body_ipos[index]
+        turn = source.body_iquat[index]
     elif kind in _PREFIXES:
         body, position, turn = (getattr(source, f"{_PREFIXES[kind]}_{x}")[index] for x in ("bodyid", "pos", "quat"))
     else:

@@ -75,7 +75,8 @@ _OBJECTS = {
 def describe(model: mujoco.MjModel, prefix: str, index: int) -> str:
     """An element as its author knows it, such as `joint "knee"`."""
     if prefix == "dof":
-        prefix, index = "jnt", model.dof_jntid[index]
+        prefix = "jnt"
+        index = model.dof_jntid[index]
     name = mujoco.mj_id2name(model, _OBJECTS[prefix], index)
     return f"{ {'jnt': 'joint', 'eq': 'equality'}.get(prefix, prefix) } " + (f'"{name}"' if name else str(index))
 
@@ -122,7 +123,8 @@ def _joints(model: mujoco.MjModel) -> Iterator[str]:
     if not model.nv:
         yield "a model without joints"
     for joint in range(model.njnt):
-        name, dof = describe(model, "jnt", joint), model.jnt_dofadr[joint]
+        name = describe(model, "jnt", joint)
+        dof = model.jnt_dofadr[joint]
         uneven = np.ptp(model.dof_armature[dof : dof + 3]) or np.ptp(model.dof_damping[dof : dof + 3])
         if model.jnt_type[joint] == JointType.FREE and uneven:
             yield f"{name} has armature or damping that differs between x, y and z"
@@ -146,7 +148,8 @@ def _kinds(model: mujoco.MjModel) -> Iterator[str]:
 
 def _actuators(model: mujoco.MjModel) -> Iterator[str]:
     for actuator in range(model.nactuator):
-        name, (target, reference) = describe(model, "actuator", actuator), model.actuator_trnid[actuator]
+        name = describe(model, "actuator", actuator)
+        target, reference = model.actuator_trnid[actuator]
         drive = mujoco.mjtTrn(model.actuator_trntype[actuator]).name.removeprefix("mjTRN_")
         joint = JointType(model.jnt_type[target]) if drive.startswith("JOINT") else None
         if drive == "SITE" and reference >= 0:

@@ -37,7 +37,8 @@ def actuation(
             rates[actuator.activation] = rate
             wanted = _next_activation(actuator, now, rate, model.timestep) if actuator.acts_early else now
         law = actuator.gain * wanted + actuator.bias
-        forces[index], damping[index] = law @ array([1.0, at.value, at.jacobian @ qvel]), -law[2]
+        forces[index] = law @ array([1.0, at.value, at.jacobian @ qvel])
+        damping[index] = -law[2]
     _keep_to_tendon_ranges(model, forces, damping)
     total = zeros(model.nv)
     for index, (actuator, at) in enumerate(zip(model.actuators, coordinates, strict=True)):
@@ -69,7 +70,8 @@ def _next_activation(actuator: Actuator, now: Real, rate: Real, timestep: float)
 def _coordinate(
     model: Model, frames: Frames, qpos: Vector, tendons: list[Coordinate], actuator: Actuator
 ) -> Coordinate:
-    gear, jacobian = array(actuator.gear), zeros(model.nv)
+    gear = array(actuator.gear)
+    jacobian = zeros(model.nv)
     if actuator.drive == Drive.SITE:
         site = model.sites[actuator.target]
         force = (frames.bodies[site.body] @ site.pose).force(np.roll(gear, 3))

@@ -24,8 +24,10 @@ class Load:
 
 def spatial_inertia(body: Body, pose: Pose) -> Matrix:
     """A body's 6x6 inertia about the origin of the frame in which `pose` is given."""
-    center, middle = pose.point(body.center), sorted(body.gyration)[1]
-    first_moment, scale = skew(body.mass * center), body.mass * body.spread
+    center = pose.point(body.center)
+    middle = sorted(body.gyration)[1]
+    first_moment = skew(body.mass * center)
+    scale = body.mass * body.spread
     rotational = scale * middle * np.eye(3) - first_moment @ skew(center)
     # As departures from the middle moment, of which a capsule has one and a sphere none.
     for moment, axis in zip(body.gyration, (pose.rotation @ body.principal_axes).T, strict=True):
@@ -69,14 +71,18 @@ def link_loads(model: Model, frames: Frames, qvel: Vector) -> dict[int, Load]:
 
 def joint_space(model: Model, frames: Frames, loads: dict[int, Load]) -> tuple[Matrix, Vector]:
     """The lower triangle of the mass matrix, and the force on each dof (composite rigid bodies)."""
-    matrix, force, subtrees = zeros(model.nv, model.nv) + np.diag(model.armature), zeros(model.nv), dict(loads)
+    matrix = zeros(model.nv, model.nv) + np.diag(model.armature)
+    force = zeros(model.nv)
+    subtrees = dict(loads)
     for link in reversed(model.links):
-        subtree, parent = subtrees[link], model.parent_link(link)
+        subtree = subtrees[link]
+        parent = model.parent_link(link)
         if parent != WORLD:
             subtrees[parent] += subtree
         inertia = symmetric(subtree.inertia)
         for dof in model.bodies[link].dofs:
-            momentum, chain = inertia @ frames.axes[dof], model.chain(dof)
+            momentum = inertia @ frames.axes[dof]
+            chain = model.chain(dof)
             matrix[dof, chain] += frames.axes[chain] @ momentum
             force[dof] = frames.axes[dof] @ subtree.force
     return matrix, force

@@ -15,10 +15,12 @@ def with_fluid(model: Model, frames: Frames, qvel: Vector, loads: dict[int, Load
     """The loads, with the fluid's forces added."""
     if model.fluid is None:
         return loads
-    motions, loads = link_motions(model, frames.axes, qvel), dict(loads)
+    motions = link_motions(model, frames.axes, qvel)
+    loads = dict(loads)
     for body, pose in zip(model.bodies, frames.bodies, strict=True):
         if body.weld != WORLD and (traced(body.mass) or body.mass >= 1e-15):
-            center, axes = pose.point(body.center), pose.rotation @ body.principal_axes
+            center = pose.point(body.center)
+            axes = pose.rotation @ body.principal_axes
             spin, drift = np.split(motions[body.weld], 2)
             velocity = drift + cross(spin, center) - model.fluid.wind @ frames.trees[body.tree].rotation
             torque, force = _resistance(model.fluid, body, spin @ axes, velocity @ axes)
@@ -30,7 +32,9 @@ def with_fluid(model: Model, frames: Frames, qvel: Vector, loads: dict[int, Load
 def _resistance(fluid: Fluid, body: Body, spin: Vector, velocity: Vector) -> tuple[Vector, Vector]:
     """Torque and force, all along the body's principal axes."""
     half = sqrt(body.spread) * np.sqrt(1.5 * np.maximum(body.gyration.sum() - 2 * body.gyration, 1e-15))
-    second, third, radius = np.roll(half, 1), np.roll(half, 2), half.mean()
+    second = np.roll(half, 1)
+    third = np.roll(half, 2)
+    radius = half.mean()
     turning = (
         0.5 * fluid.density * half * (second**4 + third**4) * abs(spin) + 8 * math.pi * fluid.viscosity * radius**3
     )

@@ -11,7 +11,8 @@ from warpenvs.physics.smooth.tendons import Coordinate
 
 def passive(model: Model, frames: Frames, qpos: Vector, qvel: Vector, tendons: list[Coordinate]) -> Vector:
     """Springs and dampers, and the gravity compensation that is not left to actuators."""
-    springs, lift = zeros(model.nv), gravity_compensation(model, frames)
+    springs = zeros(model.nv)
+    lift = gravity_compensation(model, frames)
     for joint in model.joints:
         if joint.actuators_compensate:
             lift[joint.dofs] = 0.0

@@ -66,12 +66,14 @@ def narrow_qpos(model: Model, qpos: Vector) -> Vector:
 def kinematics(model: Model, qpos: Vector) -> Frames:
     frames = Frames({WORLD: Pose.identity()}, [Pose.identity()], zeros(model.nv, 6), model.main_tree)
     for index, body in enumerate(model.bodies[1:], start=1):
-        pose, joints = frames.bodies[body.parent] @ body.pose, body.joints
+        pose = frames.bodies[body.parent] @ body.pose
+        joints = body.joints
         if body.tree == index:
             frames.trees[index], pose = _place_tree(body, pose, qpos, frames.axes)
             joints = joints[carrying_joints(body) :]
         for joint in joints:
-            amount, anchor = narrow(qpos[joint.address]) - joint.reference, pose.point(joint.position)
+            amount = narrow(qpos[joint.address]) - joint.reference
+            anchor = pose.point(joint.position)
             if joint.type == JointType.SLIDE:
                 frames.axes[joint.dof, 3:] = axis = pose.rotation @ joint.axis
                 pose = Pose(pose.position + amount * axis, pose.rotation)
@@ -80,7 +82,8 @@ def kinematics(model: Model, qpos: Vector) -> Frames:
                 rotation = pose.rotation @ quaternion_matrix(joint_quaternion(joint, qpos))
                 axes = list(rotation.T)
             else:
-                rotation, axes = pose.rotation @ axis_rotation(joint.axis, amount), [pose.rotation @ joint.axis]
+                rotation = pose.rotation @ axis_rotation(joint.axis, amount)
+                axes = [pose.rotation @ joint.axis]
             frames.axes[joint.dofs] = [np.roll(force_at(anchor, axis), 3) for axis in axes]
             pose = Pose(anchor - rotation @ joint.position, rotation)
         frames.bodies.append(pose)
@@ -103,7 +106,8 @@ def with_mocap(model: Model, values: Vector) -> Model:
 def _place_tree(body: Body, rest: Pose, qpos: Vector, axes: Matrix) -> tuple[Pose, Pose]:
     """Apply the carrying joints and fill in their axes. Returns the tree's frame, and the body's pose in it."""
     if body.floats:
-        address, dof = body.joints[0].address, body.joints[0].dof
+        address = body.joints[0].address
+        dof = body.joints[0].dof
         axes[dof : dof + 6] = np.roll(np.eye(6), 3, axis=1)
         rotation = quaternion_matrix(joint_quaternion(body.joints[0], qpos))
         return Pose(qpos[address : address + 3], rotation), Pose.identity()
@@ -145,7 +149,8 @@ def link_motions(model: Model, axes: Matrix, rates: Vector) -> dict[int, Vector]
 
 def on_dofs(model: Model, axes: Matrix, forces: Iterable[tuple[int, Vector]]) -> Vector:
     """The force on each dof, from spatial forces on bodies."""
-    totals, result = {link: zeros(6) for link in (WORLD, *model.links)}, zeros(model.nv)
+    totals = {link: zeros(6) for link in (WORLD, *model.links)}
+    result = zeros(model.nv)
     for body, force in forces:
         totals[model.bodies[body].weld] += force
     for link in reversed(model.links):

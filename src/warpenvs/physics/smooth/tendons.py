@@ -28,13 +28,15 @@ class Coordinate:
 
 def joint_coordinate(model: Model, qpos: Vector, index: int) -> Coordinate:
     """Of a slide or a hinge."""
-    joint, jacobian = model.joints[index], zeros(model.nv)
+    joint = model.joints[index]
+    jacobian = zeros(model.nv)
     jacobian[joint.dof] = 1.0
     return Coordinate(narrow(qpos[joint.address]), jacobian)
 
 
 def tendon_coordinates(model: Model, frames: Frames, qpos: Vector) -> list[Coordinate]:
-    coordinates, axes = [], frames.shared_axes(model)
+    coordinates = []
+    axes = frames.shared_axes(model)
     for tendon in model.tendons:
         total = Coordinate(0.0, zeros(model.nv))
         for joint, weight in tendon.joints.items():

@@ -27,7 +27,8 @@ MAX_SERIAL_ENVS = 64
 # Env steps to a call of `mujoco.rollout`. Each call loses the solver's warm start, and only between calls can an
 # episode restart.
 _ROLLOUT_STEPS = 5
-_PROBING_ENVS, _PROBING_STEPS = 16, 1000
+_PROBING_ENVS = 16
+_PROBING_STEPS = 1000
 
 
 class Unavailable(Exception):
@@ -84,7 +85,8 @@ def ours(setting: Setting) -> Contender:
         actions = _actions(envs.single_action_space, count)
         return Contender(lambda: envs.step(next(actions)), count, f"NumPy, threads={setting.threads}")
     envs = _our_envs(setting, "torch")
-    tensors, wait = _tensor_actions(envs), functools.partial(wp.synchronize_device, setting.device)
+    tensors = _tensor_actions(envs)
+    wait = functools.partial(wp.synchronize_device, setting.device)
     return Contender(lambda: envs.step(next(tensors)), count, f"torch, {setting.device}", wait)
 
 
@@ -92,7 +94,8 @@ def ours_in_a_graph(setting: Setting) -> Contender:
     """Each step copies the actions into the captured tensor, and replays."""
     import torch
 
-    envs, graph = _our_envs(setting, "torch"), torch.cuda.CUDAGraph()
+    envs = _our_envs(setting, "torch")
+    graph = torch.cuda.CUDAGraph()
     tensors = _tensor_actions(envs)
     actions = next(tensors).clone()
     with torch.cuda.graph(graph, stream=torch.cuda.Stream(setting.device)):
@@ -151,7 +154,8 @@ def _physics_of(setting: Setting) -> BuiltTask:
 def episode_length(setting: Setting) -> int:
     """The mean under random actions, in env steps."""
     envs = _our_envs(replace(setting, num_envs=_PROBING_ENVS), "numpy")
-    actions, ends = _actions(envs.single_action_space, _PROBING_ENVS), 0
+    actions = _actions(envs.single_action_space, _PROBING_ENVS)
+    ends = 0
     for _ in range(_PROBING_STEPS):
         ends += int(np.logical_or(*envs.step(next(actions))[2:4]).sum())
     envs.close()
@@ -169,10 +173,13 @@ def restarts(num_envs: int, length: int, steps: int = 1) -> Iterator[NDArray[np.
 
 def mujoco_rollout(setting: Setting) -> Contender:
     """C MuJoCo in open loop, with no Python between the steps of a call."""
-    task, threads = _physics_of(setting), setting.threads
-    model, count = task.rules.model, min(setting.num_envs, MAX_SERIAL_ENVS * threads)
+    task = _physics_of(setting)
+    threads = setting.threads
+    model = task.rules.model
+    count = min(setting.num_envs, MAX_SERIAL_ENVS * threads)
     pool = mujoco.rollout.Rollout(nthread=threads if threads > 1 else 0)
-    datas, whole = [mujoco.MjData(model) for _ in range(threads)], mujoco.mjtState.mjSTATE_FULLPHYSICS
+    datas = [mujoco.MjData(model) for _ in range(threads)]
+    whole = mujoco.mjtState.mjSTATE_FULLPHYSICS
     start = np.empty(mujoco.mj_stateSize(model, whole))
     mujoco.mj_getState(model, datas[0], start, whole)
     states = np.tile(start, (count, _ROLLOUT_STEPS * task.rules.frame_skip, 1))
@@ -191,14 +198,16 @@ def mujoco_rollout(setting: Setting) -> Contender:
 
 
 def mujoco_warp(setting: Setting) -> Contender:
-    task, device = _physics_of(setting), resolve_device(setting.device)
+    task = _physics_of(setting)
+    device = resolve_device(setting.device)
     _require("mujoco_warp")
     count = setting.num_envs if device.is_cuda else min(setting.num_envs, MAX_SERIAL_ENVS)
     task.rules.model.opt.solver = mujoco.mjtSolver.mjSOL_NEWTON  # it has no PGS
     actions = _actions(task.action_space, count, lambda x: wp.array(x, device=device))
     length = episode_length(setting)
     masks = itertools.cycle([wp.array(x, device=device) for x in itertools.islice(restarts(count, length), length)])
-    restarting, action = wp.zeros(count, dtype=wp.bool, device=device), wp.clone(next(actions))
+    restarting = wp.zeros(count, dtype=wp.bool, device=device)
+    action = wp.clone(next(actions))
 
     def physics() -> None:
         mjw.reset_data(model, data, restarting)
@@ -209,7 +218,8 @@ def mujoco_warp(setting: Setting) -> Contender:
     with quiet(), wp.ScopedDevice(device):
         import mujoco_warp as mjw
 
-        model, data = mjw.put_model(task.rules.model), mjw.make_data(task.rules.model, nworld=count, njmax=128)
+        model = mjw.put_model(task.rules.model)
+        data = mjw.make_data(task.rules.model, nworld=count, njmax=128)
         model.opt.warn_overflow = 0  # or each world that overflows would print at every step
         physics()
         if device.is_cuda:

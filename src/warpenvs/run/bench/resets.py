@@ -32,7 +32,8 @@ class IndexedReset:
     """State in torch tensors, as simulators that reset by index keep it."""
 
     def __init__(self, envs: WarpVectorEnv, seed: int) -> None:
-        count, device = envs.num_envs, envs.device
+        count = envs.num_envs
+        device = envs.device
         self._rng = PerEnvSeededRNG(seed, count, device)
         self._start = torch.tensor(envs.model.qpos0, device=device).float()
         self._qpos, self._qvel, self._warm_start = (torch.zeros(count, 9, device=device) for _ in range(3))
@@ -58,7 +59,8 @@ def reset_pair(num_envs: int, device: str, threads: int | None) -> tuple[Callabl
 
 
 def bench_resets(num_envs: int, device: str, threads: int | None, rounds: int, seconds: float) -> list[ResetResult]:
-    ways, results = reset_pair(num_envs, device, threads), []
+    ways = reset_pair(num_envs, device, threads)
+    results = []
     order = torch.randperm(num_envs, generator=torch.Generator().manual_seed(0)).to(device)
     for percent in PERCENTAGES:
         mask = order * 100 < percent * num_envs

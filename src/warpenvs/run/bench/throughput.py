@@ -37,7 +37,8 @@ def bench(
     setting: Setting, against: Sequence[str], rounds: int, seconds: float, on_progress: Callable[[str], None]
 ) -> list[Result]:
     """Measure warpenvs and the libraries named, each for `seconds` in each round. On CUDA, also a captured step."""
-    contenders, skipped = {}, []
+    contenders = {}
+    skipped = []
     own = ["warpenvs"] if setting.device == "cpu" else ["warpenvs", "warpenvs-graph"]
     for library in dict.fromkeys([*own, *against]):
         on_progress(f"{setting.task}: starting {library}")
@@ -66,12 +67,15 @@ def bench(
 def rate(contender: Contender, seconds: float) -> float:
     """Env steps per second, over at least so many seconds."""
     contender.wait()
-    start, steps, elapsed = time.perf_counter(), 0, 0.0
+    start = time.perf_counter()
+    steps = 0
+    elapsed = 0.0
     while elapsed < seconds:
         # In growing bursts, so that a device is waited for only now and then.
         burst = 1 + steps // 8
         for _ in range(burst):
             contender.step()
         contender.wait()
-        steps, elapsed = steps + burst, time.perf_counter() - start
+        steps = steps + burst
+        elapsed = time.perf_counter() - start
     return steps * contender.steps_per_call * contender.num_envs / elapsed

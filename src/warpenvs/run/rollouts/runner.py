@@ -93,7 +93,8 @@ class Rollout:
 
     def run(self, advance: Callable[[int], None] = lambda _: None) -> Summary:
         """`advance` is told of each step, or of each episode if those are the limit."""
-        config, envs = self._config, self._envs
+        config = self._config
+        envs = self._envs
         summary = Summary(task=config.task, device=envs.device, num_envs=envs.num_envs, seed=config.seed)
         with contextlib.ExitStack() as cleanup:
             cleanup.callback(envs.close)
@@ -119,24 +120,33 @@ class Rollout:
         return summary
 
     def _run_build(self, build: RolloutConfig, limit: int, totals: tuple[Statistics, ...], advance: Any) -> None:
-        envs, policy, by_episodes = self._envs, self._policy(build), build.episodes is not None
+        envs = self._envs
+        policy = self._policy(build)
+        by_episodes = build.episodes is not None
         # Each env owes its first so many episodes. Taking the first to end in any env would favour short ones.
         owed = np.array(_shares(limit, envs.num_envs)) if by_episodes else np.full(envs.num_envs, limit + 1)
-        earned, lasted = np.zeros(envs.num_envs), np.zeros(envs.num_envs, dtype=int)
+        earned = np.zeros(envs.num_envs)
+        lasted = np.zeros(envs.num_envs, dtype=int)
         observations, _ = envs.reset()
         if self._writer is not None:
             self._writer.start_build(build.rebuild, observations)
         while owed.any() if by_episodes else totals[-1].steps < limit:
-            actions, counted = policy(observations), owed > 0
-            actions, start = to_numpy(actions) if is_array(actions) else actions, time.perf_counter()
+            actions = policy(observations)
+            counted = owed > 0
+            actions = to_numpy(actions) if is_array(actions) else actions
+            start = time.perf_counter()
             try:
                 observations, rewards, terminated, truncated, info = envs.step(actions)
             except (TypeError, ValueError) as error:
                 raise ValueError(f"the policy {self._policy_name} gave wrong actions: {error}") from None
-            seconds, ended = time.perf_counter() - start, counted & (terminated | truncated)
-            earned, lasted, owed = earned + rewards * counted, lasted + counted, owed - ended
+            seconds = time.perf_counter() - start
+            ended = counted & (terminated | truncated)
+            earned = earned + rewards * counted
+            lasted = lasted + counted
+            owed = owed - ended
             for each in totals:
-                each.steps, each.seconds = each.steps + 1, each.seconds + seconds
+                each.steps = each.steps + 1
+                each.seconds = each.seconds + seconds
                 each.returns.add(earned[ended])
                 each.lengths.add(lasted[ended])
                 each.diverged += int(np.sum(counted & info.get("diverged", False)))

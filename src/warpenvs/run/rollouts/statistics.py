@@ -20,9 +20,12 @@ class Spread:
     def add(self, values: NDArray[Any]) -> None:
         if not len(values):
             return
-        share, shift = len(values) / (self.count + len(values)), float(values.mean()) - (self.mean or 0.0)
+        share = len(values) / (self.count + len(values))
+        shift = float(values.mean()) - (self.mean or 0.0)
         variance = (1 - share) * ((self.std or 0.0) ** 2 + share * shift**2) + share * float(values.var())
-        self.count, self.mean, self.std = self.count + len(values), (self.mean or 0.0) + share * shift, variance**0.5
+        self.count = self.count + len(values)
+        self.mean = (self.mean or 0.0) + share * shift
+        self.std = variance**0.5
         self.min = min(float(values.min()), math.inf if self.min is None else self.min)
         self.max = max(float(values.max()), -math.inf if self.max is None else self.max)
 

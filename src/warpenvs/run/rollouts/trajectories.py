@@ -17,7 +17,8 @@ from warpenvs.envs.registry import is_stored_task
 from warpenvs.files import Draft, blaming, read_json, require_keys, writing
 from warpenvs.rng.seeds import MAX_SEED
 
-FORMAT, VERSION = "warpenvs trajectories", 1
+FORMAT = "warpenvs trajectories"
+VERSION = 1
 MANIFEST = "trajectories.json"
 _BY_STEP = ("actions", "rewards", "terminated", "truncated", "counted")
 
@@ -46,7 +47,9 @@ class _GrowingArray:
 
     def __init__(self, path: Path, like: NDArray[Any]) -> None:
         self._file: IO[bytes] = path.open("wb")
-        self._dtype, self._shape, self._length = like.dtype, like.shape[1:], 0
+        self._dtype = like.dtype
+        self._shape = like.shape[1:]
+        self._length = 0
         self._write_header()
 
     def _write_header(self) -> None:
@@ -218,7 +221,8 @@ def load_episodes(folder: str | os.PathLike[str]) -> Iterator[Episode]:
             length = int(saved["counted"][:, env].sum())
             stops = sorted({*(np.flatnonzero(ended[:length, env]) + 1).tolist(), length} - {0})
             for index, (start, stop) in enumerate(zip([0, *stops], stops, strict=False)):
-                observations, last = np.array(saved["observations"][start : stop + 1, env]), (stop - 1, env)
+                observations = np.array(saved["observations"][start : stop + 1, env])
+                last = (stop - 1, env)
                 if ended[last]:
                     observations[-1] = saved["final_observations"][final_rows[last]]
                 actions, rewards = (np.array(saved[name][start:stop, env]) for name in ("actions", "rewards"))

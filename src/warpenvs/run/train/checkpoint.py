@@ -18,7 +18,8 @@ from warpenvs.run.config import config_from
 from warpenvs.run.train.config import TrainConfig
 from warpenvs.run.train.ppo import EPISODE_SUMS, LOSSES, Agent, Learner, flat
 
-FILE, VERSION = "checkpoint.npz", 1
+FILE = "checkpoint.npz"
+VERSION = 1
 COLUMNS = ("steps", "seconds", *EPISODE_SUMS, *LOSSES)  # of the history; the first two are running totals
 _MOMENTS = ("step", "exp_avg", "exp_avg_sq")
 _NEVER_NEGATIVE = ("/step", "/exp_avg_sq", "variance", "count")  # the ends of arrays' names
@@ -40,7 +41,8 @@ class Checkpoint:
     @classmethod
     def of(cls, learner: Learner, history: list[list[float]], folder: Path) -> "Checkpoint":
         """Every rank must call this."""
-        snapshot, gather = learner.envs.snapshot(), learner.ranks.concatenate
+        snapshot = learner.envs.snapshot()
+        gather = learner.ranks.concatenate
         parts = {
             "agent": learner.agent.state_dict(),
             "return_scale": learner.return_scale.state_dict(),

@@ -145,7 +145,8 @@ def _on_ours(envs: WarpVectorEnv, policy: Any, seed: int, film: Video | None, wa
 def _on_reference(
     config: TrainConfig, policy: Any, seeds: range, ours: WarpVectorEnv, film: Video | None, watch: Any
 ) -> NDArray[Any]:
-    totals, ended = np.zeros((2, len(seeds))), 0
+    totals = np.zeros((2, len(seeds)))
+    ended = 0
     ours.reset(seed=0)
     with ExitStack() as stack:
         stack.enter_context(_mujoco_warnings())

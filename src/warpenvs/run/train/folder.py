@@ -13,7 +13,9 @@ from warpenvs.run.train.config import TrainConfig
 from warpenvs.run.train.curves import curve, draw_curves
 from warpenvs.run.train.logs import Logs
 
-CURVE, _CONFIG, _LOGS = "curve.png", "config.json", "tensorboard"
+CURVE = "curve.png"
+_CONFIG = "config.json"
+_LOGS = "tensorboard"
 _FILES = (FILE, CURVE, _CONFIG, _LOGS)
 _MAY_CHANGE = ("total_steps", "device", "threads", "checkpoint_seconds")  # when a run is resumed
 

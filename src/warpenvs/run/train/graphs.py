@@ -27,7 +27,8 @@ class Graphed:
     """
 
     def __init__(self, function: Callable[..., Tensors], device: str) -> None:
-        self._function, self._device = function, device
+        self._function = function
+        self._device = device
         self._stream = torch.cuda.Stream(device)
         self._warm: set[Hashable] = set()
         self._recordings: dict[Hashable, _Recording] = {}
@@ -57,7 +58,8 @@ class Graphed:
         return outputs
 
     def _record(self, arguments: tuple[Any, ...]) -> _Recording:
-        graph, inputs = torch.cuda.CUDAGraph(), [x.clone() if isinstance(x, Tensor) else x for x in arguments]
+        graph = torch.cuda.CUDAGraph()
+        inputs = [x.clone() if isinstance(x, Tensor) else x for x in arguments]
         gc.collect()  # now, since freeing a graph or a Warp array would break the capture
         with torch.cuda.graph(graph, stream=self._stream):
             return _Recording(graph, inputs, self._function(*inputs))

@@ -27,7 +27,8 @@ class TrainedPolicy:
         # Named by its weights, since a run may move, or be trained further, before a recording is resumed.
         weights = (saved.arrays[name].tobytes() for name in sorted(saved.arrays) if name.startswith("agent/"))
         self.name = f"trained/{hashlib.sha256(b''.join(weights)).hexdigest()}"
-        self._run, self._act = run, load_policy(run)
+        self._run = run
+        self._act = load_policy(run)
 
     def __call__(self, observations: NDArray[Any]) -> NDArray[Any]:
         # torch rounds differently in products of other shapes, and a robot's motion would magnify that.

@@ -41,7 +41,8 @@ class Normalizer(nn.Module):
     def learn(self, rows: Tensor, ranks: Ranks) -> None:
         rows = rows.reshape(-1, len(self.mean))
         mean = rows.mean(0)
-        offset, variance = mean - self.mean, (rows - mean).square_().mean(0)
+        offset = mean - self.mean
+        variance = (rows - mean).square_().mean(0)
         moments = ranks.sum(len(rows) * torch.stack([offset, variance + offset**2]))
         total = self.count + len(rows) * ranks.count
         shift = moments[0] / total
@@ -86,7 +87,8 @@ class Agent(nn.Module):
 
     def __init__(self, config: TrainConfig, observations: spaces.Space[Any], actions: Any) -> None:
         super().__init__()
-        self.discrete, generator = isinstance(actions, spaces.Discrete), _generator("cpu", config.seed)
+        self.discrete = isinstance(actions, spaces.Discrete)
+        generator = _generator("cpu", config.seed)
         inputs, outputs = spaces.flatdim(observations), spaces.flatdim(actions)
         self.normalize = Normalizer(inputs)
         self.actor = _network([inputs, *config.hidden, outputs], config.activation, 0.01, generator)
@@ -142,7 +144,8 @@ def advantages(
     rewards: Tensor, values: Tensor, next_values: Tensor, terminated: Tensor, ended: Tensor, gamma: float, trace: float
 ) -> Tensor:
     """Generalised advantage estimation. A time limit ends the trace, but the value beyond it still counts."""
-    result, decay = rewards + gamma * next_values * ~terminated - values, gamma * trace * ~ended
+    result = rewards + gamma * next_values * ~terminated - values
+    decay = gamma * trace * ~ended
     for step in reversed(range(len(rewards) - 1)):
         result[step].addcmul_(decay[step], result[step + 1])
     return result
@@ -152,8 +155,11 @@ class Learner:
     """One rank's share of the training. `envs` has torch output and same-step autoreset."""
 
     def __init__(self, config: TrainConfig, envs: Any, ranks: Ranks) -> None:
-        self.config, self.envs, self.ranks = config, envs, ranks
-        device, graphed = ranks.device, ranks.is_one_gpu
+        self.config = config
+        self.envs = envs
+        self.ranks = ranks
+        device = ranks.device
+        graphed = ranks.is_one_gpu
         self.agent = Agent(config, envs.single_observation_space, envs.single_action_space).to(device)
         # A tensor, since a graph would hold a number as it was. Adam wants a double on a CPU, and else a float.
         self.learning_rate = torch.zeros((), dtype=torch.float64 if device == "cpu" else torch.float32, device=device)
@@ -190,7 +196,9 @@ class Learner:
     @torch.no_grad()
     def experience(self, noise: Tensor, first: bool) -> Tensors:
         """Step the envs. Returns this rank's `EPISODE_SUMS`, and then the arguments of `loss` for all samples."""
-        config, agent, rollout = self.config, self.agent, self.collect(noise)
+        config = self.config
+        agent = self.agent
+        rollout = self.collect(noise)
         ended = rollout.terminated | rollout.truncated
         sums = self.count_episodes(rollout, ended)
         rewards = (rollout.rewards * self.return_scale.scale()).clamp_(-_CLIP, _CLIP)
@@ -206,7 +214,9 @@ class Learner:
         return sums, *(each.flatten(0, 1) for each in (observations, rollout.actions, logs, gains, gains + values))
 
     def collect(self, noise: Tensor) -> Experience:
-        agent, before, steps = self.agent, self.observation, []
+        agent = self.agent
+        before = self.observation
+        steps = []
         for step_noise in noise:
             action = agent.sample(agent.actor(agent.normalize(before)), step_noise)
             observation, reward, terminated, truncated, info = self.envs.step(agent.for_env(action))
@@ -229,7 +239,8 @@ class Learner:
         return torch.stack([ended.sum(), *(so_far[..., :2] * ended[..., None]).sum((0, 1)), rollout.diverged.sum()])
 
     def update(self, batch: list[Tensor], generator: torch.Generator) -> Tensor:
-        config, losses = self.config, list[Tensor]()
+        config = self.config
+        losses = list[Tensor]()
         for _ in range(config.epochs):
             order = torch.randperm(len(batch[0]), generator=generator, device=self.ranks.device)
             for rows in order.tensor_split(config.minibatches):
@@ -249,10 +260,12 @@ class Learner:
     def loss(
         self, observations: Tensor, actions: Tensor, old_logs: Tensor, gains: Tensor, returns: Tensor
     ) -> tuple[Tensor, Tensor]:
-        config, agent = self.config, self.agent
+        config = self.config
+        agent = self.agent
         logs, entropy = agent.log_probability(agent.actor(observations), actions)
         log_ratio = (logs - old_logs).clamp(max=20)  # an infinite ratio would make every weight NaN
-        ratio, gains = log_ratio.exp(), (gains - gains.mean()) / (gains.std(correction=0) + 1e-8)
+        ratio = log_ratio.exp()
+        gains = (gains - gains.mean()) / (gains.std(correction=0) + 1e-8)
         policy = -torch.minimum(gains * ratio, gains * ratio.clamp(1 - config.clip, 1 + config.clip)).mean()
         value = 0.5 * nn.functional.mse_loss(agent.critic(observations)[:, 0], returns)
         with torch.no_grad():

@@ -65,7 +65,8 @@ def cores_per_rank() -> int:
 
 def _own_gpu() -> wp.Device:
     """NCCL lets no two ranks share one."""
-    gpus, rank = usable_gpus(), int(os.environ.get("LOCAL_RANK", 0))
+    gpus = usable_gpus()
+    rank = int(os.environ.get("LOCAL_RANK", 0))
     if rank >= len(gpus):
         raise ValueError(
             f"each rank needs a GPU of its own, and this machine has {len(gpus)}. "

@@ -65,12 +65,14 @@ def train(
                 # Another process may have trained here while this one compiled.
                 if (latest := earlier_run(out, config, resume, overwrite)) and latest.history != history:
                     raise FileExistsError(f"another process has just trained in {out}")
-        first, resumed_at = Checkpoint.of(learner, history, out), len(history) * config.batch_size
+        first = Checkpoint.of(learner, history, out)
+        resumed_at = len(history) * config.batch_size
         with ranks.together():
             if folder:
                 folder.start(first, new=saved is None)
                 watch(history)
-        interrupted, due = stack.enter_context(_deferred_signals()), time.monotonic() + config.checkpoint_seconds
+        interrupted = stack.enter_context(_deferred_signals())
+        due = time.monotonic() + config.checkpoint_seconds
         while len(history) < config.iterations:
             history.append(_iteration(learner, history))
             if folder:
@@ -78,7 +80,8 @@ def train(
                 watch(history)
             stop, save = ranks.any(interrupted.is_set(), time.monotonic() >= due)
             if stop or save or len(history) == config.iterations:
-                checkpoint, due = Checkpoint.of(learner, history, out), time.monotonic() + config.checkpoint_seconds
+                checkpoint = Checkpoint.of(learner, history, out)
+                due = time.monotonic() + config.checkpoint_seconds
                 with ranks.together():
                     if folder:
                         folder.save(checkpoint)
@@ -86,7 +89,9 @@ def train(
                 raise KeyboardInterrupt(
                     f"{out} holds {history[-1][_STEPS]:,.0f} steps, and --resume goes on from there"
                 )
-    steps, seconds, returns = int(history[-1][_STEPS]), history[-1][_SECONDS], curve(history).returns
+    steps = int(history[-1][_STEPS])
+    seconds = history[-1][_SECONDS]
+    returns = curve(history).returns
     last = float(returns[-1]) if len(returns) else None
     result = Trained(
         config.task, str(out), ranks.device, ranks.count, steps, resumed_at, seconds, steps / seconds, last
@@ -120,7 +125,9 @@ def _first_seed(learner: Learner) -> int:
 
 def _iteration(learner: Learner, history: list[list[float]]) -> list[float]:
     """Returns the history's next row. Reading it is the one time that an iteration waits for the device."""
-    config, done, started = learner.config, len(history), time.perf_counter()
+    config = learner.config
+    done = len(history)
+    started = time.perf_counter()
     if learner.envs.build_seed < config.build_seed + done * config.num_rebuilds // config.iterations:
         learner.envs.rebuild()
         learner.reset(_first_seed(learner))

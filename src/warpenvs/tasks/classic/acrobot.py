@@ -29,8 +29,10 @@ class Acrobot(ClassicTask):
     gravity = 9.8
     LINK_LENGTH_1 = LINK_LENGTH_2 = LINK_MASS_1 = LINK_MASS_2 = LINK_MOI = 1.0
     LINK_COM_POS_1 = LINK_COM_POS_2 = 0.5
-    torque_noise_max, book_or_nips = 0.0, "book"
-    MAX_VEL_1, MAX_VEL_2 = 4 * math.pi, 9 * math.pi
+    torque_noise_max = 0.0
+    book_or_nips = "book"
+    MAX_VEL_1 = 4 * math.pi
+    MAX_VEL_2 = 9 * math.pi
 
     def action_space(self) -> spaces.Discrete:
         return spaces.Discrete(3)
@@ -51,7 +53,8 @@ class Acrobot(ClassicTask):
         coupling, whirl = (outer * self.LINK_LENGTH_1 * f(elbow) for f in (np.cos, np.sin))
         m22 = outer * self.LINK_COM_POS_2 + self.LINK_MOI
         m11 = self.LINK_MASS_1 * self.LINK_COM_POS_1**2 + self.LINK_MASS_2 * self.LINK_LENGTH_1**2 + self.LINK_MOI
-        m11, m12 = m11 + m22 + 2 * coupling, m22 + coupling
+        m11 = m11 + m22 + 2 * coupling
+        m12 = m22 + coupling
         weight = self.gravity * outer * np.sin(shoulder + elbow)
         f1 = whirl * elbow_rate * (elbow_rate + 2 * shoulder_rate) - self.gravity * inner * np.sin(shoulder) - weight
         f2 = torque - whirl * shoulder_rate**2 - weight

@@ -22,15 +22,20 @@ class CartPole(ClassicTask):
 
     reset_options: ClassVar[Mapping[str, float]] = {"low": -0.05, "high": 0.05}
     state_order = (0, 2, 1, 3)
-    positive, signed = ("masscart", "masspole", "length"), ("gravity", "force_mag")
+    positive = ("masscart", "masspole", "length")
+    signed = ("gravity", "force_mag")
     dt = tau = 0.02
     render_fps = 50
     gravity = 9.8
-    masscart, masspole = 1.0, 0.1
+    masscart = 1.0
+    masspole = 0.1
     length = 0.5  # m, from the hinge to the pole's middle
     force_mag = 10.0
-    total_mass, polemass_length, kinematics_integrator = masscart + masspole, masspole * length, "euler"
-    x_threshold, theta_threshold_radians = 2.4, math.radians(12)
+    total_mass = masscart + masspole
+    polemass_length = masspole * length
+    kinematics_integrator = "euler"
+    x_threshold = 2.4
+    theta_threshold_radians = math.radians(12)
 
     sutton_barto_reward: bool = False
 

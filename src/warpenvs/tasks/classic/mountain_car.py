@@ -23,7 +23,9 @@ class MountainCar(ClassicTask):
     signed: ClassVar[tuple[str, ...]] = ("force", "gravity")
     dt = 1.0
     render_fps = 30
-    min_position, max_position, goal_position = -1.2, 0.6, 0.5
+    min_position = -1.2
+    max_position = 0.6
+    goal_position = 0.5
     max_speed, force, gravity = 0.07, 0.001, 0.0025
 
     goal_velocity: float = 0.0

@@ -23,11 +23,13 @@ class Pendulum(ClassicTask):
 
     reset_options: ClassVar[Mapping[str, float]] = {"x_init": math.pi, "y_init": 1.0}
     reward_type = np.float64
-    positive, signed = ("m", "l"), ("g",)
+    positive = ("m", "l")
+    signed = ("g",)
     dt = 0.05
     render_fps = 30
     m, l = 1.0, 1.0  # noqa: E741
-    max_speed, max_torque = 8.0, 2.0
+    max_speed = 8.0
+    max_torque = 2.0
 
     g: float = 10.0
 

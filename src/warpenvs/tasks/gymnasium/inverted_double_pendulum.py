@@ -24,7 +24,8 @@ class InvertedDoublePendulum(ResetNoiseTask):
     healthy_reward: float = 10.0
 
     def observe(self, sim: Sim) -> Any:
-        angles, clipped = sim.qpos[1:], np.concatenate([sim.qvel, sim.qfrc_constraint[:1]]).clip(-10, 10)
+        angles = sim.qpos[1:]
+        clipped = np.concatenate([sim.qvel, sim.qfrc_constraint[:1]]).clip(-10, 10)
         return np.concatenate([sim.qpos[:1], np.sin(angles), np.cos(angles), clipped])
 
     def reward(self, sim: Sim, action: Any) -> dict[str, Any]:

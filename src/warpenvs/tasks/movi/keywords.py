@@ -11,7 +11,8 @@ from warpenvs.scenes.builtin import GENERATORS, builtin_shape
 from warpenvs.scenes.library import Library
 from warpenvs.scenes.shapes import Shape, read_shape
 
-LEAST_SLOTS, MOST_SLOTS = 10, 32
+LEAST_SLOTS = 10
+MOST_SLOTS = 32
 
 # Within these, float32 holds every product that the solver forms.
 _Friction = Annotated[float, between(0.0, 100.0)]

@@ -50,9 +50,11 @@ class MeshRenderer:
         source = spec.compile()
         self._scene = Scene(source, import_model(source), Orbit(), Changes())
         # MuJoCo moves each mesh to its principal axes.
-        self._offsets, self._turns = source.geom_pos[1:].copy(), source.geom_quat[1:].copy()
+        self._offsets = source.geom_pos[1:].copy()
+        self._turns = source.geom_quat[1:].copy()
         self._radii = np.array([np.linalg.norm(mesh.vertices, axis=1).max() for mesh in meshes])
-        self._buffers, self._side = buffers, side
+        self._buffers = buffers
+        self._side = side
         tables = {name: buffers.upload(table) for name, table in self._scene.tables.items()}
         fixed = {"wanted": buffers.upload(np.ones((1, 1), np.int32)), "width": side, "height": side, "samples": 2}
         self._draw = Call(Batch(pixel_kernel(), side**2, buffers, threads), **tables, **self._scene.parameters, **fixed)
@@ -62,11 +64,15 @@ class MeshRenderer:
     ) -> NDArray[np.uint8]:
         """`poses` are positions and (w, x, y, z) quaternions. A body whose pose is not one is left out."""
         shown = np.isfinite(poses).all(axis=1) & poses[:, 3:].any(axis=1)
-        meshes, sizes, poses, count = meshes[shown], sizes[shown], poses[shown], int(shown.sum())
+        meshes = meshes[shown]
+        sizes = sizes[shown]
+        poses = poses[shown]
+        count = int(shown.sum())
         looks = self._scene.tables["looks"][[0, *meshes + 1]]
         for row, slot in enumerate(np.flatnonzero(shown), start=1):
             looks[row, _COLOUR : _COLOUR + 3] = colorsys.hsv_to_rgb(0.618 * slot % 1, 0.7, 0.9)
-        camera, geoms = _row(eye, looking(target - eye)), []
+        camera = _row(eye, looking(target - eye))
+        geoms = []
         for mesh, size, pose in zip(meshes, sizes, poses, strict=True):
             body, own = (Rotation.from_quat(each, scalar_first=True) for each in (pose[3:], self._turns[mesh]))
             geoms.append(_row(pose[:3] + body.apply(size * self._offsets[mesh]), (body * own).as_matrix(), size))
@@ -74,7 +80,8 @@ class MeshRenderer:
         bound = np.pad([*target, radius], (0, POSE_WIDTH - 4))
         rows = np.array([camera, bound, _row(np.zeros(3), np.eye(3)), *geoms, camera, _row(eye, looking(_SUN))])
         rows[:, :3] -= eye
-        image, upload = self._buffers.empty((self._side**2, 3), np.uint8), self._buffers.upload
+        image = self._buffers.empty((self._side**2, 3), np.uint8)
+        upload = self._buffers.upload
         tables = {"looks": upload(looks), "poses": upload(rows.astype(np.float32))}
         self._draw(rgb=image, rows=len(rows), geoms=1 + count, triangulated=count, **tables)
         return to_numpy(image).reshape(self._side, self._side, 3)

@@ -140,7 +140,8 @@ class FreeBodies(System):
         bodies = self._bodies(self.initial, rng.integers(given.min_objects, given.max_objects + 1))
         for index in bodies:
             draws = uniform(3)
-            shape, steps = _pick(draws[0], given.shapes), given.size_steps
+            shape = _pick(draws[0], given.shapes)
+            steps = given.size_steps
             share = select(steps > 0, _pick(draws[1], steps) / maximum(steps - 1, 1.0), draws[1])
             size = given.least_size + share * (given.most_size - given.least_size)
             density, *surface = self._table("materials")(_pick(draws[2], given.materials))

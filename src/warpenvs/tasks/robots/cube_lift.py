@@ -38,13 +38,15 @@ class CubeLift(Task):
         return spaces.Box(-1, 1, (self.model.nu,))
 
     def reset(self, sim: Sim, rng: Rng) -> None:
-        place, turn = self.cube_place + rng.uniform(-self.spread, self.spread, 2), rng.uniform(-0.4, 0.4)
+        place = self.cube_place + rng.uniform(-self.spread, self.spread, 2)
+        turn = rng.uniform(-0.4, 0.4)
         height = self.cube_size / 2 - 1e-4  # a soft contact carries it from just inside the floor
         sim.joint("cube").qpos = np.hstack([place, height, np.cos(turn / 2), 0, 0, np.sin(turn / 2)])
 
     def apply_action(self, sim: Sim, action: Any, rng: Rng) -> None:
         low, high = self.model.actuator_ctrlrange.T
-        stride, angles = self.speed * self.dt, sim.qpos[: self.model.nu - 1]
+        stride = self.speed * self.dt
+        angles = sim.qpos[: self.model.nu - 1]
         # A target stays near its joint, or it would wind up while the hand presses on the floor.
         targets = np.clip(sim.ctrl[:-1] + stride * action[:-1], angles - 2 * stride, angles + 2 * stride)
         sim.ctrl[:-1] = np.clip(targets, low[:-1], high[:-1])
@@ -55,7 +57,8 @@ class CubeLift(Task):
         return sim.body("cube").xpos - hand.xpos - hand.xmat @ np.array(self.grip)
 
     def reward(self, sim: Sim, action: Any) -> dict[str, Any]:
-        cube, reach = sim.body("cube").xpos, np.linalg.norm(self.to_cube(sim))
+        cube = sim.body("cube").xpos
+        reach = np.linalg.norm(self.to_cube(sim))
         held = np.where(reach < self.cube_size / 2, 1.0, 0.0)
         return {
             "reward_reach": 1 - np.tanh(10 * reach),

@@ -30,9 +30,11 @@ class Quadruped(Task):
         if self.roughness:
             if (floor := spec.geom(self.floor)) is None:
                 raise ValueError(f"the model has no geom {self.floor!r}; name its floor with floor=")
-            size, level = [REACH, REACH, self.roughness, 0.1], np.zeros(CELLS**2)
+            size = [REACH, REACH, self.roughness, 0.1]
+            level = np.zeros(CELLS**2)
             spec.add_hfield(name="terrain", nrow=CELLS, ncol=CELLS, size=size, userdata=level)
-            floor.type, floor.hfieldname = mujoco.mjtGeom.mjGEOM_HFIELD, "terrain"
+            floor.type = mujoco.mjtGeom.mjGEOM_HFIELD
+            floor.hfieldname = "terrain"
         if spec.camera("track") is None and spec.joints:
             view = {"pos": [0.5, -1.4, 0.5], "xyaxes": [1, 0.36, 0, -0.12, 0.33, 1]}
             spec.joints[0].parent.add_camera(name="track", mode=mujoco.mjtCamLight.mjCAMLIGHT_TRACKCOM, **view)
@@ -75,7 +77,8 @@ class Quadruped(Task):
         return sim.qpos[7:] - self.model.key(self.keyframe).qpos[7:]
 
     def reward(self, sim: Sim, action: Any) -> dict[str, Any]:
-        trunk, error = sim.body(self.trunk), self.velocity(sim) - sim.vars.command
+        trunk = sim.body(self.trunk)
+        error = self.velocity(sim) - sim.vars.command
         return {
             "reward_speed": np.exp(-4 * np.sum(error[:2] ** 2)),
             "reward_turning": 0.5 * np.exp(-4 * error[2] ** 2),
