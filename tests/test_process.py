@@ -40,14 +40,14 @@ def test_a_folder_imports_only_from_those_above_it():
             assert package not in ("torch", "gymnasium") or layer >= LAYERS.index("task"), (path, name)
 
 
-def test_no_class_outside_the_physics_shares_its_name():
+def test_no_two_classes_share_a_name():
     root, homes = Path(warpenvs.__file__).parent, {}
     for path in root.rglob("*.py"):
         for node in ast.parse(path.read_text()).body:
             if isinstance(node, ast.ClassDef):
                 homes.setdefault(node.name, []).append(path.relative_to(root).parts[0])
     assert len(homes) > 100
-    assert {name: found for name, found in homes.items() if len(found) > 1 and {*found} != {"physics"}} == {}
+    assert {name: found for name, found in homes.items() if len(found) > 1} == {}
 
 
 def test_warp_and_mujoco_are_used_by_public_names_and_held_to_one_minor_version():

@@ -6,7 +6,7 @@ import numpy as np
 
 from warpenvs.compiler import INT, WORD, Batch, Call, Interface, Kernel, Native, when
 from warpenvs.compiler.runtime.buffers import describe
-from warpenvs.compiler.runtime.kernel import remembered
+from warpenvs.compiler.runtime.kernel import cached_trace
 
 _COPY = Native(
     "copy_items",
@@ -36,7 +36,7 @@ def _program(interface: Interface) -> None:
 
 
 def copy_kernel() -> Kernel:
-    return remembered(_program, lambda: Kernel("snapshots", _program))
+    return cached_trace(_program, lambda: Kernel("snapshots", _program))
 
 
 class Copier:

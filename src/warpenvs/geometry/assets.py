@@ -20,7 +20,7 @@ class Hull:
 
 
 @dataclass(frozen=True)
-class Field:
+class HeightField:
     """A height field. Its heights, from 0 to 1, lie row by row in the table `heights`."""
 
     first: int
@@ -32,7 +32,7 @@ class Field:
 @dataclass(frozen=True)
 class Assets:
     hulls: dict[int, Hull] = field(default_factory=dict)  # by mesh
-    fields: tuple[Field, ...] = ()
+    fields: tuple[HeightField, ...] = ()
     visible: dict[int, int] = field(default_factory=dict)  # the geoms that rays meet; a mesh with its tree of triangles
     tables: dict[str, NDArray[Any]] = field(default_factory=dict)  # each (rows, width), of float32 or int32
 

@@ -11,8 +11,8 @@ import numpy as np
 from warpenvs.compiler import FLOAT32, Bool, List, Real, Variable, Vector, array, iterate, maximum, minimum, when, zeros
 from warpenvs.compiler.trace.graph import current
 from warpenvs.geometry.geoms import GeomType
-from warpenvs.geometry.patches import four, overlap
-from warpenvs.geometry.shapes import Meeting, Shape, Solid
+from warpenvs.geometry.patches import overlap, reduce_manifold
+from warpenvs.geometry.shapes import ContactPoint, Shape, Solid
 from warpenvs.geometry.spatial import cross, normalized
 
 _AIMS = 4  # each along the last one's normal, which leads to the least depth
@@ -36,7 +36,7 @@ def boxes_overlap(a: Shape, b: Shape, margin: Real) -> Bool:
     return near_a.all() & (abs(between @ b.pose.rotation) <= b.box[1] + a.box[1] @ spread + margin).all()
 
 
-def convex_convex(a: Solid, b: Solid, margin: Real, multi_point: Bool = True) -> Iterator[Meeting]:
+def convex_convex(a: Solid, b: Solid, margin: Real, multi_point: Bool = True) -> Iterator[ContactPoint]:
     size = minimum(a.shape.bounding_radius, b.shape.bounding_radius)
     with when(boxes_overlap(a.shape, b.shape, margin)):
         deepest = _deepest(a, b, margin)
@@ -57,20 +57,20 @@ def convex_convex(a: Solid, b: Solid, margin: Real, multi_point: Bool = True) ->
                 least.get() >= minimum(0.9 * deepest.distance + 0.1 * margin + 100 * _tolerance() * size, margin)
             ):
                 found.push((deepest.point, deepest.distance))
-            yield from four(found, normal, size)
+            yield from reduce_manifold(found, normal, size)
 
 
 def _inner_point(shape: Shape, near: Vector) -> Vector:
     return shape.pose.point(np.clip((near - shape.center) @ shape.pose.rotation, -shape.core, shape.core))
 
 
-def _deepest(a: Solid, b: Solid, margin: Real) -> Meeting:
+def _deepest(a: Solid, b: Solid, margin: Real) -> ContactPoint:
     """If the shapes are more than the margin apart, only that much of the distance is right."""
     in_first = _inner_point(a.shape, b.shape.center)
     thickness = minimum(a.shape.box[1].min(), b.shape.box[1].min())
     aim = _inner_point(b.shape, in_first) - in_first
     ray = Variable(np.where(aim @ aim > 1e-8 * thickness**2, aim, 1e-4 * thickness * array([0.48, 0.6, 0.64])))
-    best = Variable(Meeting(zeros(3), zeros(3), -np.inf))
+    best = Variable(ContactPoint(zeros(3), zeros(3), -np.inf))
     for _, keep_going in iterate(_AIMS):
         meeting = _exit(a, b, ray.get(), margin)
         with when(meeting.distance > best.get().distance):
@@ -81,7 +81,7 @@ def _deepest(a: Solid, b: Solid, margin: Real) -> Meeting:
     found = replace(best.get(), number=0)
     for shape, sign in ((a.shape, 1), (b.shape, -1)):  # a sphere's point follows from the normal, more precisely
         on_sphere = shape.center + sign * (shape.radius + 0.5 * found.distance) * found.normal
-        found = Meeting(
+        found = ContactPoint(
             np.where(shape.type == int(GeomType.SPHERE), on_sphere, found.point), found.normal, found.distance
         )
     return found
@@ -92,7 +92,7 @@ def _tolerance() -> float:
     return 1e-6 if current().real == FLOAT32 else 1e-11
 
 
-def _exit(a: Solid, b: Solid, ray: Vector, margin: Real) -> Meeting:
+def _exit(a: Solid, b: Solid, ray: Vector, margin: Real) -> ContactPoint:
     """Where a ray through the origin leaves the shapes' difference. It starts inside that, at `-ray`.
 
     A portal is a triangle of probes that the ray passes through. Each new probe moves it towards the surface.
@@ -142,4 +142,4 @@ def _exit(a: Solid, b: Solid, ray: Vector, margin: Real) -> Meeting:
         p, q, r = (corner.get() for corner in portal)
         weights = np.maximum(array([turns(q, r), turns(r, p), turns(p, q)]), 1e-30)
         point.set(weights / weights.sum() @ np.stack([p.on_first, q.on_first, r.on_first]))
-    return Meeting(point.get() - 0.5 * (margin + reach.get()) * normal.get(), normal.get(), margin - reach.get())
+    return ContactPoint(point.get() - 0.5 * (margin + reach.get()) * normal.get(), normal.get(), margin - reach.get())

@@ -21,7 +21,7 @@ from warpenvs.compiler import (
     when,
     zeros,
 )
-from warpenvs.geometry.shapes import MAX_CORNERS, Facet, Meeting
+from warpenvs.geometry.shapes import MAX_CORNERS, ContactPoint, Facet
 from warpenvs.geometry.spatial import cross, normalized
 
 _LEAST_FACING = 0.3  # the cosine between a facet's normal and the contact's, below which it is seen too much on edge
@@ -65,7 +65,7 @@ def overlap(first: Facet, second: Facet, normal: Vector, size: Real) -> Iterator
                     yield origin + array([*spot, 0.5 * (top + bottom)]) @ frame, bottom - top
 
 
-def four(found: List[tuple[Vector, Real]], normal: Vector, size: Real) -> Iterator[Meeting]:
+def reduce_manifold(found: List[tuple[Vector, Real]], normal: Vector, size: Real) -> Iterator[ContactPoint]:
     """The deepest point, the farthest from it, and the farthest on each side of those two. There must be one."""
 
     def best(*scores: Callable[[Vector, Real], Real]) -> list[tuple[Vector, Real, Real]]:
@@ -82,4 +82,4 @@ def four(found: List[tuple[Vector, Real]], normal: Vector, size: Real) -> Iterat
     sides = best(lambda point, _: left @ (point - deepest[0]), lambda point, _: left @ (deepest[0] - point))
     for number, (point, distance, apart) in Table([(*deepest[:2], math.inf), farthest, *sides]).numbered():
         with when(apart > _DISTINCT * size):
-            yield Meeting(point, normal, distance, number)
+            yield ContactPoint(point, normal, distance, number)

@@ -75,7 +75,7 @@ class Shape:
 
 
 @dataclass(frozen=True)
-class Meeting:
+class ContactPoint:
     """Where two shapes are nearest, or overlap most."""
 
     point: Vector  # m, midway between the surfaces

@@ -7,7 +7,7 @@ import numpy as np
 
 from warpenvs.compiler import Bool, Scope, Vector, zeros
 from warpenvs.physics.collision import collide
-from warpenvs.physics.constraint.contacts import Contacts, LinkMotions
+from warpenvs.physics.constraint.contacts import ContactSet, LinkMotions
 from warpenvs.physics.constraint.equalities import equality_rows
 from warpenvs.physics.constraint.rows import friction_rows, limit_rows
 from warpenvs.physics.constraint.solver import Solver
@@ -48,7 +48,7 @@ def forward(model: Model, state: State, ctrl: Vector, launch: Scope | None = Non
     tendons = tendon_coordinates(model, frames, qpos)
     found = collide(model, frames, launch)
     velocities = LinkMotions(model, frames, qvel)
-    contacts = [Contacts(model, frames, velocities, kind, each) for kind, each in found.items()]
+    contacts = [ContactSet(model, frames, velocities, kind, each) for kind, each in found.items()]
     rows = [
         *equality_rows(model, frames, qpos, qvel, tendons),
         *friction_rows(model, frames, qvel, tendons),

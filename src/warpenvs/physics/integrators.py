@@ -16,7 +16,7 @@ from warpenvs.geometry.spatial import (
     unit_quaternion,
 )
 from warpenvs.physics.constraint.linalg import nonzero, solve_any, solve_unsymmetric
-from warpenvs.physics.derived.constraint_forces import Reactions, reactions
+from warpenvs.physics.derived.constraint_forces import ConstraintForces, constraint_forces
 from warpenvs.physics.derived.data import Derived
 from warpenvs.physics.forward import Dynamics, State, forward
 from warpenvs.physics.model import Integrator, JointType, Model
@@ -38,7 +38,7 @@ class Step:
 def step(model: Model, state: State, ctrl: Vector, substeps: Int) -> Step:
     """Advance by `substeps` timesteps. A float64 `qpos` keeps its precision in the coordinates that carry a tree."""
     current = Variable(State(narrow_qpos(model, state.qpos), *map(narrowed, (state.qvel, state.warm_start, state.act))))
-    final = Variable((current.get(), Reactions.none(model)))
+    final = Variable((current.get(), ConstraintForces.none(model)))
     overflow = Variable[Bool](False)
     ctrl = narrowed(ctrl)
     launch = Scope()
@@ -48,7 +48,7 @@ def step(model: Model, state: State, ctrl: Vector, substeps: Int) -> Step:
             dynamics = forward(model, at, ctrl, launch)
             overflow.set(overflow.get() | dynamics.contact_overflow)
             with when(last & (substep == substeps - 1)):
-                final.set((at, reactions(model, dynamics)))
+                final.set((at, constraint_forces(model, dynamics)))
             return dynamics
 
         current.set(INTEGRATORS[model.integrator](model, current.get(), evaluate))
@@ -60,7 +60,7 @@ def advance(model: Model, qpos: Vector, change: Vector) -> Vector:
     """`qpos` moved by a displacement of the dofs."""
     moved = qpos.copy()
     for joint in model.joints:
-        at = joint.address
+        at = joint.qposadr
         dof = joint.dof
         if joint.type == JointType.FREE:
             moved[at : at + 3] += change[dof : dof + 3]

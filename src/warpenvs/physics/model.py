@@ -33,7 +33,7 @@ class Integrator(IntEnum):
 
 
 @dataclass(frozen=True)
-class Softness:
+class SolverParams:
     """How a constraint gives way: MuJoCo's solref and solimp, clamped and ready to use."""
 
     stiffness: Real  # 1/s^2
@@ -50,19 +50,19 @@ class Limit:
     low: Real
     high: Real
     margin: Real
-    softness: Softness
+    solver_params: SolverParams
 
 
 @dataclass(frozen=True)
-class DryFriction:
+class FrictionLoss:
     loss: Real  # N, or N m
-    softness: Softness
+    solver_params: SolverParams
 
 
 @dataclass(frozen=True)
 class Joint:
     type: JointType
-    address: int  # in qpos
+    qposadr: int  # in qpos
     dofs: range
     position: Vector  # in the body's frame
     axis: Vector
@@ -88,7 +88,7 @@ class Joint:
 
     @property
     def quaternion(self) -> slice:
-        return slice(self.address + len(self.dofs) - 3, self.address + len(self.dofs) + 1)
+        return slice(self.qposadr + len(self.dofs) - 3, self.qposadr + len(self.dofs) + 1)
 
 
 @dataclass(frozen=True)
@@ -106,8 +106,8 @@ class Body:
     principal_axes: Matrix
     joints: tuple[Joint, ...]
     dofs: range
-    only_slides: bool  # MuJoCo's `body_simple == 2`
-    compensation: float  # the share of its weight that is carried for it
+    simple_slider: bool  # MuJoCo's `body_simple == 2`
+    gravcomp: float  # the share of its weight that is carried for it
     orientation: Vector  # `pose.rotation` as a quaternion, whose sign sensors show
 
     @property
@@ -134,29 +134,29 @@ class Tendon:
     damping: Real
     length0: Real  # at qpos0
     limit: Limit | None
-    friction: DryFriction | None
+    friction: FrictionLoss | None
     force_range: tuple[Real, Real]  # of all its actuators together
 
 
 @dataclass(frozen=True)
-class Coupling:
+class JointEquality:
     """An equality of two joints or tendons: the first's travel from qpos0 is a polynomial in the second's."""
 
     of_tendons: bool
     first: int
     second: int  # -1 for none
     polynomial: Vector
-    softness: Softness
+    solver_params: SolverParams
 
 
 @dataclass(frozen=True)
-class Attachment:
+class ConnectOrWeld:
     """An equality that makes points of two bodies meet, and for a weld, their frames."""
 
     bodies: tuple[int, int]
     anchors: tuple[Pose, Pose]  # in those bodies' frames
     torque_scale: float | None  # m; None unless it is a weld
-    softness: Softness
+    solver_params: SolverParams
 
 
 @dataclass(frozen=True)
@@ -167,11 +167,11 @@ class Fluid:
 
 
 @dataclass(frozen=True)
-class Surface:
+class ContactParams:
     """The contact parameters of a pair of geoms."""
 
     friction: Vector  # sliding (2), spinning, rolling (2)
-    softness: Softness
+    solver_params: SolverParams
     friction_damping: Real  # 1/s; an elliptic cone may have its own
 
 
@@ -183,12 +183,12 @@ class Pair:
     second: int
     condim: int
     margin: Real
-    surface: Surface
+    surface: ContactParams
     deciding: tuple[int, int]  # the geoms whose sliding friction, if it is changed, changes the pair's as much
     deciding_friction: float  # the higher of theirs, unchanged
 
 
-class Drive(IntEnum):
+class TransmissionType(IntEnum):
     """What an actuator pulls on: MuJoCo's `mjtTrn`."""
 
     JOINT = 0
@@ -196,7 +196,7 @@ class Drive(IntEnum):
     SITE = 4
 
 
-class Lag(IntEnum):
+class DynamicsType(IntEnum):
     """How an activation follows its control: MuJoCo's `mjtDyn`."""
 
     NONE = 0
@@ -209,18 +209,18 @@ class Lag(IntEnum):
 class Actuator:
     """Its force is `(gain * input + bias) @ (1, length, velocity)`. The input is the control, or the activation."""
 
-    drive: Drive
+    trntype: TransmissionType
     target: int
     gear: Vector  # (6,)
     gain: Vector
     bias: Vector
     ctrl_range: tuple[Real, Real]  # infinite if not limited
     force_range: tuple[Real, Real]
-    lag: Lag
+    dyntype: DynamicsType
     time_constant: float  # s
     activation: int  # its place in `act`, or -1
     act_range: tuple[Real, Real]
-    acts_early: bool  # on the activation at the step's end
+    actearly: bool  # on the activation at the step's end
     enabled: bool
 
 
@@ -275,14 +275,14 @@ class Model:
     geoms: tuple[Geom, ...]
     sites: tuple[Site, ...]
     tendons: tuple[Tendon, ...]
-    equalities: tuple[Coupling | Attachment, ...]
+    equalities: tuple[JointEquality | ConnectOrWeld, ...]
     pairs: tuple[Pair, ...]
     actuators: tuple[Actuator, ...]
     sensors: tuple[Sensor, ...]
     dof_parents: tuple[int, ...]  # -1 for none
     armature: Vector
     damping: Vector
-    dof_friction: dict[int, DryFriction]
+    frictionloss: dict[int, FrictionLoss]
     invweights: InverseWeights
     assets: Assets
     applied: Applied | None = None

@@ -10,7 +10,7 @@ from warpenvs.compiler import Array, Real, Table, Vector, array, maximum, zeros
 from warpenvs.geometry.geoms import Geom
 from warpenvs.geometry.spatial import Pose, force_at, join
 from warpenvs.physics.constraint.linalg import solve
-from warpenvs.physics.model import WORLD, Attachment, Body, Coupling, InverseWeights, Model
+from warpenvs.physics.model import WORLD, Body, ConnectOrWeld, InverseWeights, JointEquality, Model
 from warpenvs.physics.smooth.dynamics import joint_space, link_loads
 from warpenvs.physics.smooth.kinematics import kinematics
 from warpenvs.physics.smooth.tendons import tendon_coordinates
@@ -46,8 +46,8 @@ def with_parameters(model: Model, given: Mapping[str, Vector], invweights: Vecto
         sizes = {name: size[old.body] * getattr(old, name) for name in ("size", "bounding_radius", "box", "scale")}
         return replace(old, pose=scaled(old.body, old.pose), friction=friction, **sizes)
 
-    def equality(old: Coupling | Attachment) -> Coupling | Attachment:
-        if isinstance(old, Coupling):
+    def equality(old: JointEquality | ConnectOrWeld) -> JointEquality | ConnectOrWeld:
+        if isinstance(old, JointEquality):
             return old
         first, second = map(scaled, old.bodies, old.anchors)
         return replace(old, anchors=(first, second))
@@ -95,11 +95,11 @@ def _body(model: Model, index: int, values: Mapping[str, Vector], size: list[Rea
 def _constrained(model: Model) -> tuple[set[int], set[int], set[int], set[int]]:
     """The bodies, dofs, turning bodies and tendons whose inverse weights some constraint uses."""
     bodies = {model.geoms[geom].body for pair in model.pairs for geom in (pair.first, pair.second)}
-    dofs = {joint.dof for joint in model.joints if joint.limit} | {*model.dof_friction}
+    dofs = {joint.dof for joint in model.joints if joint.limit} | {*model.frictionloss}
     turning = set[int]()
     tendons = {k for k, tendon in enumerate(model.tendons) if tendon.limit or tendon.friction}
     for equality in model.equalities:
-        if isinstance(equality, Attachment):
+        if isinstance(equality, ConnectOrWeld):
             bodies |= {*equality.bodies}
             turning |= set() if equality.torque_scale is None else {*equality.bodies}
         elif equality.of_tendons:
@@ -130,23 +130,25 @@ def inverse_weights(model: Model) -> Vector:
     bodies, dofs, turning, tendons = _constrained(model)
     first_dof, first_turning, first_tendon, total = np.cumsum(counts).tolist()
     known = zeros(total)
-    pushes = []
+    body_forces = []
     for index, (body, pose) in enumerate(zip(model.bodies, frames.bodies, strict=True)):
-        if body.only_slides:  # MuJoCo's short cut, which leaves out armature
+        if body.simple_slider:  # MuJoCo's short cut, which leaves out armature
             known[[index, *[first_dof + dof for dof in body.dofs if dof in dofs]]] = 1 / maximum(body.mass, 1e-15)
             continue
         for joint in body.joints:
             for dof in (dof for dof in joint.dofs if dof in dofs):
                 alike = joint.dofs[(dof - joint.dof) // 3 * 3 :][:3]  # the three of a ball share their mean
-                pushes += [(first_dof + dof, 1 / len(alike), np.eye(model.nv)[each]) for each in alike]
+                body_forces += [(first_dof + dof, 1 / len(alike), np.eye(model.nv)[each]) for each in alike]
         for axis in array(np.eye(3)) if body.weld != WORLD else ():
             forces = {index: force_at(pose.point(body.center), axis)} if index in bodies else {}
             forces |= {first_turning + index: join(axis, zeros(3))} if index in turning else {}
-            pushes += [(place, 1 / 3, model.signs(WORLD, index) * (frames.axes @ x)) for place, x in forces.items()]
+            body_forces += [
+                (place, 1 / 3, model.signs(WORLD, index) * (frames.axes @ x)) for place, x in forces.items()
+            ]
     coordinates = tendon_coordinates(model, frames, qpos)
-    pushes += [(first_tendon + tendon, 1.0, coordinates[tendon].jacobian) for tendon in sorted(tendons)]
+    body_forces += [(first_tendon + tendon, 1.0, coordinates[tendon].jacobian) for tendon in sorted(tendons)]
     _, mass = solve(joint_space(model, frames, link_loads(model, frames, zeros(model.nv)))[0], zeros(model.nv))
     totals = Array(list(known))
-    for target, share, push in Table(pushes):
+    for target, share, push in Table(body_forces):
         totals[target].add(share * mass.inverse_energy(push))
     return array([totals[index].get() for index in range(len(known))])

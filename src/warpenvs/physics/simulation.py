@@ -9,7 +9,7 @@ import warp as wp
 from warpenvs.compiler import FLOAT32, INT, Batch, Call, Interface, Kernel, when, zeros
 from warpenvs.compiler.runtime.buffers import Buffers, checked
 from warpenvs.compiler.runtime.device import resolve_device
-from warpenvs.compiler.runtime.kernel import remembered
+from warpenvs.compiler.runtime.kernel import cached_trace
 from warpenvs.compiler.runtime.launch import MAX_ENVS, checked_count
 from warpenvs.physics.constraint.contacts import precision
 from warpenvs.physics.derived.queries import Readouts, state_sizes, with_applied
@@ -40,7 +40,7 @@ class Simulation(Readouts):
         self._buffers = Buffers(resolve_device(device))
         self._model = model = import_model(mj_model)
         self._fingerprint = fingerprint(mj_model)
-        kernel = remembered((Simulation, self._fingerprint), lambda: build_kernel(model))
+        kernel = cached_trace((Simulation, self._fingerprint), lambda: build_kernel(model))
         self._batch = Batch(kernel, num_envs, self._buffers, threads)
         self._overflow = self._buffers.zeros((self._num_envs,), np.bool_)
         self._key_names, starts = keyframes(mj_model, model)

@@ -9,7 +9,7 @@ import numpy as np
 
 from warpenvs.compiler import Batch, Call, Kernel
 from warpenvs.compiler.runtime.buffers import Buffers
-from warpenvs.compiler.runtime.kernel import remembered
+from warpenvs.compiler.runtime.kernel import cached_trace
 from warpenvs.compiler.runtime.launch import MAX_ENVS
 from warpenvs.physics.importer import fingerprint
 from warpenvs.physics.model import Model
@@ -26,7 +26,7 @@ CHANNELS: dict[str, tuple[tuple[int, ...], type]] = {
 
 
 def pixel_kernel() -> Kernel:
-    return remembered(pixel_program, lambda: Kernel("the ray caster", pixel_program))
+    return cached_trace(pixel_program, lambda: Kernel("the ray caster", pixel_program))
 
 
 class Camera:
@@ -49,7 +49,7 @@ class Camera:
             raise ValueError(f"{count} images of {width}x{height} are more than the {MAX_ENVS:,} pixels of a launch")
         self._scene_with = functools.partial(Scene, source, model, view)
         self.scene = scene = self._scene_with(changes)
-        self.pose_kernel = remembered(
+        self.pose_kernel = cached_trace(
             (Camera, fingerprint(source), view), lambda: Kernel("a camera", scene.pose_program)
         )
         self._buffers = buffers

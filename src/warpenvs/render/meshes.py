@@ -13,7 +13,7 @@ from warpenvs.cache import Cache
 from warpenvs.compiler import FLOAT32, Interface, Vector
 from warpenvs.geometry.geoms import GeomType
 from warpenvs.geometry.rays.hierarchy import Tree, build_tree, forest
-from warpenvs.geometry.rays.triangles import Crossing
+from warpenvs.geometry.rays.triangles import RayHit
 
 TRIANGULATED = (GeomType.HFIELD, GeomType.MESH)
 _CORNER_WIDTH = 5  # a normal, and a point of the texture
@@ -74,11 +74,11 @@ class Meshes:
         return {**forest(self._trees), "corners": corners.reshape(len(corners), -1)}
 
 
-def surface_sampler(interface: Interface) -> Callable[[Crossing], tuple[Vector, Vector]]:
+def surface_sampler(interface: Interface) -> Callable[[RayHit], tuple[Vector, Vector]]:
     """Gives the smooth normal at a crossing, of any length, and its point of the mesh's own texture map."""
     corners = interface.lookup("corners", FLOAT32, 3 * _CORNER_WIDTH)
 
-    def sample(crossing: Crossing) -> tuple[Vector, Vector]:
+    def sample(crossing: RayHit) -> tuple[Vector, Vector]:
         blend = crossing.weights @ corners(crossing.triangle).reshape(3, _CORNER_WIDTH)
         return blend[:3], np.hstack([blend[3:], 0.0])
 

@@ -11,7 +11,7 @@ from warpenvs.scenes.library import Library
 
 
 @dataclass(frozen=True)
-class Body:
+class FreeBody:
     """What an episode does not change. A contact multiplies its two sides' friction and restitution, as Bullet does."""
 
     shape: Int
@@ -37,7 +37,7 @@ class Motion:
 
 
 @dataclass(frozen=True)
-class Frame:
+class BodyFrame:
     """What follows from a placement."""
 
     rotation: Matrix
@@ -62,7 +62,7 @@ class Bodies:
     """The first `count` rows are in use."""
 
     def __init__(
-        self, library: Library, count: Int, fixed: Array[Body], placements: Array[Placement], motions: Array[Motion]
+        self, library: Library, count: Int, fixed: Array[FreeBody], placements: Array[Placement], motions: Array[Motion]
     ) -> None:
         self.library = library
         self.count = count
@@ -70,7 +70,7 @@ class Bodies:
         self.fixed = fixed
         self.placements = placements
         self.motions = motions
-        self.frames = Array.blank(Frame(zeros(3, 3), 0.0, zeros(6), 0.0), self.slots)
+        self.frames = Array.blank(BodyFrame(zeros(3, 3), 0.0, zeros(6), 0.0), self.slots)
 
     def __iter__(self) -> Iterator[Int]:
         return repeat(self.count, most=self.slots)
@@ -81,7 +81,7 @@ class Bodies:
         form = self.library.form(body.shape)
         inverse_mass = 1 / body.mass
         inverse_inertia = lower(rotation @ form.inverse_inertia @ rotation.T) * (inverse_mass / body.size**2)
-        self.frames.at(index).set(Frame(rotation, inverse_mass, inverse_inertia, body.size * form.radius))
+        self.frames.at(index).set(BodyFrame(rotation, inverse_mass, inverse_inertia, body.size * form.radius))
 
     def product(self, index: Int, first: Motion, second: Motion) -> Real:
         """By the body's mass matrix. That of a motion with itself is twice its kinetic energy."""

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from warpenvs.geometry.meshes import Mesh, Points, compact, hull
-from warpenvs.scenes.shapes import Shape
+from warpenvs.scenes.shapes import BodyShape
 
 
 def circle(count: int) -> Points:
@@ -60,15 +60,15 @@ def _slab(outline: Points, thickness: float) -> Points:
     return np.concatenate([lifted(outline, -thickness / 2), lifted(outline, thickness / 2)])
 
 
-def _convex(mesh: Mesh) -> Shape:
-    return Shape.of(mesh, [mesh.vertices])
+def _convex(mesh: Mesh) -> BodyShape:
+    return BodyShape.of(mesh, [mesh.vertices])
 
 
-def _cone() -> Shape:
+def _cone() -> BodyShape:
     return _convex(hull(np.vstack([lifted(0.5 * circle(32), 0.0), [0.0, 0.0, 1.0]])))
 
 
-def _loop(sections: Points) -> Shape:
+def _loop(sections: Points) -> BodyShape:
     """A closed tube through (sections, corners, 3) convex polygons, with a part between each and the next."""
     vertices = sections.reshape(-1, 3)
     corners = sections.shape[1]
@@ -77,15 +77,15 @@ def _loop(sections: Points) -> Shape:
     for index, part in enumerate(parts):  # the surface is the parts' own, less their ends
         own = hull(part).faces
         faces.append((index * corners + own[np.ptp(own // corners, axis=1) > 0]) % len(vertices))
-    return Shape.of(Mesh(vertices, np.concatenate(faces)), list(parts))
+    return BodyShape.of(Mesh(vertices, np.concatenate(faces)), list(parts))
 
 
-def _revolved(section: Points, count: int) -> Shape:
+def _revolved(section: Points, count: int) -> BodyShape:
     """`section` has a radius and a height for each corner."""
     return _loop(np.array([[[radius * x, radius * y, z] for radius, z in section] for x, y in circle(count)]))
 
 
-def _knot() -> Shape:
+def _knot() -> BodyShape:
     """A trefoil."""
     t = math.tau * np.arange(24) / 24
     path = np.stack([np.sin(t) + 2 * np.sin(2 * t), np.cos(t) - 2 * np.cos(2 * t), -np.sin(3 * t)], axis=1)
@@ -95,7 +95,7 @@ def _knot() -> Shape:
     return _loop(path[:, None] + 0.5 * circle(6) @ (axes / np.linalg.norm(axes, axis=-1, keepdims=True)))
 
 
-def _toothed(tooth: Points, count: int, thickness: float) -> Shape:
+def _toothed(tooth: Points, count: int, thickness: float) -> BodyShape:
     """A hub with teeth, each a part. `tooth` is the four corners of the one along x, anticlockwise from the hub."""
     teeth = np.array([tooth @ [[x, y], [-y, x]] for x, y in circle(count)])
     outline = teeth.reshape(-1, 2)
@@ -105,13 +105,13 @@ def _toothed(tooth: Points, count: int, thickness: float) -> Shape:
     faces = _triangles(np.pad(rings, ((0, 0), (0, 1)), "wrap"))
     faces = faces[(faces != np.roll(faces, 1, axis=1)).all(axis=1)]
     hub = teeth[:, [0, 3]].reshape(-1, 2)
-    return Shape.of(_outward(vertices, faces), [_slab(each, thickness) for each in (hub, *teeth)])
+    return BodyShape.of(_outward(vertices, faces), [_slab(each, thickness) for each in (hub, *teeth)])
 
 
-GENERATORS: dict[str, Callable[[], Shape]] = {
+GENERATORS: dict[str, Callable[[], BodyShape]] = {
     "cube": lambda: _convex(cube()),
     "cylinder": lambda: _convex(cylinder()),
-    "sphere": lambda: Shape.ball(sphere()),
+    "sphere": lambda: BodyShape.ball(sphere()),
     "cone": _cone,
     "torus": lambda: _revolved(0.15 * circle(8) + [0.35, 0.0], 12),
     "pipe": lambda: _revolved(np.array([[0.35, -0.4], [0.5, -0.4], [0.5, 0.4], [0.35, 0.4]]), 12),
@@ -122,5 +122,5 @@ GENERATORS: dict[str, Callable[[], Shape]] = {
 
 
 @functools.cache
-def builtin_shape(name: str) -> Shape:
+def builtin_shape(name: str) -> BodyShape:
     return GENERATORS[name]()

@@ -22,8 +22,8 @@ from warpenvs.compiler import (
     zeros,
 )
 from warpenvs.geometry.convex import convex_convex
-from warpenvs.geometry.patches import four
-from warpenvs.geometry.shapes import Meeting
+from warpenvs.geometry.patches import reduce_manifold
+from warpenvs.geometry.shapes import ContactPoint
 from warpenvs.geometry.spatial import Pose, normalized
 from warpenvs.scenes.bodies import Bodies, World
 
@@ -35,7 +35,7 @@ _SLACK = 2e-3  # m: how near bodies at rest must be to have a contact
 
 
 @dataclass(frozen=True)
-class Contact:
+class HardContact:
     first: Int  # a body, or FLOOR
     second: Int
     arm: Vector  # m, from the second's centre
@@ -43,11 +43,11 @@ class Contact:
     gap: Real  # m, negative if they overlap
 
 
-class Contacts:
+class HardContacts:
     """Those of one pair lie together. The floor's come first, so that an overflow never loses one."""
 
     def __init__(self, slots: int) -> None:
-        self.rows = Array.blank(Contact(0, 0, zeros(3), zeros(3), 0.0), CONTACTS_PER_SLOT * slots)
+        self.rows = Array.blank(HardContact(0, 0, zeros(3), zeros(3), 0.0), CONTACTS_PER_SLOT * slots)
         self._wanted = Variable[Int](0)
 
     @property
@@ -58,17 +58,17 @@ class Contacts:
     def overflow(self) -> Bool:
         return self._wanted.get() > len(self.rows)
 
-    def push(self, contact: Contact) -> None:
+    def push(self, contact: HardContact) -> None:
         self.rows[self._wanted.get()].set(contact)
         self._wanted.add(1)
 
-    def __iter__(self) -> Iterator[tuple[Int, Contact]]:
+    def __iter__(self) -> Iterator[tuple[Int, HardContact]]:
         for index in repeat(self.count, most=len(self.rows)):
             yield index, self.rows.at(index).get()
 
 
-def find_contacts(bodies: Bodies, world: World) -> Contacts:
-    contacts = Contacts(bodies.slots)
+def find_contacts(bodies: Bodies, world: World) -> HardContacts:
+    contacts = HardContacts(bodies.slots)
     swings = Array.blank(0.0, bodies.slots)
     for index in bodies:
         motion = bodies.motions.at(index).get()
@@ -76,14 +76,14 @@ def find_contacts(bodies: Bodies, world: World) -> Contacts:
         swings.at(index).set(radius * sqrt(motion.spin @ motion.spin))
         margin = _SLACK + world.timestep * (maximum(-motion.velocity[2], 0.0) + swings.at(index).get())
         for arm, gap in _on_floor(bodies, index, margin):
-            contacts.push(Contact(FLOOR, index, arm, UP, gap))
+            contacts.push(HardContact(FLOOR, index, arm, UP, gap))
     for second in bodies:
         for first in repeat(second):
             a, b = (bodies.motions.at(x).get().velocity for x in (first, second))
             pair = (first, second)
             speed = sqrt((a - b) @ (a - b)) + swings.at(first).get() + swings.at(second).get()
             for meeting in _between(bodies, *pair, _SLACK + world.timestep * speed):
-                contacts.push(Contact(*pair, meeting.point, meeting.normal, meeting.distance))
+                contacts.push(HardContact(*pair, meeting.point, meeting.normal, meeting.distance))
     return contacts
 
 
@@ -103,7 +103,7 @@ def _on_floor(bodies: Bodies, index: Int, margin: Real) -> Iterator[tuple[Vector
                     found.push((scaled @ point, height + scaled[2] @ point))
                     any_found.set(True)
             with when(any_found.get()):
-                for meeting in four(found, UP, frame.radius):
+                for meeting in reduce_manifold(found, UP, frame.radius):
                     yield meeting.point, meeting.distance
 
 
@@ -111,7 +111,7 @@ def _near(offset: Vector, reach: Real) -> Bool:
     return offset @ offset < reach * reach
 
 
-def _between(bodies: Bodies, first: Int, second: Int, margin: Real) -> Iterator[Meeting]:
+def _between(bodies: Bodies, first: Int, second: Int, margin: Real) -> Iterator[ContactPoint]:
     """With the second's centre as the origin, so that distance from the world's costs no precision."""
     offset = bodies.placements.at(first).get().position - bodies.placements.at(second).get().position
     frame_a, frame_b = bodies.frames.at(first).get(), bodies.frames.at(second).get()
@@ -123,7 +123,7 @@ def _between(bodies: Bodies, first: Int, second: Int, margin: Real) -> Iterator[
         with when(form_a.is_ball & form_b.is_ball):
             normal = normalized(-offset, UP)
             gap = sqrt(offset @ offset) - frame_a.radius - frame_b.radius
-            yield Meeting(-(frame_b.radius + 0.5 * gap) * normal, normal, gap)
+            yield ContactPoint(-(frame_b.radius + 0.5 * gap) * normal, normal, gap)
         with when(~(form_a.is_ball & form_b.is_ball)):
             for a in library.parts(form_a, Pose(offset, frame_a.rotation), body_a.size):
                 reach = a.shape.bounding_radius + margin

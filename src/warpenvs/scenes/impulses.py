@@ -23,7 +23,7 @@ from warpenvs.compiler import (
 )
 from warpenvs.geometry.spatial import cross, lower, skew, symmetric
 from warpenvs.scenes.bodies import Bodies, Motion, World
-from warpenvs.scenes.contacts import FLOOR, UP, Contact, Contacts
+from warpenvs.scenes.contacts import FLOOR, UP, HardContact, HardContacts
 
 _MAX_SWEEPS = 100
 _TOLERANCE = 1e-4  # m/s: a contact whose velocity changes by less does not call for another sweep
@@ -45,14 +45,14 @@ class Link:
     """A contact, with the bodies that it can move: each with its arm, and the sign of the impulse on it."""
 
     index: Int
-    contact: Contact
+    contact: HardContact
     ends: list[tuple[Int, Vector, float]]
 
 
-class Solver:
+class ImpulseSolver:
     """Changes the bodies' motions in place, and keeps each contact's total impulse."""
 
-    def __init__(self, bodies: Bodies, contacts: Contacts, world: World) -> None:
+    def __init__(self, bodies: Bodies, contacts: HardContacts, world: World) -> None:
         self._bodies = bodies
         self.contacts = contacts
         room = len(contacts.rows)

@@ -19,7 +19,7 @@ from warpenvs.geometry.hulls import hull_tables
 from warpenvs.geometry.meshes import hull
 from warpenvs.geometry.spatial import Pose, symmetric
 from warpenvs.physics.importer.common import constant_pose
-from warpenvs.scenes.shapes import Shape
+from warpenvs.scenes.shapes import BodyShape
 
 _LEAST_OUTLINE_ROOM = 128
 
@@ -39,7 +39,7 @@ class Form:
 
 
 class Library:
-    def __init__(self, shapes: Sequence[Shape]) -> None:
+    def __init__(self, shapes: Sequence[BodyShape]) -> None:
         parts = [part for shape in shapes for part in shape.parts]
         spec = mujoco.MjSpec()
         for index, part in enumerate(parts):  # MuJoCo finds each one's polygons, and its principal axes

@@ -20,7 +20,7 @@ _LEAST_FILL = 0.9  # of a part's hull, below which the part counts as concave
 
 
 @dataclass(frozen=True, eq=False)
-class Shape:
+class BodyShape:
     """At size 1: the longest side of its bounding box is 1 m, and its origin is its centre of mass."""
 
     surface: Mesh
@@ -30,7 +30,7 @@ class Shape:
     is_ball: bool = False  # it collides as a true sphere
 
     @staticmethod
-    def of(surface: Mesh, parts: Sequence[Points]) -> "Shape":
+    def of(surface: Mesh, parts: Sequence[Points]) -> "BodyShape":
         """The solid is the parts' hulls, of even density."""
         corners = np.concatenate(parts)
         middle = corners.mean(axis=0)
@@ -39,7 +39,7 @@ class Shape:
         volume, first, second = (np.sum(each, axis=0) for each in zip(*map(Mesh.moments, hulls), strict=True))
         center = first / volume
         spread = second / volume - np.outer(center, center)
-        return Shape(
+        return BodyShape(
             Mesh((surface.vertices - middle) / side - center, surface.faces).refined(),
             tuple(Mesh(each.vertices - center, each.faces) for each in hulls),
             float(volume),
@@ -47,11 +47,11 @@ class Shape:
         )
 
     @staticmethod
-    def ball(surface: Mesh) -> "Shape":
-        return Shape(surface, (surface,), math.pi / 6, 0.1 * np.eye(3), is_ball=True)
+    def ball(surface: Mesh) -> "BodyShape":
+        return BodyShape(surface, (surface,), math.pi / 6, 0.1 * np.eye(3), is_ball=True)
 
 
-def read_shape(path: str) -> Shape:
+def read_shape(path: str) -> BodyShape:
     """From an OBJ file, each object of which is a convex part; or from a folder with a visual and a collision mesh."""
     names = (VISUAL_MESH, COLLISION_MESH)
     visual, collision = (os.path.join(path, name) if os.path.isdir(path) else path for name in names)
@@ -77,4 +77,4 @@ def read_shape(path: str) -> Shape:
                 "Split it into convex objects, as CoACD and V-HACD do.",
                 stacklevel=2,
             )
-    return Shape.of(compact(surface.vertices, surface.faces), [part.vertices for part in parts])
+    return BodyShape.of(compact(surface.vertices, surface.faces), [part.vertices for part in parts])

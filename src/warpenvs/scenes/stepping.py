@@ -24,7 +24,7 @@ from warpenvs.compiler import (
 from warpenvs.geometry.spatial import cross, join, quaternion_matrix, quaternion_product, unit_quaternion
 from warpenvs.scenes.bodies import Bodies, Motion, Placement, World
 from warpenvs.scenes.contacts import UP, find_contacts
-from warpenvs.scenes.impulses import Solver
+from warpenvs.scenes.impulses import ImpulseSolver
 from warpenvs.scenes.warm_start import WarmStart
 
 LEAST_IMPACT = 0.05  # m/s: a slower one does not bounce
@@ -42,7 +42,7 @@ def step(bodies: Bodies, world: World, forces: Array[Vector], warm_start: WarmSt
         before.at(index).set(bodies.motions.at(index).get())
         acceleration = forces.at(index).get() * bodies.frames.at(index).get().inverse_mass - world.gravity * UP
         bodies.motions.at(index).add(Motion(world.timestep * acceleration, zeros(3)))
-    solver = Solver(bodies, find_contacts(bodies, world), world)
+    solver = ImpulseSolver(bodies, find_contacts(bodies, world), world)
     _close_gaps(solver, world, warm_start)
     for index in bodies:
         travel.at(index).set(bodies.motions.at(index).get())
@@ -54,7 +54,7 @@ def step(bodies: Bodies, world: World, forces: Array[Vector], warm_start: WarmSt
     return solver.contacts.overflow
 
 
-def _close_gaps(solver: Solver, world: World, warm_start: WarmStart) -> None:
+def _close_gaps(solver: ImpulseSolver, world: World, warm_start: WarmStart) -> None:
     warm_start.hand_to(solver)
     rate = 1 / world.timestep
     for link in solver.links():
@@ -65,7 +65,7 @@ def _close_gaps(solver: Solver, world: World, warm_start: WarmStart) -> None:
     solver.solve()
 
 
-def _aim_bounces(solver: Solver, world: World, before: Array[Motion], warm_start: WarmStart) -> Bool:
+def _aim_bounces(solver: ImpulseSolver, world: World, before: Array[Motion], warm_start: WarmStart) -> Bool:
     """Set each contact's speed after the step. Returns whether any bounces, or must lose its speed of recovery."""
     needed = Variable[Bool](False)
     for link in solver.links():

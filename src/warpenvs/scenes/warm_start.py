@@ -7,8 +7,8 @@ import numpy as np
 from warpenvs.compiler import Bool, Int, Real, Variable, Vector, array, iterate, repeat, when
 from warpenvs.compiler.trace.graph import current
 from warpenvs.compiler.trace.state_rows import StateRows
-from warpenvs.scenes.contacts import Contact
-from warpenvs.scenes.impulses import Solver
+from warpenvs.scenes.contacts import HardContact
+from warpenvs.scenes.impulses import ImpulseSolver
 
 _ROWS_PER_SLOT = 6  # a stack needs 4; any more contacts start from zero
 _WIDTH = 7  # floats in a row: the pair, the arm and the impulse
@@ -23,11 +23,11 @@ class WarmStart:
         self._room = _ROWS_PER_SLOT * slots
         self._rows = StateRows(current().interface, "impulses", self._room, _WIDTH)
 
-    def _pair(self, contact: Contact) -> Int:
+    def _pair(self, contact: HardContact) -> Int:
         """It rises along the contacts."""
         return np.where(contact.first < 0, contact.second, (contact.second + 1) * self._slots + contact.first)
 
-    def hand_to(self, solver: Solver) -> None:
+    def hand_to(self, solver: ImpulseSolver) -> None:
         """Each old impulse goes to the nearest contact of its pair. The total is kept, even if the points change."""
         contacts = solver.contacts
         start = Variable[Int](0)
@@ -46,7 +46,7 @@ class WarmStart:
             solver.impulses[nearest.get()[1]].add(impulse)
         self.count.set(0)
 
-    def keep(self, contact: Contact, impulse: Vector, wanted: Bool) -> None:
+    def keep(self, contact: HardContact, impulse: Vector, wanted: Bool) -> None:
         """In the order of the contacts."""
         with when(wanted & (self.count.get() < self._room)):
             self._rows.set(self.count.get(), array([self._pair(contact), *contact.arm, *impulse]))

@@ -15,7 +15,7 @@ from warpenvs.geometry.spatial import Pose
 from warpenvs.physics.collision.terrain import Terrain
 from warpenvs.physics.constraint.contacts import least_friction, precision
 from warpenvs.physics.derived.data import Derived
-from warpenvs.physics.derived.sensors import Frame, Sensors
+from warpenvs.physics.derived.sensors import SensorFrame, Sensors
 from warpenvs.physics.forward import State
 from warpenvs.physics.importer import fingerprint, import_model
 from warpenvs.physics.importer.support import refuse
@@ -149,11 +149,11 @@ class _TracedReadings(Readings):
         self._state = state
         self._sensors = Sensors(self._posed)
 
-    def frame(self, kind: str, index: int) -> Frame:
+    def frame(self, kind: str, index: int) -> SensorFrame:
         if kind == "body":
-            return Frame(self._posed, index, Pose.identity())
+            return SensorFrame(self._posed, index, Pose.identity())
         part = self._model.sites[index] if kind == "site" else self._model.geoms[index]
-        return Frame(self._posed, part.body, part.pose, getattr(self._system.mj_model, f"{kind}_quat")[index])
+        return SensorFrame(self._posed, part.body, part.pose, getattr(self._system.mj_model, f"{kind}_quat")[index])
 
     def field(self, name: str) -> Any:
         return self._posed.actuation.forces if name == "actuator_force" else getattr(self._posed, name)
@@ -163,7 +163,9 @@ class _TracedReadings(Readings):
             return getattr(self._forced, name)
         state = self._state
         ctrl = narrowed(state.ctrl)
-        return getattr(Derived(self._model, state.qpos, state.qvel, ctrl, self._posed.reactions, state.act), name)
+        return getattr(
+            Derived(self._model, state.qpos, state.qvel, ctrl, self._posed.constraint_forces, state.act), name
+        )
 
     def sensor(self, index: int) -> Vector:
         sensor = self._model.sensors[index]
@@ -172,7 +174,7 @@ class _TracedReadings(Readings):
 
     def contact_force(self, body: int) -> Vector:
         frames = self._forced.frames
-        return frames.trees[frames.shared].rotation @ self._forced.reactions.contacts[body][3:]
+        return frames.trees[frames.shared].rotation @ self._forced.constraint_forces.contacts[body][3:]
 
     def terrain_height(self, geom: int, offset: Vector, axes: Matrix) -> Real:
         return Terrain(self._model.assets, self._model.geoms[geom].asset).height(array(narrowed(offset) @ axes))

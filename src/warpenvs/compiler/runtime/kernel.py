@@ -50,7 +50,7 @@ class Kernel:
 _recent: dict[Hashable, Any] = {}
 
 
-def remembered(key: Hashable, build: Callable[[], T]) -> T:
+def cached_trace(key: Hashable, build: Callable[[], T]) -> T:
     """What was recently traced for `key`, or else the result of `build`. Warp caches the compiling."""
     with quiet():
         _recent[key] = _recent.pop(key, None) or build()

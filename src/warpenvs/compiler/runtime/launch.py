@@ -172,9 +172,9 @@ class Call:
         self._pack(values)
         if self._batch.buffers.is_capturing:  # a graph holds only the addresses
             self._kept.append(values)
-        self.again()
+        self.relaunch()
 
-    def again(self) -> None:
+    def relaunch(self) -> None:
         """Launch with the arguments of the last call, whose arrays must still exist, or else with the fixed ones."""
         if self._on_cuda:
             self._batch.buffers.launch(self._launch)

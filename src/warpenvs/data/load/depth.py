@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 from warpenvs.compiler import FLOAT32, Batch, Call, Interface, Kernel, select
 from warpenvs.compiler.runtime.buffers import HostBuffers
 from warpenvs.compiler.runtime.device import resolve_device
-from warpenvs.compiler.runtime.kernel import remembered
+from warpenvs.compiler.runtime.kernel import cached_trace
 from warpenvs.data.load.cameras import Pinhole
 from warpenvs.data.poses import rotations
 from warpenvs.geometry.rays.hierarchy import build_tree, forest
@@ -32,7 +32,7 @@ def _ray_program(interface: Interface) -> None:
 
 
 def ray_kernel() -> Kernel:
-    return remembered(_ray_program, lambda: Kernel("the depth camera", _ray_program))
+    return cached_trace(_ray_program, lambda: Kernel("the depth camera", _ray_program))
 
 
 def compile_camera() -> None:

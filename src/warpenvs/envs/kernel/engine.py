@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 
 from warpenvs.compiler import Batch, Call
 from warpenvs.compiler.runtime.buffers import Buffers, checked, to_numpy
-from warpenvs.compiler.runtime.kernel import remembered
+from warpenvs.compiler.runtime.kernel import cached_trace
 from warpenvs.envs.kernel.parameters import DRAW_WIDTH, state_name
 from warpenvs.envs.kernel.program import FLAG_COUNT, RESET, SET_STATE, STEP, Program, option_argument
 from warpenvs.envs.randomization import Draw, parameter
@@ -26,7 +26,7 @@ def traced(task: BuiltTask, parameters: Iterable[str]) -> Program:
     """`parameters` are those that differ by env."""
     names = tuple(sorted(parameters))
     identity = task.identity()
-    return Program(task, names) if identity is None else remembered((identity, *names), lambda: Program(task, names))
+    return Program(task, names) if identity is None else cached_trace((identity, *names), lambda: Program(task, names))
 
 
 class Engine:

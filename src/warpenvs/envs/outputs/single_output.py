@@ -38,7 +38,7 @@ class SingleStepper:
             host = self._staging.on_host
         else:
             self._outputs = host = {name: buffers.zeros(*shape) for name, shape in shapes.items()}
-        self._launch = engine.prepared_step(self._device_action, self._outputs).again
+        self._launch = engine.prepared_step(self._device_action, self._outputs).relaunch
         self._observation = host["observation"][0]
         self._flags = host["flags"]
         self._reward = host["reward"]

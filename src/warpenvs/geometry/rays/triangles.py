@@ -15,7 +15,7 @@ _OVERLAP = 1e-5  # of a triangle's size, past its edges, so that no ray slips be
 
 
 @dataclass(frozen=True)
-class Crossing:
+class RayHit:
     distance: Real  # in multiples of the ray's direction
     triangle: Int  # its row of the table; -1 for none
     weights: Vector  # of its three corners
@@ -39,9 +39,7 @@ class Triangles:
         self._boxes = interface.lookup("boxes", FLOAT32, 6)
         self._rows = interface.lookup("triangles", FLOAT32, 10)
 
-    def cast(
-        self, mesh: Int, origin: Vector, direction: Vector, near: Real, far: Real, nearest: bool = True
-    ) -> Crossing:
+    def cast(self, mesh: Int, origin: Vector, direction: Vector, near: Real, far: Real, nearest: bool = True) -> RayHit:
         """The nearest crossing between `near` and `far`, from either side; or any one, which is enough for a shadow."""
         # From the ray's nearest point to the mesh's origin, so that a small, distant mesh stays precise.
         inverse = 1 / (direction @ direction)
@@ -55,7 +53,7 @@ class Triangles:
         across = np.where(abs(x) > abs(z), array([-y, x, 0.0]), array([0.0, -z, y]))
         axes = np.stack([across, cross(direction, across), direction * inverse], axis=1)
 
-        best = Variable(Crossing(far - shift, -1, zeros(3)))
+        best = Variable(RayHit(far - shift, -1, zeros(3)))
         node = Variable(self._roots(mesh)[0])
         for _, keep_searching in iterate(_UNTIL_DONE):
             # Lanes wait for each other at their next leaves, and test those together.
@@ -72,9 +70,9 @@ class Triangles:
                 self._test_leaf(first.get(), origin, axes, near, best)
             keep_searching((node.get() != DONE) & (nearest or best.get().triangle < 0))
         found = best.get()
-        return Crossing(found.distance + shift, found.triangle, found.weights)
+        return RayHit(found.distance + shift, found.triangle, found.weights)
 
-    def _test_leaf(self, first: Int, origin: Vector, axes: Vector, near: Real, best: Variable[Crossing]) -> None:
+    def _test_leaf(self, first: Int, origin: Vector, axes: Vector, near: Real, best: Variable[RayHit]) -> None:
         for index, keep_going in iterate(_UNTIL_DONE):
             row = self._rows(first + index)
             # Seen along the ray, a corner has one place for all the triangles that share it.
@@ -83,5 +81,5 @@ class Triangles:
             weights = areas * (1 / areas.sum())
             distance = weights @ depths
             with when((weights >= -_OVERLAP).all() & (near < distance) & (distance < best.get().distance)):
-                best.set(Crossing(distance, first + index, weights))
+                best.set(RayHit(distance, first + index, weights))
             keep_going(row[9] != 0)

@@ -8,11 +8,11 @@ from warpenvs.physics.collision.contact import (
     MAX_CONTACTS,
     MOST_NUMBERS,
     Contact,
-    Kind,
+    ContactKind,
     capacity,
     contact_axes,
     pairs_of,
 )
 from warpenvs.physics.collision.search import collide
 
-__all__ = ["MAX_CONTACTS", "MOST_NUMBERS", "Contact", "Kind", "capacity", "collide", "contact_axes", "pairs_of"]
+__all__ = ["MAX_CONTACTS", "MOST_NUMBERS", "Contact", "ContactKind", "capacity", "collide", "contact_axes", "pairs_of"]

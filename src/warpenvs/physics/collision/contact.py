@@ -10,7 +10,7 @@ from warpenvs.geometry.spatial import cross, normalized
 from warpenvs.physics.model import WORLD, Model, Pair
 from warpenvs.physics.smooth.kinematics import Frames
 
-# Per env and `Kind`.
+# Per env and `ContactKind`.
 MAX_CONTACTS = 64  # with the world; a fallen humanoid has about 20
 MAX_CONTACTS_BETWEEN_BODIES = 128  # the pads of a closed Panda gripper have about 100
 MOST_NUMBERS = 16  # of the contacts of one pair
@@ -25,7 +25,7 @@ _MOST_PER_PAIR = {
 
 
 @dataclass(frozen=True)
-class Kind:
+class ContactKind:
     """What contacts have in common if their rows have one form."""
 
     condim: int
@@ -34,7 +34,7 @@ class Kind:
 
 @dataclass(frozen=True)
 class Contact:
-    key: Int  # `MOST_NUMBERS` times its pair's place among those of its kind, plus its number as a `Meeting`
+    key: Int  # `MOST_NUMBERS` times its pair's place among those of its kind, plus its number as a `ContactPoint`
     point: Vector  # m, midway between the surfaces
     normal: Vector  # into the second body
     along: Vector  # the first axis of friction, before it is made perpendicular to the normal; zero for the usual
@@ -45,15 +45,15 @@ class Contact:
         return self.key // MOST_NUMBERS
 
 
-def kind_of(model: Model, pair: Pair) -> Kind:
-    return Kind(pair.condim, model.bodies[model.geoms[pair.first].body].weld == WORLD)
+def kind_of(model: Model, pair: Pair) -> ContactKind:
+    return ContactKind(pair.condim, model.bodies[model.geoms[pair.first].body].weld == WORLD)
 
 
-def pairs_of(model: Model, kind: Kind) -> list[Pair]:
+def pairs_of(model: Model, kind: ContactKind) -> list[Pair]:
     return [pair for pair in model.pairs if kind_of(model, pair) == kind]
 
 
-def capacity(model: Model, kind: Kind) -> int:
+def capacity(model: Model, kind: ContactKind) -> int:
     """The most contacts of a kind that an env keeps."""
     most = 0
     for pair in pairs_of(model, kind):

@@ -22,39 +22,39 @@ class Plane:
 
 
 @dataclass(frozen=True)
-class Touch:
+class PlaneContact:
     """A point of a shape that may be touching."""
 
     center: Vector  # of the ball that touches
     radius: Real  # 0 for a corner
     distance: Real  # m, between the surfaces; negative if they overlap
-    number: Int = 0  # as a `Meeting`'s
+    number: Int = 0  # as a `ContactPoint`'s
     counts: Bool = True
     along: Vector = field(default_factory=lambda: zeros(3))  # as a `Contact`'s
 
 
-def plane_sphere(plane: Plane, shape: Shape, margin: Real, assets: Assets) -> Iterator[Touch]:
-    yield Touch(shape.center, shape.size[0], plane.distance(shape.center) - shape.size[0])
+def plane_sphere(plane: Plane, shape: Shape, margin: Real, assets: Assets) -> Iterator[PlaneContact]:
+    yield PlaneContact(shape.center, shape.size[0], plane.distance(shape.center) - shape.size[0])
 
 
-def plane_capsule(plane: Plane, shape: Shape, margin: Real, assets: Assets) -> Iterator[Touch]:
+def plane_capsule(plane: Plane, shape: Shape, margin: Real, assets: Assets) -> Iterator[PlaneContact]:
     axis = shape.pose.rotation[:, 2]
     radius, half_length, _ = shape.size
     middle = plane.distance(shape.center) - radius
     rise = half_length * (plane.normal @ axis)
     with when(middle - abs(rise) < margin):
-        yield Touch(shape.center + half_length * axis, radius, middle + rise, along=axis)
-        yield Touch(shape.center - half_length * axis, radius, middle - rise, 1, along=axis)
+        yield PlaneContact(shape.center + half_length * axis, radius, middle + rise, along=axis)
+        yield PlaneContact(shape.center - half_length * axis, radius, middle - rise, 1, along=axis)
 
 
-def plane_ellipsoid(plane: Plane, shape: Shape, margin: Real, assets: Assets) -> Iterator[Touch]:
+def plane_ellipsoid(plane: Plane, shape: Shape, margin: Real, assets: Assets) -> Iterator[PlaneContact]:
     lowest = shape.pose.point(
         -shape.size * normalized(shape.size * (plane.normal @ shape.pose.rotation), (1.0, 0.0, 0.0))
     )
-    yield Touch(lowest, 0.0, plane.distance(lowest))
+    yield PlaneContact(lowest, 0.0, plane.distance(lowest))
 
 
-def plane_cylinder(plane: Plane, shape: Shape, margin: Real, assets: Assets) -> Iterator[Touch]:
+def plane_cylinder(plane: Plane, shape: Shape, margin: Real, assets: Assets) -> Iterator[PlaneContact]:
     """The lowest point of each rim, and two more that make a triangle on the lower one."""
     up = plane.normal @ shape.pose.rotation
     radius, half_length, _ = shape.size
@@ -64,10 +64,10 @@ def plane_cylinder(plane: Plane, shape: Shape, margin: Real, assets: Assets) -> 
         rims = np.array([[1, 0, 1], [1, 0, -1], [-0.5, 0.75**0.5, 1], [-0.5, -(0.75**0.5), 1]])
         for number, weights in Table(rims.tolist()).numbered():
             point = shape.pose.point(array(weights) @ arms)
-            yield Touch(point, 0.0, plane.distance(point), number)
+            yield PlaneContact(point, 0.0, plane.distance(point), number)
 
 
-def plane_box(plane: Plane, shape: Shape, margin: Real, assets: Assets) -> Iterator[Touch]:
+def plane_box(plane: Plane, shape: Shape, margin: Real, assets: Assets) -> Iterator[PlaneContact]:
     """The corners below the centre, up to four."""
     up = plane.normal @ shape.pose.rotation
     middle = plane.distance(shape.center)
@@ -78,10 +78,10 @@ def plane_box(plane: Plane, shape: Shape, margin: Real, assets: Assets) -> Itera
             rise = up @ corner
             counts = (rise <= 0) & (middle + rise < margin) & (found.get() < 4)
             found.add(counts)
-            yield Touch(shape.pose.point(corner), 0.0, middle + rise, number, counts)
+            yield PlaneContact(shape.pose.point(corner), 0.0, middle + rise, number, counts)
 
 
-def plane_mesh(plane: Plane, shape: Shape, margin: Real, assets: Assets) -> Iterator[Touch]:
+def plane_mesh(plane: Plane, shape: Shape, margin: Real, assets: Assets) -> Iterator[PlaneContact]:
     """The lowest vertex, and up to three more of its face that are below the centre."""
     up = plane.normal @ shape.pose.rotation
     middle = plane.distance(shape.center)
@@ -89,7 +89,7 @@ def plane_mesh(plane: Plane, shape: Shape, margin: Real, assets: Assets) -> Iter
         _, count, corner = hull_face(assets, shape, -up, 4)
         for index in repeat(count, most=4):
             rise = up @ (local := corner(index))
-            yield Touch(shape.pose.point(local), 0.0, middle + rise, index, (index == 0) | (rise <= 0))
+            yield PlaneContact(shape.pose.point(local), 0.0, middle + rise, index, (index == 0) | (rise <= 0))
 
 
 COLLIDERS = {

@@ -21,14 +21,14 @@ from warpenvs.compiler import (
     when,
     zeros,
 )
-from warpenvs.geometry.shapes import Meeting, Shape, largest_axis
+from warpenvs.geometry.shapes import ContactPoint, Shape, largest_axis
 from warpenvs.geometry.spatial import Pose, cross, normalized
 
 _BISECTIONS = 22  # float32 resolves no finer
 _TILT = 1e-3  # rad
 
 
-def capsule_capsule(a: Shape, b: Shape, margin: Real) -> Iterator[Meeting]:
+def capsule_capsule(a: Shape, b: Shape, margin: Real) -> Iterator[ContactPoint]:
     """The nearest points of the two segments; if they are parallel, both ends of the stretch that they share."""
     between = b.center - a.center
     across = cross(a.axis, b.axis)
@@ -58,7 +58,7 @@ def capsule_capsule(a: Shape, b: Shape, margin: Real) -> Iterator[Meeting]:
             yield _meeting(a, s, normal, length - a.radius - b.radius, end)
 
 
-def capsule_cylinder(a: Shape, b: Shape, margin: Real) -> Iterator[Meeting]:
+def capsule_cylinder(a: Shape, b: Shape, margin: Real) -> Iterator[ContactPoint]:
     """The point of the segment that is deepest in the cylinder, and if it lies flat, the ends of that stretch.
 
     As MuJoCo does, this finds those ends by tilting the segment a little, each way.
@@ -74,7 +74,7 @@ def capsule_cylinder(a: Shape, b: Shape, margin: Real) -> Iterator[Meeting]:
             yield _meeting(a, s, -outward, distance, attempt)
 
 
-def capsule_box(a: Shape, b: Shape, margin: Real) -> Iterator[Meeting]:
+def capsule_box(a: Shape, b: Shape, margin: Real) -> Iterator[ContactPoint]:
     """The point of the segment that is deepest in the box, and the far end of the stretch above that face."""
     middle, axis = np.stack([a.center - b.center, a.axis]) @ b.pose.rotation
     inside = replace(a, pose=Pose(middle, np.stack([axis] * 3, 1)))
@@ -136,6 +136,6 @@ def _cylinder_distance(cylinder: Shape, offset: Vector) -> tuple[Real, Vector]:
     ) * cylinder.axis
 
 
-def _meeting(capsule: Shape, s: Real, normal: Vector, distance: Real, number: Int) -> Meeting:
+def _meeting(capsule: Shape, s: Real, normal: Vector, distance: Real, number: Int) -> ContactPoint:
     point = capsule.center + s * capsule.axis + (capsule.radius + 0.5 * distance) * normal
-    return Meeting(point, normal, distance, number)
+    return ContactPoint(point, normal, distance, number)

@@ -11,11 +11,11 @@ import numpy as np
 from warpenvs.compiler import Int, List, Real, Scope, Table, array, narrow, when, zeros
 from warpenvs.geometry.convex import convex_convex
 from warpenvs.geometry.geoms import Geom, GeomType
-from warpenvs.geometry.shapes import Meeting, Shape, Solid
+from warpenvs.geometry.shapes import ContactPoint, Shape, Solid
 from warpenvs.geometry.spatial import Pose
 from warpenvs.physics.collision import planes, rounded
 from warpenvs.physics.collision.broad import Candidate, Carriers
-from warpenvs.physics.collision.contact import MOST_NUMBERS, Contact, Kind, capacity, kind_of, pairs_of
+from warpenvs.physics.collision.contact import MOST_NUMBERS, Contact, ContactKind, capacity, kind_of, pairs_of
 from warpenvs.physics.collision.planes import Plane
 from warpenvs.physics.collision.terrain import Terrain, field_pose, terrain_capsule, terrain_solid
 from warpenvs.physics.model import Model
@@ -25,7 +25,7 @@ _MOST_UNROLLED = 24  # pairs with planes; written out they run a little faster, 
 
 _ROUND = (GeomType.SPHERE, GeomType.CAPSULE)
 # A sphere or capsule has a collider of its own with these. All other pairs of solids take `convex_convex`.
-_WITH_ROUND: dict[GeomType, Callable[[Shape, Shape, Real], Iterator[Meeting]]] = {
+_WITH_ROUND: dict[GeomType, Callable[[Shape, Shape, Real], Iterator[ContactPoint]]] = {
     GeomType.SPHERE: rounded.capsule_capsule,
     GeomType.CAPSULE: rounded.capsule_capsule,
     GeomType.CYLINDER: rounded.capsule_cylinder,
@@ -33,7 +33,7 @@ _WITH_ROUND: dict[GeomType, Callable[[Shape, Shape, Real], Iterator[Meeting]]] =
 }
 
 
-def collide(model: Model, frames: Frames, launch: Scope) -> dict[Kind, List[Contact]]:
+def collide(model: Model, frames: Frames, launch: Scope) -> dict[ContactKind, List[Contact]]:
     return _Search(model, frames, launch).found
 
 
@@ -160,7 +160,7 @@ class _Search:
             with when(test.kind == number):
                 self.found[self._kinds[number]].push(contact)
 
-    def _push_meeting(self, group: _Group, test: _Test, meeting: Meeting) -> None:
+    def _push_meeting(self, group: _Group, test: _Test, meeting: ContactPoint) -> None:
         with when(meeting.distance < test.margin):
             normal = test.sign * meeting.normal
             depth = test.margin - meeting.distance

@@ -30,14 +30,14 @@ from warpenvs.compiler import (
 from warpenvs.geometry.assets import Assets
 from warpenvs.geometry.geoms import Geom
 from warpenvs.geometry.patches import overlap
-from warpenvs.geometry.shapes import Facet, Meeting, Shape, Solid
+from warpenvs.geometry.shapes import ContactPoint, Facet, Shape, Solid
 from warpenvs.geometry.spatial import Pose, cross, join, normalized
 from warpenvs.physics.smooth.kinematics import Frames, narrowed
 
 _MAX_BALLS = 32  # that stand in for a capsule
 _SAME_SLOPE = 0.999  # the cosine between two normals, above which a ball touches only the nearer place
 _COPLANAR = 1e-4  # rad; float32 heights tilt the triangles of a ramp by less
-_NOTHING = Meeting(zeros(3), zeros(3), math.inf)
+_NOTHING = ContactPoint(zeros(3), zeros(3), math.inf)
 
 
 def field_pose(frames: Frames, geom: Geom) -> Pose:
@@ -132,7 +132,7 @@ class Terrain:
         return nearest.get()
 
 
-def terrain_capsule(terrain: Terrain, capsule: Shape, margin: Real) -> Iterator[Meeting]:
+def terrain_capsule(terrain: Terrain, capsule: Shape, margin: Real) -> Iterator[ContactPoint]:
     """Both ends, and the deepest of the balls between them if it is deeper. A sphere has one end."""
     spacing = maximum(capsule.radius, 0.5 * terrain.cell_size.min())
     gaps = minimum(cast(np.ceil(2 * capsule.half_length / spacing), INT), _MAX_BALLS - 1)
@@ -154,7 +154,7 @@ def terrain_capsule(terrain: Terrain, capsule: Shape, margin: Real) -> Iterator[
             yield replace(middle.get(), number=8)
 
 
-def _ball(terrain: Terrain, center: Vector, radius: Real, margin: Real) -> list[Meeting]:
+def _ball(terrain: Terrain, center: Vector, radius: Real, margin: Real) -> list[ContactPoint]:
     """The nearest place; in a hollow, the nearest face of another slope; and the two nearest seams."""
     best = Variable(_NOTHING)
     other = Variable(_NOTHING)
@@ -173,7 +173,7 @@ def _ball(terrain: Terrain, center: Vector, radius: Real, margin: Real) -> list[
                     with when(sqrt(gap @ gap) < place.get()[1]):
                         place.set((normalized(gap, triangle.normal), sqrt(gap @ gap)))
             normal, distance = place.get()
-            new = Meeting(center - 0.5 * (distance + radius) * normal, normal, distance - radius)
+            new = ContactPoint(center - 0.5 * (distance + radius) * normal, normal, distance - radius)
             old = best.get()
             differs = normal @ old.normal < _SAME_SLOPE
             wins = new.distance < old.distance
@@ -194,15 +194,15 @@ def _ball(terrain: Terrain, center: Vector, radius: Real, margin: Real) -> list[
     return [best.get(), other.get(), *(_seam(*seam.get(), best.get(), radius, margin) for seam in seams)]
 
 
-def _seam(edge: Meeting, face: Vector, nearest: Meeting, radius: Real, margin: Real) -> Meeting:
+def _seam(edge: ContactPoint, face: Vector, nearest: ContactPoint, radius: Real, margin: Real) -> ContactPoint:
     """As in MuJoCo, a ball that reaches over into a triangle of another slope is pushed along that one's normal too."""
     cosine = edge.normal @ face
     tilt = face - nearest.normal
     counts = (edge.distance > nearest.distance + 1e-4 * radius) & (tilt @ tilt > _COPLANAR**2) & (cosine > 0)
-    return Meeting(edge.point, face, select(counts, margin + (edge.distance - margin) * cosine, math.inf))
+    return ContactPoint(edge.point, face, select(counts, margin + (edge.distance - margin) * cosine, math.inf))
 
 
-def terrain_solid(terrain: Terrain, solid: Solid, margin: Real) -> Iterator[Meeting]:
+def terrain_solid(terrain: Terrain, solid: Solid, margin: Real) -> Iterator[ContactPoint]:
     """Each triangle against the facet that faces it. In each quarter around the shape, the deepest point is kept."""
     shape = solid.shape
     up = array(np.eye(3)[2])
@@ -216,7 +216,7 @@ def terrain_solid(terrain: Terrain, solid: Solid, margin: Real) -> Iterator[Meet
         place = quarters[2 * (x < 0) + (y < 0)]
         score = distance - 0.05 * sqrt(x * x + y * y)
         with when((distance < margin) & (score < place.get()[1])):
-            place.set((Meeting(point, normal, distance), score))
+            place.set((ContactPoint(point, normal, distance), score))
 
     for triangle in terrain.triangles(center, reach):
         deepest = solid.farthest(-triangle.normal)

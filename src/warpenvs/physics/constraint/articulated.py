@@ -11,7 +11,7 @@ import numpy as np
 
 from warpenvs.compiler import Array, Int, Real, Variable, Vector, array, repeat, select, when, zeros
 from warpenvs.geometry.spatial import lower_outer, symmetric
-from warpenvs.physics.collision import Kind
+from warpenvs.physics.collision import ContactKind
 from warpenvs.physics.constraint.contacts import LinkMotions
 from warpenvs.physics.constraint.joint_space import JointSpace
 from warpenvs.physics.constraint.linalg import nonzero
@@ -26,7 +26,7 @@ MOST_UPDATES = 13
 _FEWEST_DOFS = 10  # with fewer, as a planar walker has, the Hessian is as quick to eliminate
 
 
-def suits(model: Model, rows: list[Row], kinds: list[Kind]) -> bool:
+def suits(model: Model, rows: list[Row], kinds: list[ContactKind]) -> bool:
     """Whether each row is of one dof, and contacts are mostly with the world, as those of a robot that walks are."""
     if model.nv < _FEWEST_DOFS:
         return False
@@ -71,7 +71,9 @@ class _Factor:
 
 
 class Articulated:
-    def __init__(self, model: Model, frames: Frames, loads: dict[int, Load], force: Vector, kinds: list[Kind]) -> None:
+    def __init__(
+        self, model: Model, frames: Frames, loads: dict[int, Load], force: Vector, kinds: list[ContactKind]
+    ) -> None:
         """`kinds` are those of the contacts between bodies."""
         self._model = model
         self._frames = frames
@@ -81,7 +83,7 @@ class Articulated:
 
     def minimum(self, quadratic: Quadratic) -> Minimum:
         factor, held = self._eliminate(quadratic)
-        acceleration = self._bridged(quadratic, factor, held) if self._kinds else factor.released(held)
+        acceleration = self._with_body_contacts(quadratic, factor, held) if self._kinds else factor.released(held)
         return Minimum(acceleration, lambda x: self._energy(quadratic, factor, x))
 
     def _eliminate(self, quadratic: Quadratic) -> tuple[_Factor, Vector]:
@@ -110,15 +112,15 @@ class Articulated:
                 loads[parent] += load
         return _Factor(model, axes, ratios, pivots), held
 
-    def _bridged(self, quadratic: Quadratic, factor: _Factor, held: Vector) -> Vector:
+    def _with_body_contacts(self, quadratic: Quadratic, factor: _Factor, held: Vector) -> Vector:
         """The accelerations, with the contacts between bodies."""
         # Each lane packs its own terms, so that a group makes only as many updates as its busiest lane.
         terms = Array.blank(((0, 0), ContactTerm(0.0, zeros(6), 0.0)), MOST_UPDATES)
         count = Variable(0)
-        for bridge in quadratic.bridges():
-            for term in bridge.terms:
+        for body_contact in quadratic.body_contacts():
+            for term in body_contact.terms:
                 with when(term.weight > 0):
-                    terms[count.get()].set((bridge.links, term))
+                    terms[count.get()].set((body_contact.links, term))
                     count.add(1)
         updated = Variable(held)
         with when((count.get() > 0) & (count.get() <= MOST_UPDATES)):
@@ -141,12 +143,12 @@ class Articulated:
             motions[link] = motion
         if not self._kinds:
             return total
-        bridged = Variable(total)
+        with_bodies = Variable(total)
         links = LinkMotions(model, self._frames, x)
-        for bridge in quadratic.bridges():
-            across = links.across(bridge.kind, bridge.links)
-            bridged.add(sum(term.weight * (term.force @ across) ** 2 for term in bridge.terms))
-        return bridged.get()
+        for body_contact in quadratic.body_contacts():
+            across = links.across(body_contact.kind, body_contact.links)
+            with_bodies.add(sum(term.weight * (term.force @ across) ** 2 for term in body_contact.terms))
+        return with_bodies.get()
 
 
 def _updated(factor: _Factor, held: Vector, terms: Array[tuple[tuple[Int, Int], ContactTerm]], count: Int) -> Vector:
@@ -161,7 +163,7 @@ def _updated(factor: _Factor, held: Vector, terms: Array[tuple[tuple[Int, Int], 
             other, other_gain = done.at(earlier).get()
             response.add(-(other_gain * _dot(other, jacobian)) * other)
         gain = term.weight / (1 + term.weight * _dot(jacobian, response.get()))
-        moved.add(gain * (term.reference - _dot(jacobian, moved.get())) * response.get())
+        moved.add(gain * (term.aref - _dot(jacobian, moved.get())) * response.get())
         done.at(index).set((response.get(), gain))
     return moved.get()
 

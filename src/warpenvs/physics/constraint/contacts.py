@@ -24,10 +24,10 @@ from warpenvs.compiler import (
 )
 from warpenvs.compiler.trace.graph import current
 from warpenvs.geometry.spatial import Pose, cross, join, lower, lower_outer, skew, symmetric, velocity_at
-from warpenvs.physics.collision import Contact, Kind, contact_axes, pairs_of
-from warpenvs.physics.constraint.costs import Bilateral, Cone, Pyramid, Unilateral, impedance
+from warpenvs.physics.collision import Contact, ContactKind, contact_axes, pairs_of
+from warpenvs.physics.constraint.costs import EllipticCost, EqualityCost, LimitCost, PyramidalCost, impedance
 from warpenvs.physics.constraint.quadratic import ContactTerm
-from warpenvs.physics.model import WORLD, Model, Surface
+from warpenvs.physics.model import WORLD, ContactParams, Model
 from warpenvs.physics.smooth.dynamics import Load
 from warpenvs.physics.smooth.kinematics import Frames, link_motions
 
@@ -47,9 +47,9 @@ class ContactRows:
     point: Vector
     axes: Matrix  # the normal and the two tangents
     scales: Vector  # (condim,): each row's force or torque per unit of its own
-    law: Bilateral
+    cost: EqualityCost
     invweight: Real
-    reference: Vector
+    aref: Vector
 
     def rates(self, motion: Vector) -> Vector:
         """Of the rows, under a spatial velocity or acceleration."""
@@ -68,7 +68,7 @@ class ContactRows:
         inertia, force = zeros(21), zeros(6)
         for term in self._terms(y):
             inertia = inertia + lower_outer(term.weight * term.force, term.force)
-            force = force + term.weight * term.force * term.reference
+            force = force + term.weight * term.force * term.aref
         matrix = symmetric(inertia)
         arm = skew(self.point)
         mixed = matrix[:3, 3:] + arm @ matrix[3:, 3:]
@@ -76,8 +76,8 @@ class ContactRows:
         return Load(lower(np.block([[turning, mixed], [mixed.T, matrix[3:, 3:]]])), self._about_origin(force))
 
     def _terms(self, y: Vector) -> list[ContactTerm]:
-        rows = np.hstack([self._forces(), self.reference[:, None]])
-        return [ContactTerm(weight, row[:6], row[6]) for weight, row in self.law.quadratic(y, rows)]
+        rows = np.hstack([self._forces(), self.aref[:, None]])
+        return [ContactTerm(weight, row[:6], row[6]) for weight, row in self.cost.quadratic(y, rows)]
 
     def _forces(self) -> Matrix:
         """Each row's spatial force, about the point."""
@@ -101,17 +101,19 @@ class LinkMotions:
         if len(frames.trees) > 2:
             self._shared = Table([shared[link] for link in model.links])
 
-    def across(self, kind: Kind, links: tuple[Int, Int]) -> Vector:
+    def across(self, kind: ContactKind, links: tuple[Int, Int]) -> Vector:
         """Of the second link, relative to the first."""
         if kind.with_world:
             return self._own.at(links[1])
         return self._shared.at(links[1]) - self._shared.at(links[0])
 
 
-class Contacts:
+class ContactSet:
     """The contacts of one kind, each with its rows."""
 
-    def __init__(self, model: Model, frames: Frames, velocities: LinkMotions, kind: Kind, found: List[Contact]) -> None:
+    def __init__(
+        self, model: Model, frames: Frames, velocities: LinkMotions, kind: ContactKind, found: List[Contact]
+    ) -> None:
         self.kind = kind
         self.found = found
         self.pairs = pairs_of(model, kind)
@@ -131,22 +133,22 @@ class Contacts:
             rows = self._rows(contact)
             # Contacts between bodies have more room and are rarer, so their rows are worked out at each use.
             if kind.with_world:
-                self._stored.push((rows.axes[1:], rows.law.weight, rows.reference))
-        self.law = type(rows.law)
+                self._stored.push((rows.axes[1:], rows.cost.weight, rows.aref))
+        self.cost = type(rows.cost)
 
     def slots(self) -> Iterator[tuple[Int, Contact, ContactRows]]:
         """A loop in the kernel."""
         for slot, contact in self.found.slots():
             rows = self._rows(contact)
             if self.kind.with_world:
-                tangents, weight, reference = self._stored.at(slot)
+                tangents, weight, aref = self._stored.at(slot)
                 axes = np.vstack([rows.axes[:1], tangents])
-                law = replace(rows.law, weight=weight)
-                rows = replace(rows, axes=axes, law=law, reference=reference)
+                cost = replace(rows.cost, weight=weight)
+                rows = replace(rows, axes=axes, cost=cost, aref=aref)
             yield slot, contact, rows
 
     def residuals(self, rows: ContactRows, accelerations: LinkMotions) -> Vector:
-        return rows.rates(accelerations.across(self.kind, rows.links)) - rows.reference
+        return rows.rates(accelerations.across(self.kind, rows.links)) - rows.aref
 
     def _rows(self, contact: Contact) -> ContactRows:
         model = self._model
@@ -161,24 +163,24 @@ class Contacts:
             axes = axes @ shared.rotation.T
         scales = join([1.0], surface.friction)[:condim]
         give = _give(surface.friction[0], condim, model)
-        weight, stiffness = impedance(surface.softness, contact.depth, invweight * give)
-        law: Bilateral = Unilateral(weight) if condim == 1 else Pyramid(weight)
-        damping = surface.softness.damping
+        weight, stiffness = impedance(surface.solver_params, contact.depth, invweight * give)
+        cost: EqualityCost = LimitCost(weight) if condim == 1 else PyramidalCost(weight)
+        damping = surface.solver_params.damping
         if condim > 1 and model.elliptic:
             scales[0] = slope = surface.friction[0] * model.impratio**-0.5
             if current().real == FLOAT32:
                 weight = minimum(weight, _MAX_FLOAT32_CONE / (invweight * surface.friction[0] ** 2))
-            law = Cone(weight, slope, 1 / (1 + slope**2))
+            cost = EllipticCost(weight, slope, 1 / (1 + slope**2))
             damping = array([damping, *[surface.friction_damping] * (condim - 1)])
-        reference = -damping * _rates(point, axes, scales, self._velocities.across(self.kind, links))
-        reference[0] += scales[0] * stiffness * contact.depth
-        return ContactRows(links, point, axes, scales, law, invweight, reference)
+        aref = -damping * _rates(point, axes, scales, self._velocities.across(self.kind, links))
+        aref[0] += scales[0] * stiffness * contact.depth
+        return ContactRows(links, point, axes, scales, cost, invweight, aref)
 
 
 class _Surfaces:
     """Each pair's surface and inverse weight. What differs by env is mixed only for the pairs that touch."""
 
-    def __init__(self, model: Model, kind: Kind) -> None:
+    def __init__(self, model: Model, kind: ContactKind) -> None:
         pairs = pairs_of(model, kind)
         geoms = sorted({geom for pair in pairs for geom in (pair.first, pair.second)})
         places = {geom: place for place, geom in enumerate(geoms)}
@@ -192,7 +194,7 @@ class _Surfaces:
             ]
         )
 
-    def at(self, pair: Int) -> tuple[Surface, Real]:
+    def at(self, pair: Int) -> tuple[ContactParams, Real]:
         surface, nominal, (first, second, *deciding) = self._pairs.at(pair)
         if self._changes_friction:
             sliding = surface.friction[:2] - nominal + maximum(*[self._frictions.at(geom) for geom in deciding])
@@ -207,9 +209,9 @@ def _give(sliding: Real, condim: int, model: Model) -> Real:
     return sliding**2 * (1 / model.impratio) * (1.0 if model.elliptic else 2 * (1 + sliding**2))
 
 
-def _stiffness(model: Model, surface: Surface, condim: int) -> float:
+def _stiffness(model: Model, surface: ContactParams, condim: int) -> float:
     """The weight of a contact's stiffest direction, over the mass that it acts on."""
-    shares = surface.softness.first_impedance, surface.softness.last_impedance
+    shares = surface.solver_params.first_impedance, surface.solver_params.last_impedance
     if model.elliptic and condim > 1:
         # Robots' feet often have an impedance that rises to 1 at a depth that they hardly reach.
         share = max(shares) if min(shares) > 0.5 else min(shares)
@@ -225,8 +227,8 @@ def precision(model: Model) -> DType:
 
 def least_friction(model: Model) -> float:
     """The sliding friction below which a model that computes in float32 would be too stiff for it."""
-    softnesses = [pair.surface.softness for pair in model.pairs if pair.condim > 1]
-    if not softnesses or model.elliptic or precision(model) == FLOAT64:
+    params = [pair.surface.solver_params for pair in model.pairs if pair.condim > 1]
+    if not params or model.elliptic or precision(model) == FLOAT64:
         return 0.0
-    share = max(max(each.first_impedance, each.last_impedance) for each in softnesses)
+    share = max(max(each.first_impedance, each.last_impedance) for each in params)
     return (share / (1 - share) * model.impratio / (2 * MAX_FLOAT32_STIFFNESS)) ** 0.5

@@ -1,6 +1,6 @@
 """What a constraint costs, as a function of the residuals `y = jacobian @ acceleration - reference` of its rows.
 
-A cost's gradient is minus the rows' forces. Near given residuals, each law stands in for its cost with a quadratic,
+A cost's gradient is minus the rows' forces. Near given residuals, each class stands in for its cost with a quadratic,
 whose gradient is `sum(weight * row * (row @ y)) + constant` over the terms of `quadratic`.
 """
 
@@ -10,27 +10,27 @@ import numpy as np
 
 from warpenvs.compiler import Matrix, Real, Vector, array, clip, maximum, select, sqrt, zeros
 from warpenvs.geometry.spatial import join
-from warpenvs.physics.model import Softness
+from warpenvs.physics.model import SolverParams
 
 
-def impedance(softness: Softness, depth: Real, invweight: Real) -> tuple[Real, Real]:
+def impedance(solver_params: SolverParams, depth: Real, invweight: Real) -> tuple[Real, Real]:
     """The weight of a row that is `depth` past its margin, and its stiffness."""
-    x = clip(depth * softness.inverse_width, 0.0, 1.0)
-    midpoint = softness.midpoint
-    power = softness.power
+    x = clip(depth * solver_params.inverse_width, 0.0, 1.0)
+    midpoint = solver_params.midpoint
+    power = solver_params.power
     # What is left of the rise, and not the rise itself, so that `1 - impedance` does not cancel in float32.
     left = select(
         x < midpoint, 1 - x**power * midpoint ** (1 - power), (1 - x) ** power * (1 - midpoint) ** (1 - power)
     )
-    shortfall = left * (softness.last_impedance - softness.first_impedance)
-    share = softness.last_impedance - shortfall
-    slack = (1 - softness.last_impedance) + shortfall
-    return share / maximum(slack * invweight, 1e-15), softness.stiffness * share
+    shortfall = left * (solver_params.last_impedance - solver_params.first_impedance)
+    share = solver_params.last_impedance - shortfall
+    slack = (1 - solver_params.last_impedance) + shortfall
+    return share / maximum(slack * invweight, 1e-15), solver_params.stiffness * share
 
 
 @dataclass(frozen=True)
-class Bilateral:
-    """An equality: `weight * y**2 / 2`. The other laws change parts of this."""
+class EqualityCost:
+    """An equality: `weight * y**2 / 2`. The other costs change parts of this."""
 
     weight: Real
 
@@ -67,7 +67,7 @@ class Bilateral:
 
 
 @dataclass(frozen=True)
-class Unilateral(Bilateral):
+class LimitCost(EqualityCost):
     """Rows that only push, each while its residual is negative: limits, and contacts without friction."""
 
     def gradient(self, y: Vector) -> Vector:
@@ -82,11 +82,11 @@ class Unilateral(Bilateral):
 
 
 @dataclass(frozen=True)
-class Pyramid(Bilateral):
+class PyramidalCost(EqualityCost):
     """Pyramidal friction. y is along the normal and then each axis of friction; an edge `y[0] +- y[i]` only pushes."""
 
     def gradient(self, y: Vector) -> Vector:
-        return _from_edges(Unilateral(self.weight).gradient(_edges(y)))
+        return _from_edges(LimitCost(self.weight).gradient(_edges(y)))
 
     def quadratic(self, y: Vector, rows: Matrix) -> list[tuple[Real, Vector]]:
         """Two opposite edges that both push are a term along their axis, and one along the normal."""
@@ -100,10 +100,10 @@ class Pyramid(Bilateral):
         return [*terms, (on_normal, rows[0])]
 
     def misfit(self, start: Vector, y: Vector) -> Real:
-        return Unilateral(self.weight).misfit(_edges(start), _edges(y))
+        return LimitCost(self.weight).misfit(_edges(start), _edges(y))
 
     def along(self, start: Vector, step: Vector, t: Real) -> Vector:
-        return Unilateral(self.weight).along(_edges(start), _edges(step), t)
+        return LimitCost(self.weight).along(_edges(start), _edges(step), t)
 
 
 def _edges(y: Vector) -> Vector:
@@ -115,7 +115,7 @@ def _from_edges(forces: Vector) -> Vector:
 
 
 @dataclass(frozen=True)
-class Bounded(Bilateral):
+class FrictionLossCost(EqualityCost):
     """Dry friction: it holds, up to a force."""
 
     most: Real
@@ -135,7 +135,7 @@ class Bounded(Bilateral):
 
 
 @dataclass(frozen=True)
-class Cone(Bilateral):
+class EllipticCost(EqualityCost):
     """Elliptic friction: half the weight times the squared distance from y to the cone `y[0] >= slope * |y[1:]|`.
 
     That is homogeneous of degree two, so the quadratic near any y has no constant.

@@ -7,9 +7,9 @@ import numpy as np
 
 from warpenvs.compiler import Matrix, Real, Vector, array, sqrt, zeros
 from warpenvs.geometry.spatial import Pose, cross, force_at, join, matrix_quaternion, skew, velocity_at
-from warpenvs.physics.constraint.costs import Bilateral, impedance
+from warpenvs.physics.constraint.costs import EqualityCost, impedance
 from warpenvs.physics.constraint.rows import Row
-from warpenvs.physics.model import Attachment, Coupling, Model, Softness
+from warpenvs.physics.model import ConnectOrWeld, JointEquality, Model, SolverParams
 from warpenvs.physics.smooth.dynamics import coasting
 from warpenvs.physics.smooth.kinematics import Frames, on_dofs
 from warpenvs.physics.smooth.tendons import Coordinate, joint_coordinate
@@ -17,20 +17,22 @@ from warpenvs.physics.smooth.tendons import Coordinate, joint_coordinate
 
 def equality_rows(model: Model, frames: Frames, qpos: Vector, qvel: Vector, tendons: list[Coordinate]) -> Iterator[Row]:
     for equality in model.equalities:
-        if isinstance(equality, Coupling):
+        if isinstance(equality, JointEquality):
             yield _coupling_row(model, equality, qpos, qvel, tendons)
         else:
             yield from _attachment_rows(model, equality, frames, qvel)
 
 
-def _row(softness: Softness, size: Real, at: Coordinate, qvel: Vector, invweight: Real, drift: Real = 0.0) -> Row:
+def _row(
+    solver_params: SolverParams, size: Real, at: Coordinate, qvel: Vector, invweight: Real, drift: Real = 0.0
+) -> Row:
     """`size` is that of the whole equality's error. `drift` is how this error accelerates if no dof does."""
-    weight, stiffness = impedance(softness, size, invweight)
-    reference = -stiffness * at.value - softness.damping * (at.jacobian @ qvel) - drift
-    return Row(Bilateral(weight), at.jacobian, reference, invweight, at.pushes)
+    weight, stiffness = impedance(solver_params, size, invweight)
+    aref = -stiffness * at.value - solver_params.damping * (at.jacobian @ qvel) - drift
+    return Row(EqualityCost(weight), at.jacobian, aref, invweight, at.body_forces)
 
 
-def _coupling_row(model: Model, coupling: Coupling, qpos: Vector, qvel: Vector, tendons: list[Coordinate]) -> Row:
+def _coupling_row(model: Model, coupling: JointEquality, qpos: Vector, qvel: Vector, tendons: list[Coordinate]) -> Row:
     def travel(index: int) -> tuple[Real, Coordinate, Real]:
         if index < 0:
             return 0.0, Coordinate(0.0, zeros(model.nv)), 0.0
@@ -50,10 +52,10 @@ def _coupling_row(model: Model, coupling: Coupling, qpos: Vector, qvel: Vector, 
     powers = array([x**power for power in range(5)])
     slope = (coupling.polynomial[1:] * np.arange(1, 5)) @ powers[:4]
     error = replace(of_y.plus(of_x.times(-slope)), value=y - coupling.polynomial @ powers)
-    return _row(coupling.softness, abs(error.value), error, qvel, first_invweight + second_invweight)
+    return _row(coupling.solver_params, abs(error.value), error, qvel, first_invweight + second_invweight)
 
 
-def _attachment_rows(model: Model, attachment: Attachment, frames: Frames, qvel: Vector) -> Iterator[Row]:
+def _attachment_rows(model: Model, attachment: ConnectOrWeld, frames: Frames, qvel: Vector) -> Iterator[Row]:
     axes = frames.shared_axes(model)
     bodies = attachment.bodies
     weights = model.invweights
@@ -75,11 +77,11 @@ def _attachment_rows(model: Model, attachment: Attachment, frames: Frames, qvel:
         invweights += [weights.turning[list(bodies)].sum()] * 3
     size = sqrt(errors @ errors)
     for error, pair, invweight, own_drift in zip(errors, forces, invweights, drift, strict=True):
-        pushes = tuple(zip(bodies, pair, strict=True))
+        body_forces = tuple(zip(bodies, pair, strict=True))
         yield _row(
-            attachment.softness,
+            attachment.solver_params,
             size,
-            Coordinate(error, on_dofs(model, axes, pushes), pushes),
+            Coordinate(error, on_dofs(model, axes, body_forces), body_forces),
             qvel,
             invweight,
             own_drift,

@@ -4,7 +4,7 @@ import numpy as np
 
 from warpenvs.compiler import Array, Matrix, Table, Vector, array, repeat
 from warpenvs.geometry.spatial import lower_outer
-from warpenvs.physics.collision import Kind, pairs_of
+from warpenvs.physics.collision import ContactKind, pairs_of
 from warpenvs.physics.constraint.linalg import Factor, StoredSystem, nonzero, solve, solve_any, worth_unrolling
 from warpenvs.physics.constraint.quadratic import Minimum, Quadratic
 from warpenvs.physics.model import Model
@@ -19,7 +19,7 @@ class JointSpace:
         frames: Frames,
         loads: dict[int, Load],
         force: Vector,
-        kinds: list[Kind],
+        kinds: list[ContactKind],
         looped: bool = False,
     ) -> None:
         """`kinds` are those of the contacts between bodies. With them, `looped` trades speed for shorter code."""
@@ -27,7 +27,7 @@ class JointSpace:
         self._frames = frames
         self._loads = loads
         self._force = force
-        self._bridges = _Bridges(model, frames, kinds, looped) if kinds else None
+        self._body_contacts = _BodyContacts(model, frames, kinds, looped) if kinds else None
 
     def minimum(self, quadratic: Quadratic) -> Minimum:
         loads = {link: quadratic.stiffened(self._model, link, load) for link, load in self._loads.items()}
@@ -38,17 +38,17 @@ class JointSpace:
             lower_part = tuple(dofs[index] for index in np.tril_indices(len(dofs)))
             hessian[lower_part] += lower_outer(row.weight * row.jacobian[dofs], row.jacobian[dofs])
             force += row.force * row.jacobian
-        if self._bridges is None:
+        if self._body_contacts is None:
             acceleration, factor = solve_any(hessian, force)
         else:
-            acceleration, factor = self._bridges.solve(hessian, force, quadratic)
+            acceleration, factor = self._body_contacts.solve(hessian, force, quadratic)
         return Minimum(acceleration, factor.energy)
 
 
-class _Bridges:
+class _BodyContacts:
     """Contacts between moving bodies join dofs that the mass matrix keeps apart. Loops over those dofs add them."""
 
-    def __init__(self, model: Model, frames: Frames, kinds: list[Kind], looped: bool) -> None:
+    def __init__(self, model: Model, frames: Frames, kinds: list[ContactKind], looped: bool) -> None:
         couples, signs = {}, {}
         self._pattern = np.zeros((model.nv, model.nv), dtype=bool)
         for kind in kinds:
@@ -83,11 +83,11 @@ class _Bridges:
         return solve(matrix, force)
 
     def _add(self, system: StoredSystem, quadratic: Quadratic) -> None:
-        for bridge in quadratic.bridges():
-            first, count = self._spans[bridge.kind][bridge.pair]
-            weights = array([term.weight for term in bridge.terms])
-            references = array([term.reference for term in bridge.terms])
-            forces = np.stack([term.force for term in bridge.terms])
+        for body_contact in quadratic.body_contacts():
+            first, count = self._spans[body_contact.kind][body_contact.pair]
+            weights = array([term.weight for term in body_contact.terms])
+            references = array([term.aref for term in body_contact.terms])
+            forces = np.stack([term.force for term in body_contact.terms])
             columns = Array.blank(weights, self._longest)
             places = self._paths
             for i in repeat(count):

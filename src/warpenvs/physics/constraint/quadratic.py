@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 
 from warpenvs.compiler import Int, Real, Sums, Vector
-from warpenvs.physics.collision import Kind
+from warpenvs.physics.collision import ContactKind
 from warpenvs.physics.model import Model
 from warpenvs.physics.smooth.dynamics import Load
 
@@ -24,14 +24,14 @@ class ContactTerm:
 
     weight: Real
     force: Vector  # spatial
-    reference: Real
+    aref: Real
 
 
 @dataclass(frozen=True)
-class Bridge:
+class BodyContact:
     """A contact between two moving bodies. Its forces are in the shared frame."""
 
-    kind: Kind
+    kind: ContactKind
     pair: Int
     links: tuple[Int, Int]  # places in `Model.links`
     terms: list[ContactTerm]
@@ -43,7 +43,7 @@ class Quadratic:
     # By place in `Model.links`. A contact with the world adds to its link's load, which keeps the tree's sparsity.
     world: Sums[Load]
     touching: frozenset[int]  # the links that can touch the world
-    bridges: Callable[[], Iterator[Bridge]]  # a loop in the kernel
+    body_contacts: Callable[[], Iterator[BodyContact]]  # a loop in the kernel
 
     def stiffened(self, model: Model, link: int, load: Load) -> Load:
         """A load, with that of the link's contacts with the world."""

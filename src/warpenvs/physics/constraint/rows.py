@@ -5,24 +5,24 @@ from dataclasses import dataclass
 
 from warpenvs.compiler import Real, Vector, array, select, sqrt, zeros
 from warpenvs.geometry.spatial import normalized, rotation_vector
-from warpenvs.physics.constraint.costs import Bilateral, Bounded, Unilateral, impedance
-from warpenvs.physics.model import DryFriction, JointType, Limit, Model
+from warpenvs.physics.constraint.costs import EqualityCost, FrictionLossCost, LimitCost, impedance
+from warpenvs.physics.model import FrictionLoss, JointType, Limit, Model
 from warpenvs.physics.smooth.kinematics import Frames, joint_quaternion, to_tree_axes
-from warpenvs.physics.smooth.tendons import Coordinate, Pushes, joint_coordinate
+from warpenvs.physics.smooth.tendons import BodyForces, Coordinate, joint_coordinate
 
 
 @dataclass(frozen=True)
 class Row:
     """A constraint whose residual is `jacobian @ acceleration - reference`."""
 
-    law: Bilateral
+    cost: EqualityCost
     jacobian: Vector
-    reference: Real
+    aref: Real
     invweight: Real
-    pushes: Pushes = ()
+    body_forces: BodyForces = ()
 
     def residuals(self, acceleration: Vector) -> Vector:
-        return array([self.jacobian @ acceleration - self.reference])
+        return array([self.jacobian @ acceleration - self.aref])
 
 
 def limit_rows(model: Model, qpos: Vector, qvel: Vector, tendons: list[Coordinate]) -> Iterator[Row]:
@@ -55,17 +55,17 @@ def _range_rows(limit: Limit, at: Coordinate, qvel: Vector, invweight: Real) -> 
 
 
 def _limit_row(limit: Limit, depth: Real, at: Coordinate, qvel: Vector, invweight: Real) -> Row:
-    weight, stiffness = impedance(limit.softness, depth, invweight)
-    reference = stiffness * depth - limit.softness.damping * (at.jacobian @ qvel)
-    return Row(Unilateral(select(depth > 0, weight, 0.0)), at.jacobian, reference, invweight, at.pushes)
+    weight, stiffness = impedance(limit.solver_params, depth, invweight)
+    aref = stiffness * depth - limit.solver_params.damping * (at.jacobian @ qvel)
+    return Row(LimitCost(select(depth > 0, weight, 0.0)), at.jacobian, aref, invweight, at.body_forces)
 
 
 def friction_rows(model: Model, frames: Frames, qvel: Vector, tendons: list[Coordinate]) -> Iterator[Row]:
-    def row(friction: DryFriction, at: Coordinate, invweight: Real) -> Row:
-        law = Bounded(impedance(friction.softness, 0.0, invweight)[0], friction.loss)
-        return Row(law, at.jacobian, -friction.softness.damping * (at.jacobian @ qvel), invweight, at.pushes)
+    def row(friction: FrictionLoss, at: Coordinate, invweight: Real) -> Row:
+        cost = FrictionLossCost(impedance(friction.solver_params, 0.0, invweight)[0], friction.loss)
+        return Row(cost, at.jacobian, -friction.solver_params.damping * (at.jacobian @ qvel), invweight, at.body_forces)
 
-    for dof, friction in model.dof_friction.items():
+    for dof, friction in model.frictionloss.items():
         jacobian = zeros(model.nv)
         jacobian[dof] = 1.0
         yield row(friction, Coordinate(0.0, to_tree_axes(model, frames, jacobian)), model.invweights.dofs[dof])

@@ -31,10 +31,10 @@ from warpenvs.compiler.trace.graph import current
 from warpenvs.physics.collision import Contact
 from warpenvs.physics.constraint import articulated
 from warpenvs.physics.constraint.articulated import Articulated
-from warpenvs.physics.constraint.contacts import ContactRows, Contacts, LinkMotions
-from warpenvs.physics.constraint.costs import Bilateral, Bounded, Cone, Pyramid, Unilateral
+from warpenvs.physics.constraint.contacts import ContactRows, ContactSet, LinkMotions
+from warpenvs.physics.constraint.costs import EllipticCost, EqualityCost, FrictionLossCost, LimitCost, PyramidalCost
 from warpenvs.physics.constraint.joint_space import JointSpace
-from warpenvs.physics.constraint.quadratic import Bridge, Quadratic, RowTerm
+from warpenvs.physics.constraint.quadratic import BodyContact, Quadratic, RowTerm
 from warpenvs.physics.constraint.rows import Row
 from warpenvs.physics.constraint.warm_start import ContactMemory, RowMemory
 from warpenvs.physics.model import Model
@@ -45,8 +45,8 @@ MAX_ITERATIONS = 50
 # (m/s^2)^2: on the cost that the quadratic leaves unexplained, each row's over the mass that it acts on.
 TOLERANCES = {FLOAT32: 1e-7, FLOAT64: 1e-16}
 # Full steps nearly always get there sooner, but can cycle. After so many, a line search makes every step a descent.
-# The last law here that a model has decides.
-FULL_STEPS = {Bilateral: 1, Unilateral: 2, Pyramid: 2, Bounded: 8, Cone: 1}
+# The last cost here that a model has decides.
+FULL_STEPS = {EqualityCost: 1, LimitCost: 2, PyramidalCost: 2, FrictionLossCost: 8, EllipticCost: 1}
 MAX_SEARCH_STEPS = 20
 
 
@@ -54,13 +54,13 @@ MAX_SEARCH_STEPS = 20
 class _Residuals:
     """Of one row, or of the rows of one contact."""
 
-    law: Bilateral
+    cost: EqualityCost
     invweight: Real
     here: Place[Vector]
     ahead: Place[Vector]  # at the Newton point
 
     def forces(self) -> Vector:
-        return -self.law.gradient(self.ahead.get())
+        return -self.cost.gradient(self.ahead.get())
 
 
 class Solver:
@@ -73,21 +73,23 @@ class Solver:
         loads: dict[int, Load],
         force: Vector,
         rows: list[Row],
-        contacts: list[Contacts],
+        contacts: list[ContactSet],
         launch: Scope,
     ) -> None:
         self._model = model
         self._frames = frames
         self._launch = launch
-        self._rows = [(row, _Residuals(row.law, row.invweight, Variable(zeros(1)), Variable(zeros(1)))) for row in rows]
+        self._rows = [
+            (row, _Residuals(row.cost, row.invweight, Variable(zeros(1)), Variable(zeros(1)))) for row in rows
+        ]
         self._contacts = {each: [each.found.beside(zeros(each.kind.condim)) for _ in range(2)] for each in contacts}
         self._with_world = [each for each in contacts if each.kind.with_world]
         self._between_bodies = [each for each in contacts if not each.kind.with_world]
         algebra = Articulated if articulated.suits(model, rows, [each.kind for each in contacts]) else JointSpace
         self._algebra = algebra(model, frames, loads, force, [each.kind for each in self._between_bodies])
-        laws = {*(type(row.law) for row in rows), *(each.law for each in contacts)}
-        self._full_steps = [1, *(steps for law, steps in FULL_STEPS.items() if law in laws)][-1]
-        self._curved = Cone in laws
+        costs = {*(type(row.cost) for row in rows), *(each.cost for each in contacts)}
+        self._full_steps = [1, *(steps for cost, steps in FULL_STEPS.items() if cost in costs)][-1]
+        self._curved = EllipticCost in costs
 
     def solve(self, guess: Vector) -> Vector:
         """The accelerations. The guess decides only how soon they are found."""
@@ -112,7 +114,7 @@ class Solver:
             residuals.here.set(of_contacts[contacts].recall(contact, contacts.residuals(rows, motions)))
         yield
         for memory, (row, residuals) in zip(of_rows, self._rows, strict=True):
-            memory.keep(residuals.ahead.get(), row.law.weight > 0)
+            memory.keep(residuals.ahead.get(), row.cost.weight > 0)
         for each in of_contacts.values():
             each.forget()
         for contacts, contact, _, residuals in self._each_contact(self._contacts):
@@ -131,7 +133,7 @@ class Solver:
                     here, ahead = residuals.here.get(), residuals.ahead.get()
                     # A line search must start from the residuals as they are.
                     residuals.here.set(
-                        np.where(iteration < full_steps - 1, residuals.law.next_start(here, ahead), ahead)
+                        np.where(iteration < full_steps - 1, residuals.cost.next_start(here, ahead), ahead)
                     )
             with when(iteration >= full_steps):
                 length = self._line_search(minimum.energy(target - point.get()))
@@ -144,16 +146,18 @@ class Solver:
         """After `solve`."""
         return [(row, residuals.forces()[0]) for row, residuals in self._rows]
 
-    def contact_forces(self) -> Iterator[tuple[Contacts, Contact, ContactRows, Vector]]:
+    def contact_forces(self) -> Iterator[tuple[ContactSet, Contact, ContactRows, Vector]]:
         """After `solve`: a loop over the contacts, each with its spatial force in the frame of its rows."""
         for contacts, contact, rows, residuals in self._each_contact(self._contacts):
             yield contacts, contact, rows, rows.force(residuals.forces())
 
-    def _each_contact(self, kinds: Iterable[Contacts]) -> Iterator[tuple[Contacts, Contact, ContactRows, _Residuals]]:
+    def _each_contact(
+        self, kinds: Iterable[ContactSet]
+    ) -> Iterator[tuple[ContactSet, Contact, ContactRows, _Residuals]]:
         for contacts in kinds:
             here, ahead = self._contacts[contacts]
             for slot, contact, rows in contacts.slots():
-                yield contacts, contact, rows, _Residuals(rows.law, rows.invweight, here(slot), ahead(slot))
+                yield contacts, contact, rows, _Residuals(rows.cost, rows.invweight, here(slot), ahead(slot))
 
     def _residuals(self) -> Iterator[_Residuals]:
         for _, residuals in self._rows:
@@ -173,24 +177,24 @@ class Solver:
         terms = []
         for row, residuals in self._rows:
             here = residuals.here.get()
-            ((weight, _),) = row.law.quadratic(here, row.jacobian[None])
-            terms.append(RowTerm(row.jacobian, weight, weight * row.reference - row.law.constant(here)[0]))
+            ((weight, _),) = row.cost.quadratic(here, row.jacobian[None])
+            terms.append(RowTerm(row.jacobian, weight, weight * row.aref - row.cost.constant(here)[0]))
         world = Sums(Load(zeros(21), zeros(6)), len(self._model.links), self._launch)
         for *_, rows, residuals in self._each_contact(self._with_world):
             world.add(rows.links[1], rows.load(residuals.here.get()))
 
-        def bridges() -> Iterator[Bridge]:
+        def body_contacts() -> Iterator[BodyContact]:
             for contacts, contact, rows, residuals in self._each_contact(self._between_bodies):
-                yield Bridge(contacts.kind, contact.pair, rows.links, rows.terms(residuals.here.get()))
+                yield BodyContact(contacts.kind, contact.pair, rows.links, rows.terms(residuals.here.get()))
 
-        return Quadratic(terms, world, frozenset().union(*(each.links for each in self._with_world)), bridges)
+        return Quadratic(terms, world, frozenset().union(*(each.links for each in self._with_world)), body_contacts)
 
     def _unexplained(self, target: Vector) -> Real:
         """Keep the residuals at the Newton point, and say how wrong the quadratic is there."""
         cost = Variable(0.0)
         for residuals, values in self._evaluate(target):
             residuals.ahead.set(values)
-            cost.add(residuals.invweight * residuals.law.misfit(residuals.here.get(), values))
+            cost.add(residuals.invweight * residuals.cost.misfit(residuals.here.get(), values))
         return cost.get()
 
     def _line_search(self, curvature: Real) -> Real:
@@ -199,7 +203,7 @@ class Solver:
         def rows_along(t: Real) -> Vector:
             total = Variable(zeros(2))
             for residuals in self._residuals():
-                total.add(residuals.law.along(residuals.here.get(), residuals.ahead.get() - residuals.here.get(), t))
+                total.add(residuals.cost.along(residuals.here.get(), residuals.ahead.get() - residuals.here.get(), t))
             return total.get()
 
         start = rows_along(0.0) if self._curved else zeros(2)

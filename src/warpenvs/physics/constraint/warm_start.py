@@ -8,7 +8,7 @@ None of this outlasts a launch, so a snapshot need not hold it.
 import numpy as np
 
 from warpenvs.compiler import Array, Int, Scope, Variable, Vector, repeat, select, zeros
-from warpenvs.physics.collision import MOST_NUMBERS, Contact, Kind, capacity, pairs_of
+from warpenvs.physics.collision import MOST_NUMBERS, Contact, ContactKind, capacity, pairs_of
 from warpenvs.physics.model import Model
 
 _MOST_PLACES = 32
@@ -32,7 +32,7 @@ class RowMemory:
 class ContactMemory:
     """Of the contacts of one kind. Each has a place by its pair and number; if two want the same, one is forgotten."""
 
-    def __init__(self, launch: Scope, model: Model, kind: Kind) -> None:
+    def __init__(self, launch: Scope, model: Model, kind: ContactKind) -> None:
         self._pairs = len(pairs_of(model, kind))
         places = min(2 * capacity(model, kind), _MOST_PLACES)
         with launch.ahead():

@@ -15,7 +15,7 @@ from warpenvs.physics.model import Model
 
 
 @dataclass(frozen=True)
-class Reactions:
+class ConstraintForces:
     """Spatial forces are in the shared frame, and dofs are those of `Frames.axes`."""
 
     acceleration: Vector  # (nv,)
@@ -25,9 +25,9 @@ class Reactions:
     touch: Vector  # (nsite,): the normal force of the contacts in each site that a touch sensor reads
 
     @staticmethod
-    def none(model: Model) -> "Reactions":
+    def none(model: Model) -> "ConstraintForces":
         bodies = zeros(len(model.bodies), 6)
-        return Reactions(zeros(model.nv), zeros(model.nv), bodies, bodies, zeros(len(model.sites)))
+        return ConstraintForces(zeros(model.nv), zeros(model.nv), bodies, bodies, zeros(len(model.sites)))
 
 
 def solved_contacts(model: Model, dynamics: Dynamics) -> Iterator[tuple[Contact, tuple[Int, Int, Real], Vector]]:
@@ -39,12 +39,12 @@ def solved_contacts(model: Model, dynamics: Dynamics) -> Iterator[tuple[Contact,
         yield contact, geoms, trees[rows.links[1]].force(force) if contacts.kind.with_world else force
 
 
-def reactions(model: Model, dynamics: Dynamics) -> Reactions:
+def constraint_forces(model: Model, dynamics: Dynamics) -> ConstraintForces:
     rows = zeros(model.nv)
     attachments = zeros(len(model.bodies), 6)
     for row, force in dynamics.solver.row_forces():
         rows += force * row.jacobian
-        for body, push in row.pushes:
+        for body, push in row.body_forces:
             attachments[body] += force * push
     owners = Table([geom.body for geom in model.geoms])
     totals = Array(list(zeros(len(model.bodies), 6)))
@@ -65,7 +65,7 @@ def reactions(model: Model, dynamics: Dynamics) -> Reactions:
                     touch[index].add(force[3:] @ contact.normal)
     pressed[sensed] = [total.get() for total in touch.values()]
     contacts = np.stack([totals[body].get() for body in range(len(totals))])
-    return Reactions(dynamics.acceleration, rows, contacts, attachments, pressed)
+    return ConstraintForces(dynamics.acceleration, rows, contacts, attachments, pressed)
 
 
 def _site_pose(model: Model, dynamics: Dynamics, site: int) -> Pose:

@@ -10,7 +10,7 @@ import numpy as np
 from warpenvs.compiler import Matrix, Vector, array, narrow, sincos, zeros
 from warpenvs.compiler.trace.scalar import same
 from warpenvs.geometry.spatial import Pose, cross, join, quaternion_product, velocity_at
-from warpenvs.physics.derived.constraint_forces import Reactions, reactions
+from warpenvs.physics.derived.constraint_forces import ConstraintForces, constraint_forces
 from warpenvs.physics.forward import State, forward
 from warpenvs.physics.model import WORLD, JointType, Model
 from warpenvs.physics.smooth.actuation import Actuation, actuation
@@ -41,7 +41,7 @@ class Derived:
         qpos: Vector,
         qvel: Vector,
         ctrl: Vector,
-        solved: Reactions | None,
+        solved: ConstraintForces | None,
         act: Vector | None = None,
     ) -> None:
         self.model = model
@@ -53,9 +53,9 @@ class Derived:
         self._centers: dict[tuple[int, int], Vector] = {}
 
     @cached_property
-    def reactions(self) -> Reactions:
+    def constraint_forces(self) -> ConstraintForces:
         state = State(self.qpos, self.qvel, zeros(self.model.nv), self._act)
-        return self._solved or reactions(self.model, forward(self.model, state, self._ctrl))
+        return self._solved or constraint_forces(self.model, forward(self.model, state, self._ctrl))
 
     @cached_property
     def rates(self) -> Vector:
@@ -72,7 +72,7 @@ class Derived:
         """With gravity as an upward acceleration, as an accelerometer feels it."""
         model = self.model
         frames = self.frames
-        driven = link_motions(model, frames.axes, self.reactions.acceleration)
+        driven = link_motions(model, frames.axes, self.constraint_forces.acceleration)
         bases = falling_bases(model, frames)
         coasts = {link: motion[1] for link, motion in coasting(model, frames.axes, self.rates, bases).items()}
         return [driven[body.weld] + coasts.get(body.weld, bases[WORLD]) for body in model.bodies]
@@ -81,12 +81,12 @@ class Derived:
     def external_forces(self) -> list[Vector]:
         """Of contacts, connects, welds and tendons through sites, and those that are applied."""
         frames = self.frames
-        shared = self.reactions.contacts + self.reactions.attachments
+        shared = self.constraint_forces.contacts + self.constraint_forces.attachments
         tensions = [-tension(*each, self.rates) for each in zip(self.model.tendons, self.tendons, strict=True)]
         for size, at in zip(
             [*tensions, *self.actuation.forces], self.tendons + self.actuation.coordinates, strict=True
         ):
-            for body, push in at.pushes:
+            for body, push in at.body_forces:
                 shared[body] += size * push
         forces = [
             frames.seen_from(body.tree, frames.shared, Pose.identity()).force(force)
@@ -155,7 +155,7 @@ class Derived:
                 elif joint.type == JointType.BALL:
                     turn = quaternion_product(turn, joint_quaternion(joint, self.qpos))
                 elif joint.type == JointType.HINGE:
-                    sine, cosine = sincos(0.5 * (narrow(self.qpos[joint.address]) - joint.reference))
+                    sine, cosine = sincos(0.5 * (narrow(self.qpos[joint.qposadr]) - joint.reference))
                     turn = quaternion_product(turn, join([cosine], sine * array(joint.axis)))
             turns.append(turn)
         return np.stack(turns)
@@ -217,8 +217,8 @@ class Derived:
 
     @cached_property
     def qfrc_constraint(self) -> Vector:
-        contacts = on_dofs(self.model, self.frames.shared_axes(self.model), enumerate(self.reactions.contacts))
-        return from_tree_axes(self.model, self.frames, self.reactions.rows + contacts)
+        contacts = on_dofs(self.model, self.frames.shared_axes(self.model), enumerate(self.constraint_forces.contacts))
+        return from_tree_axes(self.model, self.frames, self.constraint_forces.rows + contacts)
 
     @cached_property
     def tendons(self) -> list[Coordinate]:

@@ -24,7 +24,7 @@ from warpenvs.compiler import (
     zeros,
 )
 from warpenvs.compiler.runtime.buffers import Buffers
-from warpenvs.compiler.runtime.kernel import remembered
+from warpenvs.compiler.runtime.kernel import cached_trace
 from warpenvs.geometry.geoms import GeomType
 from warpenvs.geometry.shapes import Shape, Solid
 from warpenvs.geometry.spatial import Pose, cross
@@ -111,7 +111,7 @@ class Readouts:
         batch = self._batch
         buffers = self._buffers
         if reading not in self._readers:
-            kernel, outputs = remembered((reading, self._fingerprint), lambda: reading_kernel(self._model, reading))
+            kernel, outputs = cached_trace((reading, self._fingerprint), lambda: reading_kernel(self._model, reading))
             reader = Batch(kernel, batch.num_envs, buffers, batch.threads)
             missing = {name: x for name, x in self._model.assets.tables.items() if name not in self._tables}
             self._tables |= reader.copy_tables(missing)

@@ -10,12 +10,12 @@ from warpenvs.compiler import Vector, array, narrow, zeros
 from warpenvs.geometry.spatial import Pose, conjugate, cross, quaternion_product, velocity_at
 from warpenvs.physics.derived.data import Derived
 from warpenvs.physics.derived.rays import distances
-from warpenvs.physics.model import Drive, Sensor
+from warpenvs.physics.model import Sensor, TransmissionType
 from warpenvs.physics.smooth.dynamics import spatial_inertia
 from warpenvs.physics.smooth.kinematics import joint_quaternion, narrowed
 
 
-class Frame:
+class SensorFrame:
     """A frame that is fixed to a body. All is in the world's axes."""
 
     def __init__(self, data: Derived, body: int, pose: Pose, turn: Any = (1.0, 0.0, 0.0, 0.0)) -> None:
@@ -66,16 +66,16 @@ class Sensors:
         values = array(READERS[sensor.type](self, sensor)).ravel()
         return np.clip(values, -sensor.cutoff, sensor.cutoff) if sensor.cutoff else values
 
-    def own(self, sensor: Sensor, measure: Callable[[Frame], Vector]) -> Vector:
+    def own(self, sensor: Sensor, measure: Callable[[SensorFrame], Vector]) -> Vector:
         """In the sensor's own axes."""
         return measure(self.frame(sensor)) @ self.frame(sensor).rotation
 
-    def frame(self, sensor: Sensor) -> Frame:
+    def frame(self, sensor: Sensor) -> SensorFrame:
         assert sensor.frame is not None
-        return Frame(self.data, *sensor.frame)
+        return SensorFrame(self.data, *sensor.frame)
 
-    def reference(self, sensor: Sensor) -> Frame:
-        return Frame(self.data, *(sensor.reference or (0, Pose.identity())))
+    def reference(self, sensor: Sensor) -> SensorFrame:
+        return SensorFrame(self.data, *(sensor.reference or (0, Pose.identity())))
 
     def offset(self, sensor: Sensor) -> Vector:
         return self.frame(sensor).position - self.reference(sensor).position
@@ -120,11 +120,13 @@ class Sensors:
 
     def tendon_actuation(self, tendon: int) -> Any:
         forces = zip(self.model.actuators, self.data.actuation.forces, strict=True)
-        return sum((force for each, force in forces if (each.drive, each.target) == (Drive.TENDON, tendon)), 0.0)
+        return sum(
+            (force for each, force in forces if (each.trntype, each.target) == (TransmissionType.TENDON, tendon)), 0.0
+        )
 
 
 READERS: dict[str, Callable[[Sensors, Sensor], Any]] = {
-    "JOINTPOS": lambda at, x: narrow(at.data.qpos[at.model.joints[x.target].address]),
+    "JOINTPOS": lambda at, x: narrow(at.data.qpos[at.model.joints[x.target].qposadr]),
     "JOINTVEL": lambda at, x: at.data.qvel[at.model.joints[x.target].dof],
     "JOINTACTFRC": lambda at, x: at.data.qfrc_actuator[at.model.joints[x.target].dof],
     "BALLQUAT": lambda at, x: joint_quaternion(at.model.joints[x.target], at.data.qpos),
@@ -141,7 +143,7 @@ READERS: dict[str, Callable[[Sensors, Sensor], Any]] = {
     "MAGNETOMETER": lambda at, x: at.own(x, lambda _: at.model.magnetic),
     "TORQUE": lambda at, x: at.own(x, lambda frame: frame.joint_force[0]),
     "FORCE": lambda at, x: at.own(x, lambda frame: frame.joint_force[1]),
-    "TOUCH": lambda at, x: at.data.reactions.touch[x.target],
+    "TOUCH": lambda at, x: at.data.constraint_forces.touch[x.target],
     "RANGEFINDER": lambda at, x: at.ranges[x.target],
     "FRAMEPOS": lambda at, x: at.offset(x) @ at.reference(x).rotation,
     "FRAMEQUAT": lambda at, x: quaternion_product(conjugate(at.reference(x).quaternion), at.frame(x).quaternion),

@@ -13,14 +13,14 @@ from warpenvs.geometry.geoms import Geom, GeomType
 from warpenvs.geometry.spatial import tidy
 from warpenvs.physics.importer import couplings, pairs
 from warpenvs.physics.importer.assets import assets
-from warpenvs.physics.importer.common import bounds, constant_pose, disabled, softness
+from warpenvs.physics.importer.common import bounds, constant_pose, disabled, solver_params
 from warpenvs.physics.importer.sensors import sensor
 from warpenvs.physics.importer.support import refuse, too_large, unsupported_features
 from warpenvs.physics.model import (
     WORLD,
     Body,
-    DryFriction,
     Fluid,
+    FrictionLoss,
     Integrator,
     InverseWeights,
     Joint,
@@ -112,7 +112,7 @@ def import_model(source: mujoco.MjModel) -> Model:
         dof_parents=tuple(source.dof_parentid.tolist()),
         armature=source.dof_armature.copy(),
         damping=source.dof_damping * (not disabled(source, "DAMPER")),
-        dof_friction={dof: _dof_friction(source, dof) for dof in rubbing},
+        frictionloss={dof: _dof_friction(source, dof) for dof in rubbing},
         invweights=InverseWeights(*map(np.array, weights)),
         assets=assets(source, touching, sensors),
     )
@@ -131,29 +131,29 @@ def _has_passive_forces(source: mujoco.MjModel) -> bool:
     return not (disabled(source, "SPRING") and disabled(source, "DAMPER"))
 
 
-def _dof_friction(source: mujoco.MjModel, dof: int) -> DryFriction:
-    soft = softness(source, source.dof_solref[dof], source.dof_solimp[dof])
-    return DryFriction(float(source.dof_frictionloss[dof]), soft)
+def _dof_friction(source: mujoco.MjModel, dof: int) -> FrictionLoss:
+    soft = solver_params(source, source.dof_solref[dof], source.dof_solimp[dof])
+    return FrictionLoss(float(source.dof_frictionloss[dof]), soft)
 
 
 def _joint(source: mujoco.MjModel, index: int) -> Joint:
     kind = JointType(source.jnt_type[index])
-    address = source.jnt_qposadr[index]
+    qposadr = source.jnt_qposadr[index]
     dof = source.jnt_dofadr[index]
     limit = None
     actuated = not disabled(source, "ACTUATION")
     if source.jnt_limited[index] and kind != JointType.FREE and not disabled(source, "LIMIT", "CONSTRAINT"):
-        soft = softness(source, source.jnt_solref[index], source.jnt_solimp[index])
+        soft = solver_params(source, source.jnt_solref[index], source.jnt_solimp[index])
         limit = Limit(*bounds(True, source.jnt_range[index]), float(source.jnt_margin[index]), soft)
     return Joint(
         type=kind,
-        address=int(address),
+        qposadr=int(qposadr),
         dofs=range(dof, dof + _DOFS[kind]),
         position=tidy(source.jnt_pos[index]),
         axis=tidy(source.jnt_axis[index]),
-        reference=float(source.qpos0[address]),
+        reference=float(source.qpos0[qposadr]),
         stiffness=float(source.jnt_stiffness[index]) * (not disabled(source, "SPRING")),
-        spring_reference=source.qpos_spring[address:][: _DOFS[kind] + (_DOFS[kind] > 1)].copy(),
+        spring_reference=source.qpos_spring[qposadr:][: _DOFS[kind] + (_DOFS[kind] > 1)].copy(),
         limit=limit,
         force_range=bounds(source.jnt_actfrclimited[index] and actuated, source.jnt_actfrcrange[index]),
         actuators_compensate=bool(source.jnt_actgravcomp[index]),
@@ -177,8 +177,8 @@ def _body(source: mujoco.MjModel, index: int, joints: list[Joint]) -> Body:
         principal_axes=inertial.rotation,
         joints=tuple(joints[first_joint : first_joint + source.body_jntnum[index]]),
         dofs=range(first_dof, first_dof + source.body_dofnum[index]),
-        only_slides=bool(source.body_simple[index] == 2),
-        compensation=float(source.body_gravcomp[index]) * _has_passive_forces(source),
+        simple_slider=bool(source.body_simple[index] == 2),
+        gravcomp=float(source.body_gravcomp[index]) * _has_passive_forces(source),
         orientation=tidy(source.body_quat[index]),
     )
 

@@ -3,7 +3,7 @@
 import mujoco
 import numpy as np
 
-from warpenvs.geometry.assets import Assets, Field
+from warpenvs.geometry.assets import Assets, HeightField
 from warpenvs.geometry.geoms import GeomType
 from warpenvs.geometry.hulls import hull_tables
 from warpenvs.geometry.rays.hierarchy import build_tree, forest
@@ -25,7 +25,7 @@ def assets(source: mujoco.MjModel, pairs: tuple[Pair, ...], sensors: tuple[Senso
         faces = [source.mesh_face[source.mesh_faceadr[mesh] :][: source.mesh_facenum[mesh]] for mesh in meshes]
         corners = [source.mesh_vert[source.mesh_vertadr[mesh] + each] for mesh, each in zip(meshes, faces, strict=True)]
         tables |= forest(list(map(build_tree, corners)))
-    return Assets(hulls, tuple(map(Field, *sizes, source.hfield_size.copy())), visible, tables)
+    return Assets(hulls, tuple(map(HeightField, *sizes, source.hfield_size.copy())), visible, tables)
 
 
 def _meshes(source: mujoco.MjModel, geoms: list[int]) -> list[int]:

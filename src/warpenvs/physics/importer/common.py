@@ -7,7 +7,7 @@ import mujoco
 import numpy as np
 
 from warpenvs.geometry.spatial import Pose, quaternion_matrix, tidy
-from warpenvs.physics.model import Softness
+from warpenvs.physics.model import SolverParams
 
 UNBOUNDED = (-math.inf, math.inf)
 
@@ -25,7 +25,7 @@ def bounds(limited: Any, limits: Any) -> tuple[float, float]:
     return (float(limits[0]), float(limits[1])) if limited else UNBOUNDED
 
 
-def softness(source: mujoco.MjModel, solref: Any, solimp: Any) -> Softness:
+def solver_params(source: mujoco.MjModel, solref: Any, solimp: Any) -> SolverParams:
     first, last, _, midpoint = np.clip(solimp[:4], mujoco.mjMINIMP, mujoco.mjMAXIMP).tolist()
     width = float(solimp[2])
     power = max(float(solimp[4]), 1.0)
@@ -41,4 +41,4 @@ def softness(source: mujoco.MjModel, solref: Any, solimp: Any) -> Softness:
     if first == last or width <= mujoco.mjMINVAL:
         first = last = (first + last) / 2
         width = 1.0
-    return Softness(float(stiffness), float(damping), first, last, 1 / width, midpoint, power)
+    return SolverParams(float(stiffness), float(damping), first, last, 1 / width, midpoint, power)

@@ -7,8 +7,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from warpenvs.geometry.geoms import GeomType
-from warpenvs.physics.importer.common import disabled, softness
-from warpenvs.physics.model import WORLD, Pair, Surface
+from warpenvs.physics.importer.common import disabled, solver_params
+from warpenvs.physics.model import WORLD, ContactParams, Pair
 
 
 def candidates(source: mujoco.MjModel) -> NDArray[np.int_]:
@@ -60,7 +60,7 @@ def pair(source: mujoco.MjModel, g: int, h: int, explicit: int) -> Pair:
         friction_solref = (0, 0)
         friction = opt.o_friction
         margin = opt.o_margin
-    along = softness(source, friction_solref if np.any(friction_solref) else solref, solimp)
-    surface = Surface(np.maximum(friction, mujoco.mjMINMU), softness(source, solref, solimp), along.damping)
+    along = solver_params(source, friction_solref if np.any(friction_solref) else solref, solimp)
+    surface = ContactParams(np.maximum(friction, mujoco.mjMINMU), solver_params(source, solref, solimp), along.damping)
     nominal = float(source.geom_friction[deciding, 0].max())
     return Pair(geoms[0], geoms[1], int(condim), float(margin), surface, (deciding[0], deciding[-1]), nominal)

@@ -150,11 +150,11 @@ def _actuators(model: mujoco.MjModel) -> Iterator[str]:
     for actuator in range(model.nactuator):
         name = describe(model, "actuator", actuator)
         target, reference = model.actuator_trnid[actuator]
-        drive = mujoco.mjtTrn(model.actuator_trntype[actuator]).name.removeprefix("mjTRN_")
-        joint = JointType(model.jnt_type[target]) if drive.startswith("JOINT") else None
-        if drive == "SITE" and reference >= 0:
+        trntype = mujoco.mjtTrn(model.actuator_trntype[actuator]).name.removeprefix("mjTRN_")
+        joint = JointType(model.jnt_type[target]) if trntype.startswith("JOINT") else None
+        if trntype == "SITE" and reference >= 0:
             yield f"{name} has a refsite"
-        if drive == "JOINTINPARENT" and joint in (JointType.FREE, JointType.BALL):
+        if trntype == "JOINTINPARENT" and joint in (JointType.FREE, JointType.BALL):
             yield f"{name} drives a ball or free joint in its parent's frame"
         if joint == JointType.BALL and model.actuator_biastype[actuator] and model.actuator_biasprm[actuator, 1]:
             yield f"{name} is a position servo on a ball joint"

@@ -7,7 +7,7 @@ import numpy as np
 
 from warpenvs.compiler import Real, Vector, array, clip, select, zeros
 from warpenvs.geometry.spatial import rotation_vector
-from warpenvs.physics.model import Actuator, Drive, JointType, Lag, Model
+from warpenvs.physics.model import Actuator, DynamicsType, JointType, Model, TransmissionType
 from warpenvs.physics.smooth.forces import gravity_compensation
 from warpenvs.physics.smooth.kinematics import Frames, joint_quaternion, on_dofs, to_tree_axes
 from warpenvs.physics.smooth.tendons import Coordinate, joint_coordinate
@@ -31,11 +31,13 @@ def actuation(
         if not actuator.enabled:
             continue
         wanted = clip(ctrl[index], *actuator.ctrl_range)
-        if actuator.lag != Lag.NONE:
+        if actuator.dyntype != DynamicsType.NONE:
             now = act[actuator.activation]
-            rate = wanted if actuator.lag == Lag.INTEGRATOR else (wanted - now) * (1 / actuator.time_constant)
+            rate = (
+                wanted if actuator.dyntype == DynamicsType.INTEGRATOR else (wanted - now) * (1 / actuator.time_constant)
+            )
             rates[actuator.activation] = rate
-            wanted = _next_activation(actuator, now, rate, model.timestep) if actuator.acts_early else now
+            wanted = _next_activation(actuator, now, rate, model.timestep) if actuator.actearly else now
         law = actuator.gain * wanted + actuator.bias
         forces[index] = law @ array([1.0, at.value, at.jacobian @ qvel])
         damping[index] = -law[2]
@@ -51,18 +53,18 @@ def actuation(
     for index, joint in enumerate(model.joints):
         total[joint.dofs] += lift[joint.dofs] * float(joint.actuators_compensate)
         if math.isfinite(joint.force_range[1]):
-            damping[_driving(model, Drive.JOINT, index)] *= _unsaturated(total[joint.dof], joint.force_range)
+            damping[_driving(model, TransmissionType.JOINT, index)] *= _unsaturated(total[joint.dof], joint.force_range)
         total[joint.dof] = clip(total[joint.dof], *joint.force_range)
     return Actuation(coordinates, forces, damping, rates, total)
 
 
 def next_activations(model: Model, act: Vector, rates: Vector) -> Vector:
-    lagging = [actuator for actuator in model.actuators if actuator.lag != Lag.NONE]
+    lagging = [actuator for actuator in model.actuators if actuator.dyntype != DynamicsType.NONE]
     return array([_next_activation(*each, model.timestep) for each in zip(lagging, act, rates, strict=True)])
 
 
 def _next_activation(actuator: Actuator, now: Real, rate: Real, timestep: float) -> Real:
-    if actuator.lag == Lag.FILTER_EXACT:
+    if actuator.dyntype == DynamicsType.FILTER_EXACT:
         timestep = -actuator.time_constant * math.expm1(-timestep / actuator.time_constant)
     return clip(now + timestep * rate, *actuator.act_range)
 
@@ -72,11 +74,11 @@ def _coordinate(
 ) -> Coordinate:
     gear = array(actuator.gear)
     jacobian = zeros(model.nv)
-    if actuator.drive == Drive.SITE:
+    if actuator.trntype == TransmissionType.SITE:
         site = model.sites[actuator.target]
         force = (frames.bodies[site.body] @ site.pose).force(np.roll(gear, 3))
         return Coordinate(0.0, on_dofs(model, frames.axes, [(site.body, force)]))
-    if actuator.drive == Drive.TENDON:
+    if actuator.trntype == TransmissionType.TENDON:
         plain = tendons[actuator.target]
     elif (joint := model.joints[actuator.target]).turns_freely:
         jacobian[joint.dofs] = gear[: len(joint.dofs)]
@@ -87,8 +89,8 @@ def _coordinate(
     return plain.times(gear[0])
 
 
-def _driving(model: Model, drive: Drive, target: int) -> list[int]:
-    return [index for index, each in enumerate(model.actuators) if (each.drive, each.target) == (drive, target)]
+def _driving(model: Model, trntype: TransmissionType, target: int) -> list[int]:
+    return [index for index, each in enumerate(model.actuators) if (each.trntype, each.target) == (trntype, target)]
 
 
 def _unsaturated(force: Real, bounds: tuple[Real, Real]) -> Real:
@@ -97,7 +99,7 @@ def _unsaturated(force: Real, bounds: tuple[Real, Real]) -> Real:
 
 def _keep_to_tendon_ranges(model: Model, forces: Vector, damping: Vector) -> None:
     for index, tendon in enumerate(model.tendons):
-        if math.isfinite(tendon.force_range[1]) and (pulling := _driving(model, Drive.TENDON, index)):
+        if math.isfinite(tendon.force_range[1]) and (pulling := _driving(model, TransmissionType.TENDON, index)):
             total = forces[pulling].sum()
             allowed = clip(total, *tendon.force_range)
             forces[pulling] *= select((allowed == total) | (total == 0), 1.0, allowed / total)

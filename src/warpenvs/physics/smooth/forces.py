@@ -19,12 +19,12 @@ def passive(model: Model, frames: Frames, qpos: Vector, qvel: Vector, tendons: l
         if not joint.stiffness:
             continue
         if not joint.turns_freely:
-            springs[joint.dof] = joint.stiffness * (narrow(qpos[joint.address]) - joint.spring_reference[0])
+            springs[joint.dof] = joint.stiffness * (narrow(qpos[joint.qposadr]) - joint.spring_reference[0])
             continue
         turn = quaternion_product(conjugate(joint.spring_reference[-4:]), joint_quaternion(joint, qpos))
         springs[joint.spin] = joint.stiffness * rotation_vector(turn)
         if joint.type == JointType.FREE:
-            shift = narrowed(qpos[joint.address : joint.address + 3] - joint.spring_reference[:3])
+            shift = narrowed(qpos[joint.qposadr : joint.qposadr + 3] - joint.spring_reference[:3])
             springs[joint.dofs[:3]] = joint.stiffness * shift
     force = lift - model.damping * qvel - to_tree_axes(model, frames, springs)
     for tendon, at in zip(model.tendons, tendons, strict=True):
@@ -39,8 +39,8 @@ def tension(tendon: Tendon, at: Coordinate, qvel: Vector) -> Real:
 def gravity_compensation(model: Model, frames: Frames) -> Vector:
     lifts = []
     for index, body in enumerate(model.bodies):
-        if body.compensation:
-            lift = -body.compensation * body.mass * (model.gravity @ frames.trees[body.tree].rotation)
+        if body.gravcomp:
+            lift = -body.gravcomp * body.mass * (model.gravity @ frames.trees[body.tree].rotation)
             lifts.append((index, force_at(frames.bodies[index].point(body.center), lift)))
     return on_dofs(model, frames.axes, lifts)
 

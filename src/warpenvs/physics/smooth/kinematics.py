@@ -58,7 +58,7 @@ def narrow_qpos(model: Model, qpos: Vector) -> Vector:
     for link in model.links:
         body = model.bodies[link]
         for joint in body.joints[: carrying_joints(body)] if body.tree == link else ():
-            carrying = slice(joint.address, joint.address + (3 if body.floats else 1))
+            carrying = slice(joint.qposadr, joint.qposadr + (3 if body.floats else 1))
             result[carrying] = qpos[carrying]
     return result
 
@@ -72,7 +72,7 @@ def kinematics(model: Model, qpos: Vector) -> Frames:
             frames.trees[index], pose = _place_tree(body, pose, qpos, frames.axes)
             joints = joints[carrying_joints(body) :]
         for joint in joints:
-            amount = narrow(qpos[joint.address]) - joint.reference
+            amount = narrow(qpos[joint.qposadr]) - joint.reference
             anchor = pose.point(joint.position)
             if joint.type == JointType.SLIDE:
                 frames.axes[joint.dof, 3:] = axis = pose.rotation @ joint.axis
@@ -106,7 +106,7 @@ def with_mocap(model: Model, values: Vector) -> Model:
 def _place_tree(body: Body, rest: Pose, qpos: Vector, axes: Matrix) -> tuple[Pose, Pose]:
     """Apply the carrying joints and fill in their axes. Returns the tree's frame, and the body's pose in it."""
     if body.floats:
-        address = body.joints[0].address
+        address = body.joints[0].qposadr
         dof = body.joints[0].dof
         axes[dof : dof + 6] = np.roll(np.eye(6), 3, axis=1)
         rotation = quaternion_matrix(joint_quaternion(body.joints[0], qpos))
@@ -114,7 +114,7 @@ def _place_tree(body: Body, rest: Pose, qpos: Vector, axes: Matrix) -> tuple[Pos
     position = rest.position
     for joint in body.joints[: carrying_joints(body)]:
         axes[joint.dof, 3:] = axis = rest.rotation @ joint.axis
-        position = position + (qpos[joint.address] - joint.reference) * axis
+        position = position + (qpos[joint.qposadr] - joint.reference) * axis
     return Pose(position, array(np.eye(3))), Pose(zeros(3), rest.rotation)
 
 

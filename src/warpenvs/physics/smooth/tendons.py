@@ -7,7 +7,7 @@ from warpenvs.geometry.spatial import force_at, normalized
 from warpenvs.physics.model import Model
 from warpenvs.physics.smooth.kinematics import Frames
 
-Pushes = tuple[tuple[int, Vector], ...]  # bodies, each with a spatial force in the shared frame
+BodyForces = tuple[tuple[int, Vector], ...]  # bodies, each with a spatial force in the shared frame
 
 
 @dataclass(frozen=True)
@@ -16,14 +16,16 @@ class Coordinate:
 
     value: Real
     jacobian: Vector  # on the dofs of `Frames.axes`
-    pushes: Pushes = ()  # on bodies, of a unit force along it, if that reaches them from outside their joints
+    body_forces: BodyForces = ()  # on bodies, of a unit force along it, if that reaches them from outside their joints
 
     def times(self, factor: Real) -> "Coordinate":
-        pushes = tuple((body, factor * force) for body, force in self.pushes)
-        return Coordinate(factor * self.value, factor * self.jacobian, pushes)
+        body_forces = tuple((body, factor * force) for body, force in self.body_forces)
+        return Coordinate(factor * self.value, factor * self.jacobian, body_forces)
 
     def plus(self, other: "Coordinate") -> "Coordinate":
-        return Coordinate(self.value + other.value, self.jacobian + other.jacobian, self.pushes + other.pushes)
+        return Coordinate(
+            self.value + other.value, self.jacobian + other.jacobian, self.body_forces + other.body_forces
+        )
 
 
 def joint_coordinate(model: Model, qpos: Vector, index: int) -> Coordinate:
@@ -31,7 +33,7 @@ def joint_coordinate(model: Model, qpos: Vector, index: int) -> Coordinate:
     joint = model.joints[index]
     jacobian = zeros(model.nv)
     jacobian[joint.dof] = 1.0
-    return Coordinate(narrow(qpos[joint.address]), jacobian)
+    return Coordinate(narrow(qpos[joint.qposadr]), jacobian)
 
 
 def tendon_coordinates(model: Model, frames: Frames, qpos: Vector) -> list[Coordinate]:
@@ -46,7 +48,7 @@ def tendon_coordinates(model: Model, frames: Frames, qpos: Vector) -> list[Coord
             start, end = (frames.shared_pose(model, site.body).point(site.pose.position) for site in sites)
             pull = force_at(end, normalized(end - start, (1.0, 0.0, 0.0)))
             jacobian = model.signs(first.body, second.body) * (axes @ pull)
-            pushes = ((first.body, -pull), (second.body, pull))
-            total = total.plus(Coordinate(sqrt((end - start) @ (end - start)), jacobian, pushes).times(weight))
+            body_forces = ((first.body, -pull), (second.body, pull))
+            total = total.plus(Coordinate(sqrt((end - start) @ (end - start)), jacobian, body_forces).times(weight))
         coordinates.append(total)
     return coordinates

@@ -9,7 +9,7 @@ from typing import Annotated, Any, ClassVar
 from warpenvs.checks import between, convert, suggestion
 from warpenvs.scenes.builtin import GENERATORS, builtin_shape
 from warpenvs.scenes.library import Library
-from warpenvs.scenes.shapes import Shape, read_shape
+from warpenvs.scenes.shapes import BodyShape, read_shape
 
 LEAST_SLOTS = 10
 MOST_SLOTS = 32
@@ -93,7 +93,7 @@ class SceneKeywords:
         return max(self.max_objects, LEAST_SLOTS)
 
     @cached_property
-    def geometry(self) -> tuple[Shape, ...]:
+    def geometry(self) -> tuple[BodyShape, ...]:
         """In the order of `shape_names`."""
         own = (read_shape(os.path.expanduser(path)) for path in self.meshes.values())
         return (*map(builtin_shape, self._generated), *own)

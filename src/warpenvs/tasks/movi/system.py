@@ -29,7 +29,7 @@ from warpenvs.compiler import (
 from warpenvs.compiler.runtime.buffers import Buffers
 from warpenvs.geometry.assets import Assets
 from warpenvs.geometry.spatial import join, unit_quaternion
-from warpenvs.scenes.bodies import Bodies, Body, Motion, Placement, World
+from warpenvs.scenes.bodies import Bodies, FreeBody, Motion, Placement, World
 from warpenvs.scenes.stepping import step
 from warpenvs.scenes.throwing import throw
 from warpenvs.scenes.warm_start import WarmStart
@@ -39,7 +39,7 @@ from warpenvs.task.system import Advance, System
 from warpenvs.tasks.movi.keywords import SceneKeywords
 from warpenvs.tasks.movi.rendering import MeshRenderer
 
-_BODY_WIDTH = len(fields(Body))
+_BODY_WIDTH = len(fields(FreeBody))
 
 
 @dataclass(frozen=True)
@@ -124,7 +124,7 @@ class FreeBodies(System):
         return map_record(narrow, array(values)).reshape(self.settings.slots, -1)
 
     def _bodies(self, state: PhysicalState, count: Int | None = None) -> Bodies:
-        fixed = [Body(cast(row[0], INT), *row[1:]) for row in self.by_slot(state.bodies)]
+        fixed = [FreeBody(cast(row[0], INT), *row[1:]) for row in self.by_slot(state.bodies)]
         count = sum(cast(body.mass > 0, INT) for body in fixed) if count is None else count
         placements = Array([Placement(row[:3], row[3:]) for row in self.by_slot(state.qpos)])
         motions = Array([Motion(row[:3], row[3:]) for row in self.by_slot(state.qvel)])
@@ -146,7 +146,7 @@ class FreeBodies(System):
             size = given.least_size + share * (given.most_size - given.least_size)
             density, *surface = self._table("materials")(_pick(draws[2], given.materials))
             mass = density * self.settings.library.form(shape).volume * size**3
-            bodies.fixed.at(index).set(Body(shape, size, mass, *surface))
+            bodies.fixed.at(index).set(FreeBody(shape, size, mass, *surface))
         throw(bodies, uniform)
         return _flat(bodies.placements), _flat(bodies.motions), _flat(bodies.fixed)
 
