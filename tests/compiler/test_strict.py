@@ -82,7 +82,7 @@ def check_ufuncs(cases, real, rtol, lanes=None):
             want = expression(floats.T, ints.T, bools.T)
         except (TypeError, ValueError):  # NumPy has no result
             continue
-        if ufunc is np.add and want.dtype == bool:  # refused
+        if ufunc is np.add and want.dtype == bool:  # they are counted
             continue
         if want.dtype == np.float16:  # its choice for bools
             want = expression(floats.T, ints.T, bools.T.astype(real))
@@ -324,11 +324,6 @@ REFUSED = {
     "np.interp(f, [0, 1], [0, 1], period=1)": "period.*without that argument",
     "np.sqrt(f, where=b)": "needs an `out=`",
     "f + 1j": "got complex",
-    **dict.fromkeys(
-        listed("b[0] + b[1]; b + b; np.add(b, True); True + b[0]; np.True_ + b[0]; np.array([*b]) + np.array([*b])"),
-        r"two bools.*`a \| b`.*`1 \* a \+ b`",
-    ),
-    **dict.fromkeys(listed("b @ b; np.dot(b, b); np.einsum('i,i', b, b)"), "two bools.*product of matrices"),
 }
 
 
@@ -341,3 +336,19 @@ def test_what_has_no_traced_form_is_refused(text, words):
     floats, ints, bools = samples(0, 1, 6, np.float32)
     with pytest.raises(TraceError, match=words):
         Compiled(program, floats, ints.astype(np.int32), bools)
+
+
+def test_sums_of_bools_count_as_in_the_first_release_and_warn_at_their_line():
+    texts = listed("b[0] + b[1]; b + b; np.add(b, True); True + b[0]; np.True_ + b[0]; b @ b; np.einsum('i,i', b, b)")
+
+    def program(row):
+        results = {}
+        for text in texts:
+            with pytest.warns(UserWarning, match=r"two bools.*`1 \* a \+ b`.*`a \| b`") as caught:
+                results[text] = lower(eval(text, globals() | {"b": lift(row)}))
+            assert {warning.filename for warning in caught} == {"<string>"}
+        return results
+
+    bools = samples(0, 20, 6, np.float32)[2]
+    for text, got in Compiled(program, bools)(bools).items():
+        np.testing.assert_array_equal(got, [eval(text, globals() | {"b": row.astype(int)}) for row in bools])

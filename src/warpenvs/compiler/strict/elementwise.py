@@ -13,8 +13,8 @@ from warpenvs.compiler.strict.scalar import (
     as_kind,
     kind_of,
     operand,
-    refuse_sum_of_bools,
     traced_dtype,
+    warn_of_counted_bools,
     where,
 )
 from warpenvs.compiler.trace.graph import BOOL, FLOAT32
@@ -56,6 +56,11 @@ def _by_kind(f: Form, i: Form | None = None, b: Form | None = None) -> Form:
     """A kind without a form takes that of the next wider one."""
     forms = {"f": f, "i": i or f, "b": b or i or f}
     return lambda *operands: forms[kind_of(operands[0])](*operands)
+
+
+def _count(a: Element, b: Element) -> Element:
+    warn_of_counted_bools()
+    return _instruction("add")(a, b)
 
 
 def _same(x: Element) -> Element:
@@ -164,7 +169,7 @@ _LIBRARY: tuple[Any, ...] = (
 
 ELEMENTWISE |= {
     **{ufunc: _library(ufunc.__name__.replace("arc", "a")) for ufunc in _LIBRARY},
-    np.add: _by_kind(_instruction("add"), b=refuse_sum_of_bools),
+    np.add: _by_kind(_instruction("add"), b=_count),
     np.subtract: _instruction("sub"),
     np.multiply: _by_kind(_instruction("mul"), b=_and),
     np.divide: _instruction("div"),

@@ -9,7 +9,7 @@ import numpy as np
 from warpenvs.compiler.strict.array import as_array, elements, is_known, kind_of_all, result
 from warpenvs.compiler.strict.broadcasting import into
 from warpenvs.compiler.strict.dispatch import implements, unsupported
-from warpenvs.compiler.strict.scalar import Element, refuse_sum_of_bools
+from warpenvs.compiler.strict.scalar import Element, warn_of_counted_bools
 from warpenvs.compiler.trace.graph import TraceError
 
 
@@ -17,7 +17,8 @@ def _contracted(function: Callable[..., Any], *operands: Any) -> Any:
     """NumPy multiplies and adds objects as it does numbers."""
     kind = kind_of_all(*operands)
     if kind == "b" and not all(map(is_known, operands)):
-        refuse_sum_of_bools()
+        warn_of_counted_bools()
+        kind = "i"
     total = function(*[elements(x, "f" if kind == "f" else "i") for x in operands])
     # NumPy's sums start at 0, so they never end at -0.
     return result(as_array(total) + 0, kind)

@@ -11,6 +11,8 @@ import dis
 import functools
 import numbers
 import sys
+import traceback
+import warnings
 from collections.abc import Callable, Iterable
 from typing import Any, NoReturn, TypeAlias
 
@@ -83,8 +85,8 @@ class Scalar:
     __abs__, __invert__ = _operator(np.absolute), _operator(np.invert)
 
     def __add__(self, other: Any) -> Any:
-        # `a + b` of two bools is refused, yet `np.sum([a, b])` counts them. NumPy sums a list as objects, with this
-        # very method, so only the caller's instruction tells the two apart.
+        # `a + b` of two bools is warned of, but `np.sum([a, b])` counts in NumPy too. NumPy sums a list as objects,
+        # with this very method, so only the caller's instruction tells the two apart.
         caller = sys._getframe(1)
         if kind_of(self) == "b" and dis.opname[caller.f_code.co_code[caller.f_lasti]] != "BINARY_OP":
             return _add(as_kind(self, "i"), other)
@@ -155,12 +157,18 @@ _add = _operator(np.add)
 numbers.Number.register(Scalar)  # for `np.isscalar`
 
 
-def refuse_sum_of_bools(*_: Any) -> NoReturn:
-    """Either result would silently be wrong for somebody: NumPy's is "or", and release 0.1.0 counted them."""
-    raise TraceError(
-        'a sum of two bools is "or" in NumPy, and was a count in warpenvs 0.1.0. Write `a | b` for "or", and '
-        "`1 * a + b` or `np.sum([a, b])` to count them. In a product of matrices, write `1 * a` for one side."
+def warn_of_counted_bools() -> None:
+    """Rules that were written for release 0.1.0 rely on the count."""
+    warnings.warn(
+        'this rule adds two bools, which a kernel counts, where NumPy and backend="mujoco" take their "or". Write '
+        '`1 * a + b` to count them, or `a | b` for "or". In a product of matrices, write `1 * a` for one side.',
+        stacklevel=_frames_to_rule(),
     )
+
+
+def _frames_to_rule() -> int:
+    modules = (frame.f_globals.get("__name__", "") for frame, _ in traceback.walk_stack(sys._getframe(1)))
+    return next(level for level, name in enumerate(modules, 1) if not name.startswith((__package__, "numpy.")))
 
 
 def object_dtype(kind: str) -> np.dtype[Any]:
