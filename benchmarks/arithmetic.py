@@ -12,6 +12,7 @@ from unittest import mock
 
 import numpy as np
 
+from warpenvs.cache import Cache
 from warpenvs.compiler import FLOAT32, Batch, Call, Interface, Kernel, Variable, repeat
 from warpenvs.compiler.passes import emit
 from warpenvs.compiler.runtime import kernel
@@ -51,7 +52,7 @@ def operations(task: str, lanes: int | None) -> float:
     with (
         mock.patch.object(emit, "_Emitter", Counting),
         mock.patch.object(BuiltTask, "lanes", lanes),
-        mock.patch.dict(kernel._recent, clear=True),
+        mock.patch.object(kernel, "_recent", Cache(1, lambda _: 1)),
     ):
         step = warmed_up(task)
     total[0] = 0

@@ -20,6 +20,7 @@ from robots import find
 from traffic_blocks import Visits, blocks_by_line, split_blocks
 from traffic_sass import Instruction, Listing, disassemble
 
+from warpenvs.cache import Cache
 from warpenvs.compiler import Kernel
 from warpenvs.compiler.passes.emit import AS_THREADS
 from warpenvs.compiler.runtime import kernel
@@ -55,7 +56,7 @@ def count_entries(name: str) -> tuple[Kernel, Entries]:
     with (
         mock.patch.object(kernel, "_wrap", wrap_logging),
         mock.patch.object(type(build_task(task, keywords, ())), "lanes", AS_THREADS),
-        mock.patch.dict(kernel._recent, clear=True),
+        mock.patch.object(kernel, "_recent", Cache(1, lambda _: 1)),
     ):
         envs = gym.make_vec(f"warpenvs/{task}", ENVS, device="cpu", **keywords)
     traced = envs.unwrapped._engine.program.kernel

@@ -62,6 +62,13 @@ def convert(keyword: str, value: Any, hint: Any) -> Any:
     )
 
 
+def checked_count(value: Any, name: str, low: int, high: int) -> int:
+    """`value` as an int within inclusive bounds, or an error that names it."""
+    if _is_bool(value) or not isinstance(value, (int, np.integer)):
+        raise TypeError(f"{name} must be an int, got {value!r}")
+    return between(low, high)(int(value), name)
+
+
 def suggestion(wrong: str, known: Iterable[str]) -> str:
     """A sentence, led by a space, that names the nearest known word; or nothing if none is near."""
     return "".join(f" Did you mean {near!r}?" for near in difflib.get_close_matches(wrong, list(known), n=1))

@@ -10,6 +10,7 @@ from batches import ALL_TASKS, actions_for, assert_same, make
 from kernels import Compiled
 from mujoco_oracle import gymnasium_model, workshop
 
+from warpenvs.cache import Cache
 from warpenvs.compiler import INT, Array, List, Table, cast, distinct, when
 from warpenvs.compiler.passes import emit
 from warpenvs.compiler.runtime import kernel, launch
@@ -76,7 +77,7 @@ LARGE = ["Ant-v5", "Quadruped-v0", "MoviA-v0", "MoviB-v0"]
 def test_the_cuda_form_of_a_kernel_gives_the_same_bits_on_a_cpu(task, monkeypatch):
     """With a workspace, and with fewer threads than envs."""
     usual = make(task, 100, max_episode_steps=20)
-    monkeypatch.setattr(kernel, "_recent", {})
+    monkeypatch.setattr(kernel, "_recent", Cache(64, lambda _: 1))
     monkeypatch.setattr(type(usual._engine.task), "lanes", emit.AS_THREADS)
     monkeypatch.setattr(launch, "occupancy", lambda *given: dataclasses.replace(occupancy(*given), resident=64))
     threaded = make(task, 100, max_episode_steps=20)

@@ -9,8 +9,9 @@ from typing import Any
 
 import numpy as np
 
+from warpenvs.checks import checked_count
 from warpenvs.compiler.runtime.buffers import checked, checked_mask, dtype_name, is_array, to_numpy
-from warpenvs.compiler.runtime.launch import MAX_ENVS, checked_count
+from warpenvs.compiler.runtime.launch import MAX_ENVS
 from warpenvs.envs.attributes import TaskAttributes
 from warpenvs.envs.copying import Copier
 from warpenvs.envs.kernel.engine import Engine

@@ -11,9 +11,8 @@ import numpy as np
 from gymnasium import spaces
 from numpy.typing import NDArray
 
-from warpenvs.checks import alternatives, convert
+from warpenvs.checks import alternatives, checked_count, convert
 from warpenvs.compiler.runtime.buffers import checked, to_numpy
-from warpenvs.compiler.runtime.launch import checked_count
 from warpenvs.envs.kernel.engine import Engine, Outputs
 from warpenvs.envs.kernel.parameters import state_name
 from warpenvs.envs.kernel.program import FLAG_ROWS

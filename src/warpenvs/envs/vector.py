@@ -9,8 +9,9 @@ from gymnasium import spaces
 from gymnasium.vector import AutoresetMode, VectorEnv
 from gymnasium.vector.utils import batch_space
 
+from warpenvs.checks import checked_count
 from warpenvs.compiler.runtime.buffers import checked_mask, to_numpy
-from warpenvs.compiler.runtime.launch import MAX_ENVS, checked_count
+from warpenvs.compiler.runtime.launch import MAX_ENVS
 from warpenvs.envs.base import BaseEnv
 from warpenvs.envs.building import build_task, takes_backend
 from warpenvs.envs.data import Data

@@ -6,11 +6,12 @@ import mujoco
 import numpy as np
 import warp as wp
 
+from warpenvs.checks import checked_count
 from warpenvs.compiler import FLOAT32, INT, Batch, Call, Interface, Kernel, when, zeros
 from warpenvs.compiler.runtime.buffers import Buffers, checked
 from warpenvs.compiler.runtime.device import resolve_device
 from warpenvs.compiler.runtime.kernel import cached_trace
-from warpenvs.compiler.runtime.launch import MAX_ENVS, checked_count
+from warpenvs.compiler.runtime.launch import MAX_ENVS
 from warpenvs.physics.constraint.contacts import precision
 from warpenvs.physics.derived.queries import Readouts, state_sizes, with_applied
 from warpenvs.physics.forward import State

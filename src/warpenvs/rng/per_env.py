@@ -6,9 +6,10 @@ from typing import Any
 import numpy as np
 import warp as wp
 
+from warpenvs.checks import checked_count
 from warpenvs.compiler.runtime.buffers import Buffers, checked, checked_mask, describe, is_array, to_numpy
 from warpenvs.compiler.runtime.device import load_module, resolve_device
-from warpenvs.compiler.runtime.launch import MAX_ENVS, checked_count
+from warpenvs.compiler.runtime.launch import MAX_ENVS
 from warpenvs.rng import kernels
 from warpenvs.rng.seeds import MAX_SEED, fresh_seeds, seeds_per_env
 from warpenvs.rng.streams import SEED_WORD, STREAM_WORDS

@@ -5,8 +5,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from warpenvs.checks import checked_count
 from warpenvs.compiler.runtime.buffers import Buffers, is_array, to_numpy
-from warpenvs.compiler.runtime.launch import checked_count
 
 MAX_SEED = 2**64 - 1
 

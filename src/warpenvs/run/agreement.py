@@ -13,10 +13,10 @@ import numpy as np
 from gymnasium import spaces
 from numpy.typing import NDArray
 
+from warpenvs.checks import checked_count
 from warpenvs.compiler import array
 from warpenvs.compiler.runtime.buffers import HostBuffers
 from warpenvs.compiler.runtime.device import resolve_device
-from warpenvs.compiler.runtime.launch import checked_count
 from warpenvs.compiler.trace.graph import current
 from warpenvs.envs.building import build_task
 from warpenvs.envs.eager import EagerRun

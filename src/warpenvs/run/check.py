@@ -11,7 +11,7 @@ import mujoco
 import numpy as np
 from numpy.typing import NDArray
 
-from warpenvs.compiler.runtime.launch import checked_count
+from warpenvs.checks import checked_count
 from warpenvs.physics import Simulation
 from warpenvs.physics.importer import caught_warnings, problems, read_model_file
 from warpenvs.physics.importer.sensors import unreadable_sensors

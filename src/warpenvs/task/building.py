@@ -5,8 +5,7 @@ from collections.abc import Iterable, Mapping
 from pathlib import Path
 from typing import Any
 
-from warpenvs.checks import check_names
-from warpenvs.compiler.runtime.launch import checked_count
+from warpenvs.checks import check_names, checked_count
 from warpenvs.physics.importer import read_model_file
 from warpenvs.task.built import BuiltTask
 from warpenvs.task.contract import Task

@@ -6,6 +6,7 @@ from typing import Any, TypeVar
 
 import warp as wp
 
+from warpenvs.cache import Cache
 from warpenvs.compiler.passes.emit import AS_THREADS, emit
 from warpenvs.compiler.passes.simplify import work
 from warpenvs.compiler.runtime.device import load_module, quiet, start_warp
@@ -47,16 +48,13 @@ class Kernel:
         load_module(self.warp_kernel.module, device, CUDA_BLOCK if device.is_cuda else 1, self.label)
 
 
-_recent: dict[Hashable, Any] = {}
+_recent = Cache(64, size_of=lambda _: 1)
 
 
 def cached_trace(key: Hashable, build: Callable[[], T]) -> T:
     """What was recently traced for `key`, or else the result of `build`. Warp caches the compiling."""
     with quiet():
-        _recent[key] = _recent.pop(key, None) or build()
-        if len(_recent) > 64:
-            del _recent[next(iter(_recent))]
-        return _recent[key]
+        return _recent.get_as(key, build)
 
 
 def _wrap(source: str) -> wp.Kernel:

@@ -2,7 +2,6 @@
 
 import ctypes
 import math
-import operator
 import struct
 from collections.abc import Mapping
 from time import perf_counter
@@ -12,6 +11,7 @@ import numpy as np
 import warp as wp
 from numpy.typing import NDArray
 
+from warpenvs.checks import checked_count
 from warpenvs.compiler.runtime.buffers import Buffers, describe
 from warpenvs.compiler.runtime.device import quiet
 from warpenvs.compiler.runtime.kernel import CUDA_BLOCK, Kernel, Words
@@ -39,15 +39,6 @@ _pack_array = struct.Struct("Qqqq").pack_into
 _PARAMETERS = {
     dtype: struct.Struct({WORD: "Q", FLOAT32: "d", FLOAT64: "d"}.get(dtype, "q")).pack_into for dtype in DType
 }
-
-
-def checked_count(value: Any, name: str, low: int, high: int) -> int:
-    """`value` as an int within inclusive bounds, or an error that names it."""
-    if isinstance(value, (bool, np.bool_)) or not isinstance(value, (int, np.integer)):
-        raise TypeError(f"{name} must be an int, got {value!r}")
-    if not low <= value <= high:
-        raise ValueError(f"{name} must be from {low} to {high}, got {value}")
-    return operator.index(value)
 
 
 def _state_bytes(kernel: Kernel) -> int:

@@ -9,8 +9,9 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
+from warpenvs.checks import checked_count
 from warpenvs.compiler.runtime.device import resolve_device
-from warpenvs.compiler.runtime.launch import MAX_ENVS, checked_count
+from warpenvs.compiler.runtime.launch import MAX_ENVS
 from warpenvs.data import layout
 from warpenvs.data.record.integrity import check_asset, check_scene
 from warpenvs.data.record.movi_source import ThrownScenes

@@ -10,7 +10,7 @@ import time
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
-from warpenvs.compiler.runtime.launch import checked_count
+from warpenvs.checks import checked_count
 from warpenvs.run.bench.baselines import CONTENDERS, Contender, Setting, Unavailable
 
 # Robots start in the air, where steps are cheap. By this many they are on the floor.

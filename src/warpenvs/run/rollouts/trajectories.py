@@ -12,7 +12,7 @@ from typing import IO, Any
 import numpy as np
 from numpy.typing import NDArray
 
-from warpenvs.compiler.runtime.launch import checked_count
+from warpenvs.checks import checked_count
 from warpenvs.envs.registry import is_stored_task
 from warpenvs.files import Draft, blaming, read_json, require_keys, writing
 from warpenvs.rng.seeds import MAX_SEED

@@ -10,7 +10,7 @@ import numpy as np
 import torch
 from numpy.typing import NDArray
 
-from warpenvs.compiler.runtime.launch import checked_count
+from warpenvs.checks import checked_count
 from warpenvs.envs.registry import stored_task
 from warpenvs.envs.snapshot import Snapshot
 from warpenvs.files import blaming, read_archive, require_keys, write_archive

@@ -14,8 +14,9 @@ import torch
 from gymnasium.error import DependencyNotInstalled
 from numpy.typing import NDArray
 
+from warpenvs.checks import checked_count
 from warpenvs.compiler.runtime.buffers import is_tensor
-from warpenvs.compiler.runtime.launch import MAX_ENVS, checked_count
+from warpenvs.compiler.runtime.launch import MAX_ENVS
 from warpenvs.envs.eager import EagerEnv
 from warpenvs.envs.registry import TASKS, entry
 from warpenvs.envs.rendering import CAMERA_KEYWORDS

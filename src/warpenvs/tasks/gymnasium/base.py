@@ -8,7 +8,7 @@ import numpy as np
 from gymnasium import spaces
 
 from warpenvs import Rng, Sim
-from warpenvs.compiler.runtime.launch import checked_count
+from warpenvs.checks import checked_count
 from warpenvs.physics.importer import read_model_file
 from warpenvs.render.view import Orbit
 from warpenvs.task.building import MAX_FRAME_SKIP
