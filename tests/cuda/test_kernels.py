@@ -7,11 +7,11 @@ import numpy as np
 import pytest
 import warp as wp
 from batches import ALL_TASKS, actions_for, assert_same, make
-from kernels import Compiled
+from kernels import Compiled, cpu_batch
 from mujoco_oracle import gymnasium_model, workshop
 
 from warpenvs.cache import Cache
-from warpenvs.compiler import INT, Array, List, Table, cast, distinct, when
+from warpenvs.compiler import FLOAT64, INT, Array, Call, List, Table, Variable, cast, distinct, when
 from warpenvs.compiler.passes import emit
 from warpenvs.compiler.runtime import kernel, launch
 from warpenvs.compiler.runtime.device import quiet
@@ -87,3 +87,24 @@ def test_the_cuda_form_of_a_kernel_gives_the_same_bits_on_a_cpu(task, monkeypatc
     for actions in actions_for(usual, 30):
         assert_same(threaded.step(actions), usual.step(actions))
     assert (workspace != 12345).any(axis=1).all()  # every thread has used memory of its own
+
+
+@pytest.mark.parametrize("chosen", [0, 5, 31, 40])
+def test_a_thread_touches_only_its_own_words_where_arrays_of_all_types_share_the_workspace(chosen, monkeypatch):
+    def program(x):
+        total, row = Variable(cast(x[0], FLOAT64)), cast(x[0], INT)
+        for value in (x[0] > 1, row, x[0], cast(x[0], FLOAT64) + 1e-9):
+            with when(x[0] > 0):
+                total.add(Array([value] * 4)[row].get())
+        return {"total": total.get()}
+
+    monkeypatch.setattr(emit, "_MOST_CUDA_STACK_BYTES", 0)
+    x, total = np.zeros((64, 1), np.float32), np.zeros((64, 1))
+    x[chosen] = 2
+    batch = cpu_batch(Compiled(program, x, lanes=emit.AS_THREADS).kernel, 64)
+    assert batch.kernel.workspace == 4 * 8  # the largest of the four arrays
+    words = batch.workspace.view(np.int32).reshape(2, -1, 32)
+    words[:] = 12345
+    Call(batch)(in0=x, total=total)
+    assert np.flatnonzero((words != 12345).any(axis=1)).tolist() == [chosen]
+    assert total[chosen, 0] == pytest.approx(9 + 1e-9, abs=1e-12)

@@ -192,14 +192,21 @@ struct FlushToZero {
 #if defined(AS_THREADS)
 // A launch may have fewer threads than envs.
 #define EACH_GROUP for (i32 env = thread; env < num_envs; env += (i32)words[3])
-// In the workspace, as on the stack, the 32 threads of a warp have each item side by side.
-#define INTERLEAVED(T) struct interleaved_##T { \
-    T value, others[31]; \
-    operator T() const { return value; } \
-    void operator=(T given) { value = given; } \
+// In the workspace, as on the stack, the 32 threads of a warp have each word side by side. Arrays of different types
+// take turns in the same memory, so every type is kept as 32-bit words, and a thread's words are always its own.
+#define INTERLEAVED(T, Word) struct interleaved_##T { \
+    unsigned word, others[31]; \
+    operator T() const { return (T)BITS(Word, word); } \
+    void operator=(T given) { word = BITS(unsigned, (Word)given); } \
     void operator=(const interleaved_##T&) = delete; \
 };
-INTERLEAVED(b8) INTERLEAVED(i32) INTERLEAVED(f32) INTERLEAVED(f64) INTERLEAVED(u64)
+#define INTERLEAVED_HALVES(T) struct interleaved_##T { \
+    unsigned low, others[31], high, more_others[31]; \
+    operator T() const { return BITS(T, (u64)high << 32 | low); } \
+    void operator=(T given) { low = (unsigned)BITS(u64, given); high = (unsigned)(BITS(u64, given) >> 32); } \
+    void operator=(const interleaved_##T&) = delete; \
+};
+INTERLEAVED(b8, i32) INTERLEAVED(i32, i32) INTERLEAVED(f32, f32) INTERLEAVED_HALVES(f64) INTERLEAVED_HALVES(u64)
 #if defined(__CUDA_ARCH__)
 // Without being told that it is global memory, CUDA finds that out at every access.
 #define WORKSPACE ((char*)__cvta_global_to_generic(words[2]))
@@ -214,7 +221,7 @@ struct owned_slots {
 };
 #define OWNERS(name, declaration) const owned_slots name = {};
 #define MOVED(T, name, offset, declaration) interleaved_##T* __restrict__ const name = (interleaved_##T*)( \
-    WORKSPACE + (thread / 32 * (u64)WORKSPACE_BYTES + offset) * 32 + thread % 32 * sizeof(T));
+    WORKSPACE + (thread / 32 * (u64)WORKSPACE_BYTES + offset) * 32 + thread % 32 * 4);
 #else
 #define OWNERS(name, declaration) declaration;
 #define MOVED(T, name, offset, declaration) declaration;
