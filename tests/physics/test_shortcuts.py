@@ -45,6 +45,14 @@ def test_the_gap_between_bounds_is_no_more_than_the_distance_in_mujoco():
     assert max(shortfalls) < 1e-3  # round shapes are their own bounds
 
 
+@pytest.mark.parametrize("kind", ["sphere", "capsule", "ellipsoid", "cylinder", "box"])
+def test_a_geom_whose_size_was_edited_has_the_box_of_one_that_was_made_so(kind):
+    body = '<body><freejoint/><geom type="{}" size="{}"/></body>'
+    edited, made = (load(body.format(kind, size), floor="") for size in (".1 .1 .1", ".2 .3 .4"))
+    edited.geom_size = made.geom_size
+    np.testing.assert_allclose(import_model(edited).geoms[0].box.ravel(), made.geom_aabb[0])
+
+
 def collides_in_mujoco(source, qvel, steps):
     data = mujoco.MjData(source)
     data.qvel = qvel

@@ -9,6 +9,7 @@ from contextlib import contextmanager
 import mujoco
 import numpy as np
 
+from warpenvs.compiler import Matrix
 from warpenvs.geometry.geoms import Geom, GeomType
 from warpenvs.geometry.spatial import tidy
 from warpenvs.physics.importer import couplings, pairs
@@ -190,10 +191,23 @@ def _geom(source: mujoco.MjModel, index: int) -> Geom:
         pose=constant_pose(source.geom_pos[index], source.geom_quat[index]),
         size=source.geom_size[index].copy(),
         bounding_radius=float(source.geom_rbound[index]),
-        box=source.geom_aabb[index].reshape(2, 3).copy(),
+        box=_box(source, index),
         friction=float(source.geom_friction[index, 0]),
         asset=int(source.geom_dataid[index]),
     )
+
+
+def _box(source: mujoco.MjModel, index: int) -> Matrix:
+    """A primitive's follows from its size, since `geom_aabb` is stale in a model whose sizes were edited."""
+    radius, half_length, _ = size = source.geom_size[index]
+    half_sizes = {
+        GeomType.SPHERE: [radius] * 3,
+        GeomType.CAPSULE: [radius, radius, half_length + radius],
+        GeomType.CYLINDER: [radius, radius, half_length],
+        GeomType.ELLIPSOID: size,
+        GeomType.BOX: size,
+    }.get(GeomType(source.geom_type[index]))
+    return source.geom_aabb[index].reshape(2, 3).copy() if half_sizes is None else np.array([np.zeros(3), half_sizes])
 
 
 def _site(source: mujoco.MjModel, index: int) -> Site:
