@@ -161,6 +161,20 @@ def test_the_benchmarks_captured_step_moves_the_envs(device, monkeypatch):
     assert_same(built[0].qvel, eager.qvel)
 
 
+@pytest.mark.gpu
+def test_dropping_an_earlier_result_does_not_break_a_capture():
+    def read(ctrl):
+        kept.clear()
+        sim.step(ctrl)
+        return sim.xpos
+
+    ctrl = torch.ones(40, 3, device="cuda")
+    sim, eager = (Simulation(gymnasium_model("hopper"), 40, "cuda") for _ in range(2))
+    kept = [sim.xpos, PerEnvSeededRNG(0, 40, "cuda").sample_quaternion_warp(3)]
+    eager.step(ctrl)
+    assert_same(captured(read, ctrl)(ctrl).numpy(), eager.xpos.numpy())
+
+
 def test_dropping_envs_does_not_break_a_capture(device):
     def step(actions):
         dropped.clear()

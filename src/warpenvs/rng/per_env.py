@@ -163,7 +163,7 @@ class PerEnvSeededRNG:
         rows = self.num_envs if ids is None else ids.shape[0]
         count = math.prod(sizes)
         width = 4 * count if dtype is wp.quat else count
-        flat = self._buffers.empty((rows, width), np.int32 if dtype is wp.int32 else np.float32)
+        flat = self._buffers.result((rows, width), np.int32 if dtype is wp.int32 else np.float32)
         result = (flat.reshape((rows * count, 4)).view(wp.quat) if dtype is wp.quat else flat).reshape((rows, *sizes))
         if not rows * count:
             return result

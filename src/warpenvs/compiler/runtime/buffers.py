@@ -14,7 +14,7 @@ import numpy as np
 import warp as wp
 from numpy.typing import DTypeLike, NDArray
 
-from warpenvs.compiler.runtime.streams import torch_is_capturing, torch_side_stream
+from warpenvs.compiler.runtime.streams import torch_is_capturing, torch_side_stream, torch_uses
 
 # The element types that kernels read and write, numbered as in prelude.h.
 _CODES = {"bool": 0, "uint8": 0, "int32": 1, "int64": 2, "uint64": 2, "float32": 3, "float64": 4}
@@ -134,12 +134,21 @@ class Buffers:
             launch.launch()
 
     def empty(self, shape: tuple[int, ...], dtype: DTypeLike) -> Any:
-        element = wp.dtype_from_numpy(np.dtype(dtype))
         if torch_is_capturing(self.device):  # only torch's memory lasts as long as its graph
-            torch = sys.modules["torch"]
-            return wp.from_torch(torch.empty(shape, dtype=wp.dtype_to_torch(element), device=self.device.alias))
+            return self._from_torch(shape, dtype)
         with self.scope():
-            return wp.empty(shape, dtype=element, device=self.device)
+            return wp.empty(shape, dtype=wp.dtype_from_numpy(np.dtype(dtype)), device=self.device)
+
+    def result(self, shape: tuple[int, ...], dtype: DTypeLike) -> Any:
+        """An empty array that a caller may drop during torch's capture, which freeing Warp's memory would break."""
+        if torch_uses(self.device) and not self.device.is_capturing:
+            return self._from_torch(shape, dtype)
+        return self.empty(shape, dtype)
+
+    def _from_torch(self, shape: tuple[int, ...], dtype: DTypeLike) -> wp.array:
+        element = wp.dtype_from_numpy(np.dtype(dtype))
+        tensor = sys.modules["torch"].empty(shape, dtype=wp.dtype_to_torch(element), device=self.device.alias)
+        return wp.from_torch(tensor, dtype=element)
 
     def zeros(self, shape: tuple[int, ...], dtype: DTypeLike) -> Any:
         array = self.empty(shape, dtype)

@@ -12,12 +12,17 @@ def warp_stream(device: str, handle: int) -> wp.Stream:
         return wp.Stream(device, cuda_stream=handle)
 
 
+def torch_uses(device: wp.Device) -> bool:
+    """Whether it is a GPU, and the program has started torch's CUDA."""
+    torch = sys.modules.get("torch")
+    return not device.is_cpu and torch is not None and torch.cuda.is_initialized()
+
+
 def torch_side_stream(device: wp.Device) -> wp.Stream | None:
     """torch's current stream on a GPU, unless that is the default stream, which CUDA keeps in order with Warp's."""
-    torch = sys.modules.get("torch")
-    if device.is_cpu or torch is None or not torch.cuda.is_initialized():
+    if not torch_uses(device):
         return None
-    handle = torch.cuda.current_stream(device.ordinal).cuda_stream
+    handle = sys.modules["torch"].cuda.current_stream(device.ordinal).cuda_stream
     return warp_stream(device.alias, handle) if handle else None
 
 

@@ -119,7 +119,7 @@ class Readouts:
             self._readers[reading] = Call(reader, **inputs), outputs
         call, outputs = self._readers[reading]
         count = batch.num_envs
-        results = {name: buffers.empty((count, *outputs[name][0]), outputs[name][1]) for name in names or outputs}
+        results = {name: buffers.result((count, *outputs[name][0]), outputs[name][1]) for name in names or outputs}
         call(**{name: x.reshape((count, -1)) for name, x in results.items() if x.size}, **self._applied)
         return results
 
