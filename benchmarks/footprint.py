@@ -21,7 +21,7 @@ import resource, sys, gymnasium, mujoco, warp, warpenvs
 def peak():
     return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * (1 if sys.platform == "darwin" else 1024)
 imports = peak()
-from warpenvs.compiler.device import start_warp
+from warpenvs.compiler.runtime.device import start_warp
 start_warp()
 started = peak()
 envs = gymnasium.make_vec(f"warpenvs/{sys.argv[1]}", 65536, device="cpu")

@@ -22,12 +22,12 @@ from warpenvs.compiler.runtime.device import resolve_device
 
 ROOT = Path(__file__).parent.parent
 TIMES_MUJOCO_WARP, ANT_STEPS_PER_SECOND = 5, 20e6  # the targets, on an H100
-PARTS = ["tests", "throughput", "resets", "memory", "comparison"]
+PARTS = ["tests", "throughput", "resets", "memory", "comparison", "sweep"]
 
 # What the device as a whole loses, since the driver reserves the threads' stacks outside any allocator.
 MEMORY = """
 import json, resource, sys, gymnasium, torch, warp, warpenvs
-from warpenvs.compiler.device import resolve_device
+from warpenvs.compiler.runtime.device import resolve_device
 task, count, device = sys.argv[1], int(sys.argv[2]), resolve_device(sys.argv[3])
 def used():
     warp.synchronize_device(device)
@@ -47,12 +47,14 @@ def parts(arguments: argparse.Namespace, device: str) -> list[tuple[str, list[st
     timing = ["--json", "--device", device, "--rounds", "3", "--seconds", str(arguments.seconds)]
     bench, sizes = ["-m", "warpenvs", "bench", *timing], list(map(str, arguments.num_envs))
     batches = [[*bench, task, "--num-envs", size] for size in sizes for task in arguments.tasks]
+    pytest = ["-m", "pytest", "-n", str(arguments.workers), "tests/cuda", "-m"]
     return [
-        ("tests", ["-m", "pytest", "-m", "gpu", "-n", str(arguments.workers), "tests/cuda"]),
+        ("tests", [*pytest, "gpu and not slow"]),
         *[("throughput", [*command, "--against"]) for command in batches],
         ("resets", [*bench, "--resets", "--num-envs", sizes[-1]]),
         *[("memory", ["-c", MEMORY, task, sizes[-1], device]) for task in arguments.tasks],
         *[("comparison", [*command, "--against", "mujoco-warp"]) for command in batches],
+        ("sweep", [*pytest, "gpu and slow"]),
     ]
 
 
@@ -67,7 +69,7 @@ def printed_rows(output: str) -> list[dict[str, Any]] | None:
 def check(arguments: argparse.Namespace) -> dict[str, Any]:
     device, start = resolve_device(arguments.device), time.monotonic()
     report: dict[str, Any] = {"version": 1, "device": device.name, "is_gpu": device.is_cuda, "warp": wp.__version__}
-    report |= {"tests": None, "throughput": [], "resets": [], "memory": [], "problems": []}
+    report |= {"tests": None, "sweep": None, "throughput": [], "resets": [], "memory": [], "problems": []}
     chosen = [part for part in parts(arguments, device.alias) if part[0] in arguments.parts]
     for index, (name, command) in enumerate(chosen, start=1):
         print(f"{time.monotonic() - start:4.0f} s: {name}", file=sys.stderr)
@@ -78,9 +80,10 @@ def check(arguments: argparse.Namespace) -> dict[str, Any]:
         except subprocess.TimeoutExpired:
             report["problems"].append(f"{name} did not finish in {allowed:.0f} s")
             continue
-        if name == "tests":
-            report["tests"] = done.stdout.strip().rpartition("\n")[2].strip("= ")
-        rows = [] if name == "tests" else printed_rows(done.stdout)
+        is_tests = name in ("tests", "sweep")
+        if is_tests:
+            report[name] = done.stdout.strip().rpartition("\n")[2].strip("= ")
+        rows = [] if is_tests else printed_rows(done.stdout)
         if done.returncode or rows is None:
             report["problems"].append(f"{name} failed: {(done.stdout + done.stderr)[-3000:]}")
         elif name == "comparison":  # warpenvs' own rows are there already
@@ -93,7 +96,11 @@ def check(arguments: argparse.Namespace) -> dict[str, Any]:
 def targets(report: dict[str, Any]) -> dict[str, Any]:
     """A figure is None unless it was measured on a GPU."""
     rows = [row for row in report["throughput"] if report["is_gpu"] and row["steps_per_second"]]
-    ratios = [row["speedup"] for row in rows if row["library"] == "mujoco-warp"]
+    graphed, theirs = (
+        {(row["task"], row["num_envs"]): row["steps_per_second"] for row in rows if row["library"] == library}
+        for library in ("warpenvs-graph", "mujoco-warp")
+    )
+    ratios = [graphed[batch] / rate for batch, rate in theirs.items() if batch in graphed]
     ants = [row["steps_per_second"] for row in rows if row["task"] == "Ant-v5" and "warpenvs" in row["library"]]
     return {
         "least times MuJoCo Warp": {"target": TIMES_MUJOCO_WARP, "measured": min(ratios, default=None)},
@@ -105,7 +112,7 @@ def show(report: dict[str, Any]) -> None:
     def cell(value: Any) -> str:
         return "unmeasured" if value is None else f"{value:,.1f}" if isinstance(value, float) else str(value)
 
-    print(f"{report['device']}\ntests: {cell(report['tests'])}")
+    print(f"{report['device']}\ntests: {cell(report['tests'])}\nsweep: {cell(report['sweep'])}")
     goals = [{"figure": name, **figures} for name, figures in report["targets"].items()]
     for rows in filter(None, (report["throughput"], report["resets"], report["memory"], goals)):
         print()

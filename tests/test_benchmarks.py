@@ -28,13 +28,14 @@ def test_the_gpu_check_runs_every_part_on_a_cpu_and_claims_no_target(tmp_path, c
 
     assert main([*options, "--minutes", "0"])
     unfinished = [problem.split()[0] for problem in json.loads(out.read_text())["problems"]]
-    assert unfinished == ["tests", "throughput", "resets", "memory", "comparison"]
+    assert unfinished == ["tests", "throughput", "resets", "memory", "comparison", "sweep"]
 
 
 def test_the_gpu_checks_targets_take_the_worst_ratio_and_the_best_ant():
-    rows = [("Ant-v5", "warpenvs", 3e6, 1), ("Ant-v5", "warpenvs", 9e6, 1), ("Hopper-v5", "warpenvs", 5e7, 1)]
-    rows += [("Ant-v5", "mujoco-warp", 1e6, 3), ("Ant-v5", "mujoco-warp", 1e6, 9), ("A", "mujoco-warp", None, None)]
-    throughput = [dict(zip(("task", "library", "steps_per_second", "speedup"), row, strict=True)) for row in rows]
+    rows = [("Ant-v5", "warpenvs-graph", 3e6, 64), ("Ant-v5", "warpenvs-graph", 9e6, 999)]
+    rows += [("Ant-v5", "warpenvs", 1, 64), ("Hopper-v5", "warpenvs", 5e7, 64), ("A", "mujoco-warp", None, None)]
+    rows += [("Ant-v5", "mujoco-warp", 1e6, 64), ("Ant-v5", "mujoco-warp", 1e6, 999)]
+    throughput = [dict(zip(("task", "library", "steps_per_second", "num_envs"), row, strict=True)) for row in rows]
     targets = runpy.run_path(BENCHMARKS / "gpu_check.py")["targets"]({"is_gpu": True, "throughput": throughput})
     assert [each["measured"] for each in targets.values()] == [3, 9e6]
 

@@ -25,8 +25,8 @@ from warpenvs.physics import Simulation
 DOUBLE = """
 import numpy as np
 from warpenvs.compiler import FLOAT32, Batch, Call, Kernel
-from warpenvs.compiler.buffers import HostBuffers
-from warpenvs.compiler.device import resolve_device
+from warpenvs.compiler.runtime.buffers import HostBuffers
+from warpenvs.compiler.runtime.device import resolve_device
 x = np.arange(5, dtype=np.float32)
 kernel = Kernel("doubling", lambda io: io.write("y", 2 * io.read("x", FLOAT32, 1)))
 Call(Batch(kernel, 5, HostBuffers(resolve_device("cpu"))))(x=x, y=x)
