@@ -18,6 +18,9 @@ Words: Any = wp.types.vector(WORDS, wp.uint64)
 
 # One warp per block, so that a few thousand envs reach every multiprocessor. A launch may make its blocks narrower.
 CUDA_BLOCK = 32
+# LLVM's schedulers speed a short kernel up by a tenth. A long one gains nothing, and compiles much sooner without them.
+_MOST_SCHEDULED_LINES = 45_000
+_WITHOUT_SCHEDULERS = "-mllvm=-enable-misched=false -mllvm=-disable-post-ra"
 
 
 class Kernel:
@@ -65,7 +68,11 @@ def _wrap(source: str) -> wp.Kernel:
     native = wp.func_native(source)(body)
 
     # The tracer has already decided which products to fuse.
-    @wp.kernel(name="warpenvs", module="unique", module_options={"enable_backward": False, "fuse_fp": False})
+    options: dict[str, Any] = {"enable_backward": False, "fuse_fp": False}
+    if source.count("\n") > _MOST_SCHEDULED_LINES and wp.config.cpu_compiler_flags:
+        options["cpu_compiler_flags"] = f"{wp.config.cpu_compiler_flags} {_WITHOUT_SCHEDULERS}"
+
+    @wp.kernel(name="warpenvs", module="unique", module_options=options)
     def kernel(words: Words) -> None:
         native(words, wp.tid())
 
