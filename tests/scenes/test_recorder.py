@@ -232,12 +232,13 @@ def test_a_killed_run_resumes_under_torchrun(record):
 
 def test_memory_is_flat_in_the_number_of_scenes(record):
     peaks = []
-    for scenes in (8, 16, 80):
+    # Twice each, since Python may happen to rebuild its table of interned strings, of several MB, during one run.
+    for run, scenes in enumerate((16, 16, 80, 80)):
         tracemalloc.start()
-        record(f"movi-sphere --scenes {scenes} --frames 40 --num-envs 8 --set min_objects=10 --out {scenes}")
+        record(f"movi-sphere --scenes {scenes} --frames 40 --num-envs 8 --set min_objects=10 --out {run}")
         peaks.append(tracemalloc.get_traced_memory()[1])
         tracemalloc.stop()
-    assert peaks[2] < peaks[1] + 64 * 3000  # a scene's poses alone are 11 kB
+    assert min(peaks[2:]) < min(peaks[:2]) + 64 * 3000  # a scene's poses alone are 11 kB
 
 
 def test_users_meshes_are_recorded_and_a_moved_dataset_is_described_again(record):
