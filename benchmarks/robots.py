@@ -12,7 +12,8 @@ from pathlib import Path
 import warp as wp
 
 from warpenvs.compiler.runtime.device import quiet
-from warpenvs.physics.importer import import_model, read_model_file
+from warpenvs.physics.importer import import_model
+from warpenvs.physics.importer.reading import read_model_file
 from warpenvs.physics.simulation import build_kernel
 from warpenvs.run.check import Errors, check
 

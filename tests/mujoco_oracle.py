@@ -9,7 +9,8 @@ from kernels import run
 from warpenvs.compiler import FLOAT64, array, zeros
 from warpenvs.physics.derived.sensors import Sensors
 from warpenvs.physics.forward import State
-from warpenvs.physics.importer import import_model, read_model_file
+from warpenvs.physics.importer import import_model
+from warpenvs.physics.importer.reading import read_model_file
 from warpenvs.physics.integrators import step
 from warpenvs.tasks.gymnasium.base import model_path
 

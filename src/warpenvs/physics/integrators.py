@@ -19,7 +19,8 @@ from warpenvs.physics.constraint.linalg import nonzero, solve_any, solve_unsymme
 from warpenvs.physics.derived.constraint_forces import ConstraintForces, constraint_forces
 from warpenvs.physics.derived.data import Derived
 from warpenvs.physics.forward import Dynamics, State, forward
-from warpenvs.physics.model import Integrator, JointType, Model
+from warpenvs.physics.model import Integrator, Model
+from warpenvs.physics.model.bodies import JointType
 from warpenvs.physics.smooth.actuation import next_activations
 from warpenvs.physics.smooth.dynamics import joint_space
 from warpenvs.physics.smooth.kinematics import from_tree_axes, narrow_qpos, narrowed

@@ -10,7 +10,9 @@ from warpenvs.compiler import Array, Real, Table, Vector, array, maximum, zeros
 from warpenvs.geometry.geoms import Geom
 from warpenvs.geometry.spatial import Pose, force_at, join
 from warpenvs.physics.constraint.linalg import solve
-from warpenvs.physics.model import WORLD, Body, ConnectOrWeld, InverseWeights, JointEquality, Model
+from warpenvs.physics.model import WORLD, InverseWeights, Model
+from warpenvs.physics.model.bodies import Body
+from warpenvs.physics.model.constraints import ConnectOrWeld, JointEquality
 from warpenvs.physics.smooth.dynamics import joint_space, link_loads
 from warpenvs.physics.smooth.kinematics import kinematics
 from warpenvs.physics.smooth.tendons import tendon_coordinates

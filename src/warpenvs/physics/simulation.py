@@ -12,7 +12,7 @@ from warpenvs.compiler.runtime.buffers import Buffers, checked
 from warpenvs.compiler.runtime.device import resolve_device
 from warpenvs.compiler.runtime.kernel import cached_trace
 from warpenvs.compiler.runtime.launch import MAX_ENVS
-from warpenvs.physics.constraint.contacts import precision
+from warpenvs.physics.constraint.surfaces import precision
 from warpenvs.physics.derived.queries import Readouts, state_sizes, with_applied
 from warpenvs.physics.forward import State
 from warpenvs.physics.importer import fingerprint, import_model

@@ -17,8 +17,7 @@ from warpenvs.geometry.geoms import Geom, GeomType
 from warpenvs.geometry.rays.shapes import SHAPES
 from warpenvs.geometry.spatial import Pose, quaternion_matrix, rotation_quaternion
 from warpenvs.physics.derived.data import Derived
-from warpenvs.physics.importer.common import constant_pose
-from warpenvs.physics.importer.support import describe
+from warpenvs.physics.importer.common import constant_pose, describe
 from warpenvs.physics.model import Model
 from warpenvs.physics.parameters import with_parameters
 from warpenvs.physics.smooth.kinematics import narrowed, with_mocap

@@ -13,7 +13,8 @@ from numpy.typing import NDArray
 
 from warpenvs.checks import checked_count
 from warpenvs.physics import Simulation
-from warpenvs.physics.importer import caught_warnings, problems, read_model_file
+from warpenvs.physics.importer import problems
+from warpenvs.physics.importer.reading import caught_warnings, read_model_file
 from warpenvs.physics.importer.sensors import unreadable_sensors
 
 Rows = NDArray[np.float64]

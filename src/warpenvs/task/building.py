@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import Any
 
 from warpenvs.checks import check_names, checked_count
-from warpenvs.physics.importer import read_model_file
+from warpenvs.physics.importer.reading import read_model_file
 from warpenvs.task.built import BuiltTask
 from warpenvs.task.contract import Task
 from warpenvs.task.conventions import Conventions

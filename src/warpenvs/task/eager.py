@@ -10,7 +10,8 @@ import mujoco
 import numpy as np
 from numpy.typing import NDArray
 
-from warpenvs.physics.importer import caught_warnings, problems
+from warpenvs.physics.importer import problems
+from warpenvs.physics.importer.reading import caught_warnings
 from warpenvs.physics.importer.sensors import sensor
 from warpenvs.physics.importer.support import refuse
 from warpenvs.rng.generator import MAX_DRAWS, Size

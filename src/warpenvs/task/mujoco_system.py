@@ -13,7 +13,7 @@ from warpenvs.compiler import DType, Matrix, Real, Vector, array, zeros
 from warpenvs.compiler.trace.scalar import same
 from warpenvs.geometry.spatial import Pose
 from warpenvs.physics.collision.terrain import Terrain
-from warpenvs.physics.constraint.contacts import least_friction, precision
+from warpenvs.physics.constraint.surfaces import least_friction, precision
 from warpenvs.physics.derived.data import Derived
 from warpenvs.physics.derived.sensors import SensorFrame, Sensors
 from warpenvs.physics.forward import State

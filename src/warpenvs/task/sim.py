@@ -12,7 +12,7 @@ from warpenvs.compiler import Bool, Int, Matrix, Real, Vector, traced
 from warpenvs.compiler.strict import StrictArray, elements, kind_of_all
 from warpenvs.compiler.trace.scalar import same
 from warpenvs.geometry.geoms import GeomType
-from warpenvs.physics.model import JointType
+from warpenvs.physics.model.bodies import JointType
 from warpenvs.task.arithmetic import Arithmetic
 from warpenvs.task.loans import Loan, Readout
 from warpenvs.task.names import index_of

@@ -7,7 +7,8 @@ import numpy as np
 from warpenvs.compiler import Int, Matrix, Real, Vector, sqrt, traced
 from warpenvs.geometry.geoms import GeomType
 from warpenvs.geometry.spatial import cross, normalized
-from warpenvs.physics.model import WORLD, Model, Pair
+from warpenvs.physics.model import WORLD, Model
+from warpenvs.physics.model.pairs import Pair
 from warpenvs.physics.smooth.kinematics import Frames
 
 # Per env and `ContactKind`.

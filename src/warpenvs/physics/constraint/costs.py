@@ -10,7 +10,7 @@ import numpy as np
 
 from warpenvs.compiler import Matrix, Real, Vector, array, clip, maximum, select, sqrt, zeros
 from warpenvs.geometry.spatial import join
-from warpenvs.physics.model import SolverParams
+from warpenvs.physics.model.constraints import SolverParams
 
 
 def impedance(solver_params: SolverParams, depth: Real, invweight: Real) -> tuple[Real, Real]:

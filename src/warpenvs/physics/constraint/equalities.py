@@ -9,7 +9,8 @@ from warpenvs.compiler import Matrix, Real, Vector, array, sqrt, zeros
 from warpenvs.geometry.spatial import Pose, cross, force_at, join, matrix_quaternion, skew, velocity_at
 from warpenvs.physics.constraint.costs import EqualityCost, impedance
 from warpenvs.physics.constraint.rows import Row
-from warpenvs.physics.model import ConnectOrWeld, JointEquality, Model, SolverParams
+from warpenvs.physics.model import Model
+from warpenvs.physics.model.constraints import ConnectOrWeld, JointEquality, SolverParams
 from warpenvs.physics.smooth.dynamics import coasting
 from warpenvs.physics.smooth.kinematics import Frames, on_dofs
 from warpenvs.physics.smooth.tendons import Coordinate, joint_coordinate

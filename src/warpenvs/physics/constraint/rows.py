@@ -6,7 +6,9 @@ from dataclasses import dataclass
 from warpenvs.compiler import Real, Vector, array, select, sqrt, zeros
 from warpenvs.geometry.spatial import normalized, rotation_vector
 from warpenvs.physics.constraint.costs import EqualityCost, FrictionLossCost, LimitCost, impedance
-from warpenvs.physics.model import FrictionLoss, JointType, Limit, Model
+from warpenvs.physics.model import Model
+from warpenvs.physics.model.bodies import JointType
+from warpenvs.physics.model.constraints import FrictionLoss, Limit
 from warpenvs.physics.smooth.kinematics import Frames, joint_quaternion, to_tree_axes
 from warpenvs.physics.smooth.tendons import BodyForces, Coordinate, joint_coordinate
 

@@ -12,7 +12,8 @@ from warpenvs.compiler.trace.scalar import same
 from warpenvs.geometry.spatial import Pose, cross, join, quaternion_product, velocity_at
 from warpenvs.physics.derived.constraint_forces import ConstraintForces, constraint_forces
 from warpenvs.physics.forward import State, forward
-from warpenvs.physics.model import WORLD, JointType, Model
+from warpenvs.physics.model import WORLD, Model
+from warpenvs.physics.model.bodies import JointType
 from warpenvs.physics.smooth.actuation import Actuation, actuation
 from warpenvs.physics.smooth.dynamics import coasting, falling_bases, needed_force, spatial_inertia
 from warpenvs.physics.smooth.forces import applied_to_bodies, tension

@@ -28,7 +28,7 @@ from warpenvs.compiler.runtime.kernel import cached_trace
 from warpenvs.geometry.geoms import GeomType
 from warpenvs.geometry.shapes import Shape, Solid
 from warpenvs.geometry.spatial import Pose, cross
-from warpenvs.physics.constraint.contacts import precision
+from warpenvs.physics.constraint.surfaces import precision
 from warpenvs.physics.derived.constraint_forces import solved_contacts
 from warpenvs.physics.derived.data import Derived
 from warpenvs.physics.derived.sensors import Sensors

@@ -10,7 +10,8 @@ from warpenvs.compiler import Vector, array, narrow, zeros
 from warpenvs.geometry.spatial import Pose, conjugate, cross, quaternion_product, velocity_at
 from warpenvs.physics.derived.data import Derived
 from warpenvs.physics.derived.rays import distances
-from warpenvs.physics.model import Sensor, TransmissionType
+from warpenvs.physics.model.drives import TransmissionType
+from warpenvs.physics.model.sensors import Sensor
 from warpenvs.physics.smooth.dynamics import spatial_inertia
 from warpenvs.physics.smooth.kinematics import joint_quaternion, narrowed
 

@@ -1,10 +1,6 @@
 """From `mujoco.MjModel` to `Model`. MuJoCo compiles the model file; it never steps anything here."""
 
 import hashlib
-import os
-import warnings
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
 
 import mujoco
 import numpy as np
@@ -12,57 +8,19 @@ import numpy as np
 from warpenvs.compiler import Matrix
 from warpenvs.geometry.geoms import Geom, GeomType
 from warpenvs.geometry.spatial import tidy
-from warpenvs.physics.importer import couplings, pairs
+from warpenvs.physics.importer import pairs
+from warpenvs.physics.importer.actuators import actuator
 from warpenvs.physics.importer.assets import assets
 from warpenvs.physics.importer.common import bounds, constant_pose, disabled, solver_params
+from warpenvs.physics.importer.equalities import equality
 from warpenvs.physics.importer.sensors import sensor
 from warpenvs.physics.importer.support import refuse, too_large, unsupported_features
-from warpenvs.physics.model import (
-    WORLD,
-    Body,
-    Fluid,
-    FrictionLoss,
-    Integrator,
-    InverseWeights,
-    Joint,
-    JointType,
-    Limit,
-    Model,
-    Site,
-)
+from warpenvs.physics.importer.tendons import tendon
+from warpenvs.physics.model import WORLD, Fluid, Integrator, InverseWeights, Model
+from warpenvs.physics.model.bodies import Body, Joint, JointType, Site
+from warpenvs.physics.model.constraints import FrictionLoss, Limit
 
 _DOFS = {JointType.FREE: 6, JointType.BALL: 3, JointType.SLIDE: 1, JointType.HINGE: 1}
-
-
-@contextmanager
-def caught_warnings() -> Iterator[list[str]]:
-    """MuJoCo's warnings, which it would otherwise print and write to a log file in the working directory."""
-    messages: list[str] = []
-    previous = mujoco.get_mju_user_warning()
-    mujoco.set_mju_user_warning(messages.append)
-    try:
-        yield messages
-    finally:
-        mujoco.set_mju_user_warning(previous)
-
-
-def read_model_file(
-    path: str | os.PathLike[str], edit: Callable[[mujoco.MjSpec], None] | None = None
-) -> mujoco.MjModel:
-    """Compile an MJCF or URDF file. MuJoCo's warnings become Python's, and leave no log file behind."""
-    try:
-        with caught_warnings() as messages:
-            if edit is None:
-                model = mujoco.MjModel.from_xml_path(os.fspath(path))
-            else:
-                edit(spec := mujoco.MjSpec.from_file(os.fspath(path)))
-                model = spec.compile()
-    except ValueError as error:
-        raise ValueError(f"cannot load {os.fspath(path)}: {error}") from None
-    for message in messages:
-        if "settotalmass" not in message:  # Gymnasium's own HalfCheetah has it, and users cannot act on that
-            warnings.warn(f"{os.fspath(path)}: {message}", stacklevel=2)
-    return model
 
 
 def fingerprint(model: mujoco.MjModel) -> str:
@@ -105,10 +63,10 @@ def import_model(source: mujoco.MjModel) -> Model:
         mocaps=tuple(np.flatnonzero(source.body_mocapid >= 0).tolist()),
         geoms=tuple(_geom(source, index) for index in range(source.ngeom)),
         sites=tuple(_site(source, index) for index in range(source.nsite)),
-        tendons=tuple(couplings.tendon(source, index) for index in range(source.ntendon)),
-        equalities=tuple(couplings.equality(source, index) for index in equalities),
+        tendons=tuple(tendon(source, index) for index in range(source.ntendon)),
+        equalities=tuple(equality(source, index) for index in equalities),
         pairs=touching,
-        actuators=tuple(couplings.actuator(source, index) for index in range(source.nu)),
+        actuators=tuple(actuator(source, index) for index in range(source.nu)),
         sensors=sensors,
         dof_parents=tuple(source.dof_parentid.tolist()),
         armature=source.dof_armature.copy(),

@@ -7,7 +7,8 @@ from warpenvs.geometry.assets import Assets, HeightField
 from warpenvs.geometry.geoms import GeomType
 from warpenvs.geometry.hulls import hull_tables
 from warpenvs.geometry.rays.hierarchy import build_tree, forest
-from warpenvs.physics.model import Pair, Sensor
+from warpenvs.physics.model.pairs import Pair
+from warpenvs.physics.model.sensors import Sensor
 
 
 def assets(source: mujoco.MjModel, pairs: tuple[Pair, ...], sensors: tuple[Sensor, ...]) -> Assets:

@@ -7,9 +7,29 @@ import mujoco
 import numpy as np
 
 from warpenvs.geometry.spatial import Pose, quaternion_matrix, tidy
-from warpenvs.physics.model import SolverParams
+from warpenvs.physics.model.constraints import SolverParams
 
 UNBOUNDED = (-math.inf, math.inf)
+
+_OBJECTS = {
+    "body": mujoco.mjtObj.mjOBJ_BODY,
+    "jnt": mujoco.mjtObj.mjOBJ_JOINT,
+    "geom": mujoco.mjtObj.mjOBJ_GEOM,
+    "tendon": mujoco.mjtObj.mjOBJ_TENDON,
+    "actuator": mujoco.mjtObj.mjOBJ_ACTUATOR,
+    "pair": mujoco.mjtObj.mjOBJ_PAIR,
+    "eq": mujoco.mjtObj.mjOBJ_EQUALITY,
+    "sensor": mujoco.mjtObj.mjOBJ_SENSOR,
+}
+
+
+def describe(model: mujoco.MjModel, prefix: str, index: int) -> str:
+    """An element as its author knows it, such as `joint "knee"`."""
+    if prefix == "dof":
+        prefix = "jnt"
+        index = model.dof_jntid[index]
+    name = mujoco.mj_id2name(model, _OBJECTS[prefix], index)
+    return f"{ {'jnt': 'joint', 'eq': 'equality'}.get(prefix, prefix) } " + (f'"{name}"' if name else str(index))
 
 
 def disabled(source: mujoco.MjModel, *flags: str) -> bool:

@@ -8,7 +8,8 @@ from numpy.typing import NDArray
 
 from warpenvs.geometry.geoms import GeomType
 from warpenvs.physics.importer.common import disabled, solver_params
-from warpenvs.physics.model import WORLD, ContactParams, Pair
+from warpenvs.physics.model import WORLD
+from warpenvs.physics.model.pairs import ContactParams, Pair
 
 
 def candidates(source: mujoco.MjModel) -> NDArray[np.int_]:

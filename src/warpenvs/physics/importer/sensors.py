@@ -8,9 +8,8 @@ import numpy as np
 from warpenvs.geometry.rays.shapes import SHAPES
 from warpenvs.geometry.spatial import Pose
 from warpenvs.physics.derived.sensors import READERS
-from warpenvs.physics.importer.common import constant_pose
-from warpenvs.physics.importer.support import describe
-from warpenvs.physics.model import Sensor
+from warpenvs.physics.importer.common import constant_pose, describe
+from warpenvs.physics.model.sensors import Sensor
 
 _OBJECT = mujoco.mjtObj
 _PREFIXES = {int(_OBJECT.mjOBJ_GEOM): "geom", int(_OBJECT.mjOBJ_SITE): "site", int(_OBJECT.mjOBJ_CAMERA): "cam"}

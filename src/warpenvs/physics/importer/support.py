@@ -12,8 +12,11 @@ import numpy as np
 from numpy.typing import NDArray
 
 from warpenvs.geometry.geoms import GeomType
+from warpenvs.physics.importer import actuators, tendons
+from warpenvs.physics.importer.common import describe
 from warpenvs.physics.integrators import INTEGRATORS
-from warpenvs.physics.model import Integrator, JointType
+from warpenvs.physics.model import Integrator
+from warpenvs.physics.model.bodies import JointType
 
 
 class UnsupportedModel(ValueError):
@@ -37,20 +40,13 @@ _KNOWN_FIELDS = {
     "geom": """aabb bodyid castshadow conaffinity condim contype dataid friction gap group margin matid plugin
         pos priority quat rbound rgba sameframe size solimp solref type user""",
     "pair": "dim friction gap geom1 geom2 margin signature solimp solref solreffriction",
+    "tendon": tendons.FIELDS,
+    "actuator": actuators.FIELDS,
     "eq": "active0 data obj1id obj2id objtype solimp solref type",
-    "tendon": """actfrclimited actfrcrange actuatorid adr capadr damping frictionloss group invweight0 length0
-        lengthspring limited margin matid num plasticadr range rgba slipadr solimp_fri solimp_lim solref_fri solref_lim
-        stiffness treeid treenum type user width""",
-    "actuator": """acc0 actadr actearly actlimited actnum actrange biasprm biastype cranklength ctrladr ctrllimited
-        ctrlrange ctrlspec dynprm dyntype forcelimited forcerange gainprm gaintype gear group historyadr length0
-        lengthrange outadr plugin trnid trntype user""",
 }
 # The values that are implemented, of fields that choose among kinds.
 _KINDS = {
-    "actuator_trntype": (mujoco.mjtTrn, "JOINT JOINTINPARENT TENDON SITE"),
-    "actuator_dyntype": (mujoco.mjtDyn, "NONE INTEGRATOR FILTER FILTEREXACT"),
-    "actuator_gaintype": (mujoco.mjtGain, "FIXED AFFINE"),
-    "actuator_biastype": (mujoco.mjtBias, "NONE AFFINE"),
+    **actuators.KINDS,
     "eq_type": (mujoco.mjtEq, "CONNECT WELD JOINT TENDON"),
 }
 _KNOWN_OPTIONS = """ccd_iterations ccd_tolerance cone density disableactuator disableflags enableflags gravity impratio
@@ -59,26 +55,6 @@ _KNOWN_OPTIONS = """ccd_iterations ccd_tolerance cone density disableactuator di
 _IMPLEMENTED_FLAGS = """ACTUATION CLAMPCTRL CONSTRAINT CONTACT DAMPER EQUALITY EULERDAMP FILTERPARENT FRICTIONLOSS
     GRAVITY LIMIT MULTICCD OVERRIDE REFSAFE SPRING"""
 _HARMLESS_FLAGS = "AUTORESET ENERGY FWDINV INVDISCRETE ISLAND MIDPHASE NATIVECCD PRIMALNOSLIP SENSOR WARMSTART"
-
-_OBJECTS = {
-    "body": mujoco.mjtObj.mjOBJ_BODY,
-    "jnt": mujoco.mjtObj.mjOBJ_JOINT,
-    "geom": mujoco.mjtObj.mjOBJ_GEOM,
-    "tendon": mujoco.mjtObj.mjOBJ_TENDON,
-    "actuator": mujoco.mjtObj.mjOBJ_ACTUATOR,
-    "pair": mujoco.mjtObj.mjOBJ_PAIR,
-    "eq": mujoco.mjtObj.mjOBJ_EQUALITY,
-    "sensor": mujoco.mjtObj.mjOBJ_SENSOR,
-}
-
-
-def describe(model: mujoco.MjModel, prefix: str, index: int) -> str:
-    """An element as its author knows it, such as `joint "knee"`."""
-    if prefix == "dof":
-        prefix = "jnt"
-        index = model.dof_jntid[index]
-    name = mujoco.mj_id2name(model, _OBJECTS[prefix], index)
-    return f"{ {'jnt': 'joint', 'eq': 'equality'}.get(prefix, prefix) } " + (f'"{name}"' if name else str(index))
 
 
 def refuse(problems: list[str]) -> None:
@@ -94,7 +70,8 @@ def too_large(model: mujoco.MjModel, pairs: int = 0) -> list[str]:
 
 def unsupported_features(model: mujoco.MjModel, pairs: NDArray[np.int_]) -> list[str]:
     elements = [words for count, words in _ELEMENTS.items() if getattr(model, count)]
-    parts = [_options(model), _joints(model), _geoms(model, pairs), _kinds(model), _actuators(model), _tendons(model)]
+    parts = [_options(model), _joints(model), _geoms(model, pairs), _kinds(model)]
+    parts += [actuators.unsupported(model), tendons.unsupported(model)]
     return list(dict.fromkeys(itertools.chain(elements, *parts, _fields(model))))
 
 
@@ -144,29 +121,6 @@ def _kinds(model: mujoco.MjModel) -> Iterator[str]:
             if (name := enum(value).name).partition("_")[2] not in supported.split():
                 element = describe(model, field.partition("_")[0], index)
                 yield f"{element} has {field} = {name} (supported: {', '.join(supported.lower().split())})"
-
-
-def _actuators(model: mujoco.MjModel) -> Iterator[str]:
-    for actuator in range(model.nactuator):
-        name = describe(model, "actuator", actuator)
-        target, reference = model.actuator_trnid[actuator]
-        trntype = mujoco.mjtTrn(model.actuator_trntype[actuator]).name.removeprefix("mjTRN_")
-        joint = JointType(model.jnt_type[target]) if trntype.startswith("JOINT") else None
-        if trntype == "SITE" and reference >= 0:
-            yield f"{name} has a refsite"
-        if trntype == "JOINTINPARENT" and joint in (JointType.FREE, JointType.BALL):
-            yield f"{name} drives a ball or free joint in its parent's frame"
-        if joint == JointType.BALL and model.actuator_biastype[actuator] and model.actuator_biasprm[actuator, 1]:
-            yield f"{name} is a position servo on a ball joint"
-        if model.actuator_actnum[actuator] > 1:
-            yield f"{name} has more than one activation"
-
-
-def _tendons(model: mujoco.MjModel) -> Iterator[str]:
-    plain = [int(getattr(mujoco.mjtWrap, f"mjWRAP_{kind}")) for kind in ("JOINT", "PULLEY", "SITE")]
-    for tendon in range(model.ntendon):
-        if not np.isin(model.wrap_type[model.tendon_adr[tendon] :][: model.tendon_num[tendon]], plain).all():
-            yield f"{describe(model, 'tendon', tendon)} wraps around a geom (supported: joints, sites, pulleys)"
 
 
 @functools.cache

@@ -7,7 +7,9 @@ import numpy as np
 
 from warpenvs.compiler import Real, Vector, array, clip, select, zeros
 from warpenvs.geometry.spatial import rotation_vector
-from warpenvs.physics.model import Actuator, DynamicsType, JointType, Model, TransmissionType
+from warpenvs.physics.model import Model
+from warpenvs.physics.model.bodies import JointType
+from warpenvs.physics.model.drives import Actuator, DynamicsType, TransmissionType
 from warpenvs.physics.smooth.forces import gravity_compensation
 from warpenvs.physics.smooth.kinematics import Frames, joint_quaternion, on_dofs, to_tree_axes
 from warpenvs.physics.smooth.tendons import Coordinate, joint_coordinate

@@ -7,7 +7,8 @@ import numpy as np
 
 from warpenvs.compiler import Matrix, Vector, array, zeros
 from warpenvs.geometry.spatial import Pose, force_cross, join, lower, motion_cross, skew, symmetric
-from warpenvs.physics.model import WORLD, Body, Model
+from warpenvs.physics.model import WORLD, Model
+from warpenvs.physics.model.bodies import Body
 from warpenvs.physics.smooth.kinematics import Frames
 
 

@@ -6,7 +6,8 @@ import numpy as np
 
 from warpenvs.compiler import Vector, sqrt, traced
 from warpenvs.geometry.spatial import cross, force_at, join
-from warpenvs.physics.model import WORLD, Body, Fluid, Model
+from warpenvs.physics.model import WORLD, Fluid, Model
+from warpenvs.physics.model.bodies import Body
 from warpenvs.physics.smooth.dynamics import Load
 from warpenvs.physics.smooth.kinematics import Frames, link_motions
 

@@ -11,7 +11,8 @@ import numpy as np
 
 from warpenvs.compiler import Matrix, Vector, array, map_record, narrow, zeros
 from warpenvs.geometry.spatial import Pose, axis_rotation, force_at, join, quaternion_matrix, unit_quaternion
-from warpenvs.physics.model import WORLD, Body, Joint, JointType, Model
+from warpenvs.physics.model import WORLD, Model
+from warpenvs.physics.model.bodies import Body, Joint, JointType
 
 
 @dataclass(frozen=True)

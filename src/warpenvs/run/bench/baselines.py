@@ -18,7 +18,7 @@ from numpy.typing import NDArray
 from warpenvs.compiler.runtime.device import quiet, resolve_device
 from warpenvs.envs.building import build_task
 from warpenvs.envs.registry import TASKS, entry
-from warpenvs.physics.importer import caught_warnings
+from warpenvs.physics.importer.reading import caught_warnings
 from warpenvs.run.policies import random_actions
 from warpenvs.task.built import BuiltTask
 

@@ -9,7 +9,7 @@ from gymnasium import spaces
 
 from warpenvs import Rng, Sim
 from warpenvs.checks import checked_count
-from warpenvs.physics.importer import read_model_file
+from warpenvs.physics.importer.reading import read_model_file
 from warpenvs.render.view import Orbit
 from warpenvs.task.building import MAX_FRAME_SKIP
 from warpenvs.task.mujoco_system import MujocoSystem

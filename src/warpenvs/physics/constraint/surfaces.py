@@ -1,0 +1,80 @@
+"""The friction and softness of each pair of geoms, and the precision that they need."""
+
+from dataclasses import replace
+
+import numpy as np
+
+from warpenvs.compiler import (
+    FLOAT32,
+    FLOAT64,
+    DType,
+    Int,
+    Real,
+    Table,
+    maximum,
+    traced,
+)
+from warpenvs.geometry.spatial import join
+from warpenvs.physics.collision import ContactKind, pairs_of
+from warpenvs.physics.model import Model
+from warpenvs.physics.model.pairs import ContactParams
+
+MIN_FRICTION = 1e-5  # MuJoCo's
+MAX_FLOAT32_STIFFNESS = 1e4  # a contact row's weight over the mass that it acts on; about 5 by default
+
+
+class Surfaces:
+    """Each pair's surface and inverse weight. What differs by env is mixed only for the pairs that touch."""
+
+    def __init__(self, model: Model, kind: ContactKind) -> None:
+        pairs = pairs_of(model, kind)
+        geoms = sorted({geom for pair in pairs for geom in (pair.first, pair.second)})
+        places = {geom: place for place, geom in enumerate(geoms)}
+        self._changes_friction = any(traced(model.geoms[geom].friction) for geom in geoms)
+        self._frictions = Table([model.geoms[geom].friction for geom in geoms])
+        self._invweights = Table([model.invweights.bodies[model.geoms[geom].body] for geom in geoms])
+        self._pairs = Table(
+            [
+                (x.surface, x.deciding_friction, [places[geom] for geom in (x.first, x.second, *x.deciding)])
+                for x in pairs
+            ]
+        )
+
+    def at(self, pair: Int) -> tuple[ContactParams, Real]:
+        surface, nominal, (first, second, *deciding) = self._pairs.at(pair)
+        if self._changes_friction:
+            sliding = surface.friction[:2] - nominal + maximum(*[self._frictions.at(geom) for geom in deciding])
+            surface = replace(surface, friction=join(np.maximum(sliding, MIN_FRICTION), surface.friction[2:]))
+        return surface, self._invweights.at(first) + self._invweights.at(second)
+
+
+def give(sliding: Real, condim: int, model: Model) -> Real:
+    """How much softer than a frictionless contact each row is."""
+    if condim == 1:
+        return 1.0
+    return sliding**2 * (1 / model.impratio) * (1.0 if model.elliptic else 2 * (1 + sliding**2))
+
+
+def _stiffness(model: Model, surface: ContactParams, condim: int) -> float:
+    """The weight of a contact's stiffest direction, over the mass that it acts on."""
+    shares = surface.solver_params.first_impedance, surface.solver_params.last_impedance
+    if model.elliptic and condim > 1:
+        # Robots' feet often have an impedance that rises to 1 at a depth that they hardly reach.
+        share = max(shares) if min(shares) > 0.5 else min(shares)
+        return float(share / (1 - share) * max(1, model.impratio))
+    return float(max(shares) / (1 - max(shares)) / give(surface.friction[0], condim, model))
+
+
+def precision(model: Model) -> DType:
+    """float32, unless contacts are so stiff that it would lose the mass matrix beside them, as at tiny friction."""
+    stiffest = max((_stiffness(model, pair.surface, pair.condim) for pair in model.pairs), default=0)
+    return FLOAT64 if stiffest > MAX_FLOAT32_STIFFNESS else FLOAT32
+
+
+def least_friction(model: Model) -> float:
+    """The sliding friction below which a model that computes in float32 would be too stiff for it."""
+    params = [pair.surface.solver_params for pair in model.pairs if pair.condim > 1]
+    if not params or model.elliptic or precision(model) == FLOAT64:
+        return 0.0
+    share = max(max(each.first_impedance, each.last_impedance) for each in params)
+    return (share / (1 - share) * model.impratio / (2 * MAX_FLOAT32_STIFFNESS)) ** 0.5

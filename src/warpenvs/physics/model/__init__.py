@@ -1,0 +1,151 @@
+"""A mechanism's constants, as the tracer wants them. Names follow MuJoCo's; units are SI."""
+
+from __future__ import annotations
+
+from collections import Counter
+from dataclasses import dataclass
+from enum import IntEnum
+from functools import cached_property
+
+import numpy as np
+
+from warpenvs.compiler import Bool, Matrix, Real, Vector
+from warpenvs.geometry.assets import Assets
+from warpenvs.geometry.geoms import Geom
+from warpenvs.physics.model.bodies import Body, Joint, Site
+from warpenvs.physics.model.constraints import ConnectOrWeld, FrictionLoss, JointEquality
+from warpenvs.physics.model.drives import Actuator, Tendon
+from warpenvs.physics.model.pairs import Pair
+from warpenvs.physics.model.sensors import Sensor
+
+WORLD = 0  # the id of the world body, and the `weld` and `tree` of every body that cannot move
+
+
+class Integrator(IntEnum):
+    EULER = 0
+    RK4 = 1
+    IMPLICIT = 2
+    IMPLICITFAST = 3
+    DISCRETE = 4
+
+
+@dataclass(frozen=True)
+class Fluid:
+    density: Real
+    viscosity: Real
+    wind: Vector
+
+
+@dataclass(frozen=True)
+class InverseWeights:
+    """How much a unit force accelerates each thing at qpos0. A constraint's softness is relative to these."""
+
+    bodies: Vector
+    dofs: Vector
+    turning: Vector  # of the bodies, under a torque
+    tendons: Vector
+
+
+@dataclass(frozen=True)
+class Applied:
+    """Forces from outside the model."""
+
+    joints: Vector  # (nv,)
+    bodies: Matrix  # (nbody, 6): force, then torque, at the centre of mass and in the world's axes
+    given: Bool = True
+
+
+@dataclass(frozen=True)
+class Model:
+    timestep: float
+    integrator: Integrator
+    implicit_damping: bool  # under Euler
+    gravity: Vector
+    magnetic: Vector
+    fluid: Fluid | None
+    elliptic: bool
+    impratio: float
+    multi_point: bool  # whether convex shapes other than two boxes meet at several points
+    qpos0: Vector
+    bodies: tuple[Body, ...]
+    mocaps: tuple[int, ...]  # the bodies that are placed from outside
+    geoms: tuple[Geom, ...]
+    sites: tuple[Site, ...]
+    tendons: tuple[Tendon, ...]
+    equalities: tuple[JointEquality | ConnectOrWeld, ...]
+    pairs: tuple[Pair, ...]
+    actuators: tuple[Actuator, ...]
+    sensors: tuple[Sensor, ...]
+    dof_parents: tuple[int, ...]  # -1 for none
+    armature: Vector
+    damping: Vector
+    frictionloss: dict[int, FrictionLoss]
+    invweights: InverseWeights
+    assets: Assets
+    applied: Applied | None = None
+
+    @property
+    def nq(self) -> int:
+        return len(self.qpos0)
+
+    @property
+    def nv(self) -> int:
+        return len(self.dof_parents)
+
+    @property
+    def nu(self) -> int:
+        return len(self.actuators)
+
+    @property
+    def na(self) -> int:
+        return sum(actuator.activation >= 0 for actuator in self.actuators)
+
+    @cached_property
+    def joints(self) -> list[Joint]:
+        return [joint for body in self.bodies for joint in body.joints]
+
+    @cached_property
+    def links(self) -> list[int]:
+        """The bodies that have joints, parents first. Each stands for all the bodies that are welded to it."""
+        return [index for index, body in enumerate(self.bodies) if body.joints]
+
+    @cached_property
+    def main_tree(self) -> int:
+        """The tree with the most dofs."""
+        return Counter(body.tree for body in self.bodies for _ in body.dofs).most_common(1)[0][0]
+
+    @property
+    def mocap0(self) -> Vector:
+        """The position and quaternion of each mocap body, as modelled."""
+        bodies = [self.bodies[index] for index in self.mocaps]
+        return np.array([[*body.pose.position, *body.orientation] for body in bodies], dtype=float).ravel()
+
+    def moving(self, body: int) -> list[int]:
+        """The dofs that move a body."""
+        dofs = self.bodies[self.bodies[body].weld].dofs
+        return self.chain(dofs[-1]) if dofs else []
+
+    def signs(self, first: int, second: int) -> Vector:
+        """For each dof, whether it moves the second body relative to the first (1), the other way (-1), or not."""
+        signs = np.zeros(self.nv)
+        signs[self.moving(second)] += 1
+        signs[self.moving(first)] -= 1
+        return signs
+
+    def parent_link(self, link: int) -> int:
+        return self.bodies[self.bodies[link].parent].weld
+
+    def subtree(self, top: int) -> list[int]:
+        """A body and all below it."""
+        members = {top: None}
+        for index in range(top + 1, len(self.bodies)):
+            members |= {index: None} if self.bodies[index].parent in members else {}
+        return list(members)
+
+    def chain(self, dof: int) -> list[int]:
+        """A dof and those above it."""
+        dofs = []
+        while dof >= 0:
+            dofs.append(dof)
+            dof = self.dof_parents[dof]
+        return dofs
