@@ -12,7 +12,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from warpenvs.geometry.geoms import GeomType
-from warpenvs.physics.importer import actuators, tendons
+from warpenvs.physics.importer import actuators, noslip, tendons
 from warpenvs.physics.importer.common import describe
 from warpenvs.physics.integrators import INTEGRATORS
 from warpenvs.physics.model import Integrator
@@ -50,11 +50,11 @@ _KINDS = {
     "eq_type": (mujoco.mjtEq, "CONNECT WELD JOINT TENDON"),
 }
 _KNOWN_OPTIONS = """ccd_iterations ccd_tolerance cone density disableactuator disableflags enableflags gravity impratio
-    integrator iterations jacobian ls_iterations ls_tolerance magnetic noslip_tolerance o_friction o_margin o_solimp
-    o_solref sdf_initpoints sdf_iterations sleep_tolerance solver timestep tolerance viscosity wind"""
+    integrator iterations jacobian ls_iterations ls_tolerance magnetic noslip_iterations noslip_tolerance o_friction
+    o_margin o_solimp o_solref sdf_initpoints sdf_iterations sleep_tolerance solver timestep tolerance viscosity wind"""
 _IMPLEMENTED_FLAGS = """ACTUATION CLAMPCTRL CONSTRAINT CONTACT DAMPER EQUALITY EULERDAMP FILTERPARENT FRICTIONLOSS
-    GRAVITY LIMIT MULTICCD OVERRIDE REFSAFE SPRING"""
-_HARMLESS_FLAGS = "AUTORESET ENERGY FWDINV INVDISCRETE ISLAND MIDPHASE NATIVECCD PRIMALNOSLIP SENSOR WARMSTART"
+    GRAVITY ISLAND LIMIT MULTICCD OVERRIDE PRIMALNOSLIP REFSAFE SPRING"""
+_HARMLESS_FLAGS = "AUTORESET ENERGY FWDINV INVDISCRETE MIDPHASE NATIVECCD SENSOR WARMSTART"
 
 
 def refuse(problems: list[str]) -> None:
@@ -71,7 +71,7 @@ def too_large(model: mujoco.MjModel, pairs: int = 0) -> list[str]:
 def unsupported_features(model: mujoco.MjModel, pairs: NDArray[np.int_]) -> list[str]:
     elements = [words for count, words in _ELEMENTS.items() if getattr(model, count)]
     parts = [_options(model), _joints(model), _geoms(model, pairs), _kinds(model)]
-    parts += [actuators.unsupported(model), tendons.unsupported(model)]
+    parts += [actuators.unsupported(model), tendons.unsupported(model), noslip.unsupported(model)]
     return list(dict.fromkeys(itertools.chain(elements, *parts, _fields(model))))
 
 

@@ -15,6 +15,7 @@ from warpenvs.geometry.geoms import Geom
 from warpenvs.physics.model.bodies import Body, Joint, Site
 from warpenvs.physics.model.constraints import ConnectOrWeld, FrictionLoss, JointEquality
 from warpenvs.physics.model.drives import Actuator, Tendon
+from warpenvs.physics.model.noslip import NoSlip
 from warpenvs.physics.model.pairs import Pair
 from warpenvs.physics.model.sensors import Sensor
 
@@ -65,6 +66,7 @@ class Model:
     fluid: Fluid | None
     elliptic: bool
     impratio: float
+    noslip: NoSlip | None
     multi_point: bool  # whether convex shapes other than two boxes meet at several points
     qpos0: Vector
     bodies: tuple[Body, ...]
