@@ -13,7 +13,7 @@ from warpenvs.physics.importer.actuators import actuator
 from warpenvs.physics.importer.assets import assets
 from warpenvs.physics.importer.common import bounds, constant_pose, disabled, solver_params
 from warpenvs.physics.importer.equalities import equality
-from warpenvs.physics.importer.noslip import noslip
+from warpenvs.physics.importer.noslip import noslip_options
 from warpenvs.physics.importer.sensors import sensor
 from warpenvs.physics.importer.support import refuse, too_large, unsupported_features
 from warpenvs.physics.importer.tendons import tendon
@@ -58,7 +58,7 @@ def import_model(source: mujoco.MjModel) -> Model:
         fluid=Fluid(opt.density, opt.viscosity, opt.wind.copy()) if has_fluid else None,
         elliptic=opt.cone == int(mujoco.mjtCone.mjCONE_ELLIPTIC),
         impratio=opt.impratio,
-        noslip=noslip(source),
+        noslip=noslip_options(source),
         multi_point=not disabled(source, "MULTICCD"),
         qpos0=source.qpos0.copy(),
         bodies=tuple(_body(source, index, joints) for index in range(source.nbody)),

@@ -12,7 +12,7 @@ def unsupported(source: mujoco.MjModel) -> Iterator[str]:
         yield f"option noslip_iterations = {source.opt.noslip_iterations}"
 
 
-def noslip(source: mujoco.MjModel) -> NoSlip | None:
+def noslip_options(source: mujoco.MjModel) -> NoSlip | None:
     opt = source.opt
     if opt.noslip_iterations <= 0:
         return None
