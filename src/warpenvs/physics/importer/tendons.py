@@ -1,19 +1,22 @@
 """Tendons, and what is refused of them."""
 
-import itertools
 from collections.abc import Iterator
 
 import mujoco
-import numpy as np
 
 from warpenvs.physics.importer.common import bounds, describe, disabled, solver_params
 from warpenvs.physics.model.constraints import FrictionLoss, Limit
-from warpenvs.physics.model.drives import Tendon
+from warpenvs.physics.model.drives import Stretch, Tendon, Wrap
 
 # Those that are implemented, that MuJoCo derives from others, or that do not affect the dynamics.
 FIELDS = """actfrclimited actfrcrange actuatorid adr capadr damping frictionloss group invweight0 length0
     lengthspring limited margin matid num plasticadr range rgba slipadr solimp_fri solimp_lim solref_fri solref_lim
     stiffness treeid treenum type user width"""
+
+_IMPLEMENTED = [
+    int(getattr(mujoco.mjtWrap, f"mjWRAP_{kind}")) for kind in ("JOINT", "PULLEY", "SITE", "SPHERE", "CYLINDER")
+]
+_JOINT, _PULLEY, _SITE = _IMPLEMENTED[:3]
 
 
 def tendon(source: mujoco.MjModel, index: int) -> Tendon:
@@ -22,13 +25,20 @@ def tendon(source: mujoco.MjModel, index: int) -> Tendon:
     joints: dict[int, float] = {}
     stretches = []
     weight = 1.0
-    for (kind, place, value), (next_kind, next_place, _) in itertools.pairwise([*stops, (-1, -1, 0.0)]):
-        if kind == int(mujoco.mjtWrap.mjWRAP_JOINT):
+    last_site = wrap = None
+    for kind, place, value in stops:
+        if kind == _JOINT:
             joints[place] = joints.get(place, 0.0) + value
-        elif kind == int(mujoco.mjtWrap.mjWRAP_PULLEY):
+        elif kind == _PULLEY:
             weight = 1 / value
-        elif kind == next_kind:
-            stretches.append((place, next_place, weight))
+            last_site = None
+        elif kind == _SITE:
+            if last_site is not None:
+                stretches.append(Stretch(last_site, place, weight, wrap))
+            last_site = place
+            wrap = None
+        else:
+            wrap = Wrap(place, round(value) if value >= 0 else None)
     limit = friction = None
     if source.tendon_limited[index] and not disabled(source, "LIMIT", "CONSTRAINT"):
         soft = solver_params(source, source.tendon_solref_lim[index], source.tendon_solimp_lim[index])
@@ -50,7 +60,8 @@ def tendon(source: mujoco.MjModel, index: int) -> Tendon:
 
 
 def unsupported(model: mujoco.MjModel) -> Iterator[str]:
-    plain = [int(getattr(mujoco.mjtWrap, f"mjWRAP_{kind}")) for kind in ("JOINT", "PULLEY", "SITE")]
     for tendon in range(model.ntendon):
-        if not np.isin(model.wrap_type[model.tendon_adr[tendon] :][: model.tendon_num[tendon]], plain).all():
-            yield f"{describe(model, 'tendon', tendon)} wraps around a geom (supported: joints, sites, pulleys)"
+        for kind in model.wrap_type[model.tendon_adr[tendon] :][: model.tendon_num[tendon]].tolist():
+            if kind not in _IMPLEMENTED:
+                supported = "supported: joints, sites, pulleys, spheres, cylinders"
+                yield f"{describe(model, 'tendon', tendon)} has wrap_type = {mujoco.mjtWrap(kind).name} ({supported})"

@@ -12,6 +12,7 @@ from warpenvs.physics.model.bodies import JointType
 from warpenvs.physics.model.drives import Actuator, DynamicsType, TransmissionType
 from warpenvs.physics.smooth.forces import gravity_compensation
 from warpenvs.physics.smooth.kinematics import Frames, joint_quaternion, on_dofs, to_tree_axes
+from warpenvs.physics.smooth.muscles import muscle_forces
 from warpenvs.physics.smooth.tendons import Coordinate, joint_coordinate
 
 
@@ -29,20 +30,25 @@ def actuation(
 ) -> Actuation:
     coordinates = [_coordinate(model, frames, qpos, tendons, actuator) for actuator in model.actuators]
     forces, damping, rates = zeros(model.nu), zeros(model.nu), zeros(model.na)
+    muscles = muscle_forces(model, coordinates, qvel, act, ctrl)
     for index, (actuator, at) in enumerate(zip(model.actuators, coordinates, strict=True)):
         if not actuator.enabled:
             continue
         wanted = clip(ctrl[index], *actuator.ctrl_range)
         if actuator.dyntype != DynamicsType.NONE:
             now = act[actuator.activation]
-            rate = (
-                wanted if actuator.dyntype == DynamicsType.INTEGRATOR else (wanted - now) * (1 / actuator.time_constant)
-            )
+            if actuator.dyntype == DynamicsType.MUSCLE:
+                rate = muscles.rates[index]
+            elif actuator.dyntype == DynamicsType.INTEGRATOR:
+                rate = wanted
+            else:
+                rate = (wanted - now) * (1 / actuator.time_constant)
             rates[actuator.activation] = rate
             wanted = _next_activation(actuator, now, rate, model.timestep) if actuator.actearly else now
-        law = actuator.gain * wanted + actuator.bias
+        active, slope = muscles.active.get(index, (1.0, 0.0))
+        law = actuator.gain * active * wanted + actuator.bias * muscles.passive.get(index, 1.0)
         forces[index] = law @ array([1.0, at.value, at.jacobian @ qvel])
-        damping[index] = -law[2]
+        damping[index] = -law[2] - actuator.gain[0] * slope * wanted
     _keep_to_tendon_ranges(model, forces, damping)
     total = zeros(model.nv)
     for index, (actuator, at) in enumerate(zip(model.actuators, coordinates, strict=True)):
