@@ -11,13 +11,14 @@ from warpenvs.compiler import (
     Int,
     Real,
     Table,
+    Vector,
     maximum,
     traced,
 )
 from warpenvs.geometry.spatial import join
 from warpenvs.physics.collision import ContactKind, pairs_of
 from warpenvs.physics.model import Model
-from warpenvs.physics.model.pairs import ContactParams
+from warpenvs.physics.model.pairs import ContactParams, Pair
 
 MIN_FRICTION = 1e-5  # MuJoCo's
 MAX_FLOAT32_STIFFNESS = 1e4  # a contact row's weight over the mass that it acts on; about 5 by default
@@ -33,19 +34,42 @@ class Surfaces:
         self._changes_friction = any(traced(model.geoms[geom].friction) for geom in geoms)
         self._frictions = Table([model.geoms[geom].friction for geom in geoms])
         self._invweights = Table([model.invweights.bodies[model.geoms[geom].body] for geom in geoms])
+        stand_ins = _stand_ins(model)
         self._pairs = Table(
             [
-                (x.surface, x.deciding_friction, [places[geom] for geom in (x.first, x.second, *x.deciding)])
+                (x.surface, _ratios(x, stand_ins), [places[geom] for geom in (x.first, x.second, *x.deciding)])
                 for x in pairs
             ]
         )
 
     def at(self, pair: Int) -> tuple[ContactParams, Real]:
-        surface, nominal, (first, second, *deciding) = self._pairs.at(pair)
+        surface, ratios, (first, second, *deciding) = self._pairs.at(pair)
         if self._changes_friction:
-            sliding = surface.friction[:2] - nominal + maximum(*[self._frictions.at(geom) for geom in deciding])
+            sliding = ratios * maximum(*[self._frictions.at(geom) for geom in deciding])
             surface = replace(surface, friction=join(np.maximum(sliding, MIN_FRICTION), surface.friction[2:]))
         return surface, self._invweights.at(first) + self._invweights.at(second)
+
+
+def nominal_friction(model: Model) -> Vector:
+    """Of each geom, as the parameter that may differ by env."""
+    stand_ins = _stand_ins(model)
+    return np.array([stand_ins.get(index, geom.friction) for index, geom in enumerate(model.geoms)])
+
+
+def _stand_ins(model: Model) -> dict[int, float]:
+    """No factor changes a zero. So where a pair has friction and its geoms have none, one of them takes the pair's."""
+    frictions: dict[int, float] = {}
+    for pair in model.pairs:
+        if not pair.deciding_friction and (own := float(pair.surface.friction[:2].max())) > MIN_FRICTION:
+            geom = pair.deciding[-1]
+            frictions[geom] = max(own, frictions.get(geom, 0.0))
+    return frictions
+
+
+def _ratios(pair: Pair, stand_ins: dict[int, float]) -> Vector:
+    """Of a pair's two sliding frictions to that of its geoms. They are 1, unless it is explicit or overridden."""
+    nominal = max(pair.deciding_friction, *[stand_ins.get(geom, 0.0) for geom in pair.deciding])
+    return pair.surface.friction[:2] / max(nominal, MIN_FRICTION)
 
 
 def give(sliding: Real, condim: int, model: Model) -> Real:
@@ -71,10 +95,19 @@ def precision(model: Model) -> DType:
     return FLOAT64 if stiffest > MAX_FLOAT32_STIFFNESS else FLOAT32
 
 
-def least_friction(model: Model) -> float:
-    """The sliding friction below which a model that computes in float32 would be too stiff for it."""
-    params = [pair.surface.solver_params for pair in model.pairs if pair.condim > 1]
-    if not params or model.elliptic or precision(model) == FLOAT64:
-        return 0.0
-    share = max(max(each.first_impedance, each.last_impedance) for each in params)
-    return (share / (1 - share) * model.impratio / (2 * MAX_FLOAT32_STIFFNESS)) ** 0.5
+def least_friction(model: Model) -> Vector:
+    """For each geom, the sliding friction below which a model that computes in float32 would be too stiff for it."""
+    least = np.zeros(len(model.geoms))
+    if model.elliptic or precision(model) == FLOAT64:
+        return least
+    nominal = nominal_friction(model)
+    stand_ins = _stand_ins(model)
+    for pair in (pair for pair in model.pairs if pair.condim > 1):
+        params = pair.surface.solver_params
+        share = max(params.first_impedance, params.last_impedance)
+        sliding = (share / (1 - share) * model.impratio / (2 * MAX_FLOAT32_STIFFNESS)) ** 0.5
+        # The pair takes the higher of its geoms' frictions, so the lower one may be anything.
+        highest = max(nominal[geom] for geom in pair.deciding)
+        for geom in (geom for geom in pair.deciding if nominal[geom] == highest):
+            least[geom] = max(least[geom], sliding / _ratios(pair, stand_ins)[0])
+    return least

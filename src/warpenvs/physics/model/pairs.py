@@ -24,5 +24,5 @@ class Pair:
     condim: int
     margin: Real
     surface: ContactParams
-    deciding: tuple[int, int]  # the geoms whose sliding friction, if it is changed, changes the pair's as much
+    deciding: tuple[int, int]  # the geoms whose sliding friction, if it is changed, changes the pair's in proportion
     deciding_friction: float  # the higher of theirs, unchanged
