@@ -58,10 +58,10 @@ def test_a_wrong_or_diverging_step_shows(check, monkeypatch):
 
 def test_every_unsupported_feature_is_listed_by_its_element(check):
     bodies = "".join(f'<body><joint name="j{k}" damping="1 2"/><geom size="1"/></body>' for k in range(10))
-    text = mjcf(bodies, '<option noslip_iterations="2"/><sensor><clock name="time"/></sensor>')
+    text = mjcf(bodies, '<option><flag sleep="enable"/></option><sensor><user name="own" dim="1"/></sensor>')
     status, out, err = check(text)
     assert status == 2 and err.count("\n") == 1 and "model.xml cannot be simulated" in err
-    assert all(f'joint "j{k}"' in out for k in range(10)) and "noslip" in out and 'sensor "time"' in out
+    assert all(f'joint "j{k}"' in out for k in range(10)) and "sleep" in out and 'sensor "own"' in out
     report = json.loads(check(text, "--json")[1])
     assert len(report["unsupported"]) == 11 and report["comparison"] is None
 

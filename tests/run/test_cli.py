@@ -147,8 +147,7 @@ def test_a_mistake_is_one_line(capsys, line, words):
 
 def test_check_spells_out_a_models_control_characters(capsys, tmp_path):
     (path := tmp_path / "m.xml").write_text(
-        '<mujoco><worldbody><body><joint name="j"/><geom size=".1"/></body></worldbody>'
-        '<actuator><muscle name="a&#27;[31m" joint="j" lengthrange="0 1"/></actuator></mujoco>'
+        '<mujoco><worldbody><body><joint name="a&#27;[31m" damping="1 2"/><geom size=".1"/></body></worldbody></mujoco>'
     )
     status, out, err = run(capsys, f"check {path}")
     assert status == 2 and "a\\x1b[31m" in out and "\x1b" not in out + err
