@@ -47,7 +47,7 @@ def step(model: Model, state: State, ctrl: Vector, substeps: Int) -> Step:
 
         def evaluate(at: State, last: Bool, substep: Int = substep) -> Dynamics:
             dynamics = forward(model, at, ctrl, launch)
-            overflow.set(overflow.get() | dynamics.contact_overflow)
+            overflow.set(overflow.get() | dynamics.contact_overflow | dynamics.actuation.contact_overflow)
             with when(last & (substep == substeps - 1)):
                 final.set((at, constraint_forces(model, dynamics)))
             return dynamics
@@ -112,7 +112,7 @@ def _damped_step(model: Model, state: State, dynamics: Dynamics, damping: Matrix
             change[dofs] = solve_unsymmetric(symmetric(lower(mass[block])) + falling, falling @ acceleration[dofs])
         acceleration = acceleration - change
     qvel = state.qvel + h * from_tree_axes(model, dynamics.frames, acceleration)
-    act = next_activations(model, state.act, dynamics.actuation.act_rate)
+    act = next_activations(model, state.act, dynamics.actuation.act_rate, dynamics.actuation.lengths)
     return State(advance(model, state.qpos, h * qvel), qvel, dynamics.acceleration, act)
 
 
@@ -128,22 +128,24 @@ def runge_kutta(model: Model, start: State, evaluate: Evaluate) -> State:
     """The classical fourth-order method; for rotations, Munthe-Kaas's form of it."""
     h = model.timestep
     warm_start = Variable(start.warm_start)
+    lengths = Variable(zeros(model.nu))  # of the actuators, at the start
     # Changes of position, velocity and activation: from the start to the coming stage, and over the whole step.
     ahead, total = (Variable(zeros(2 * model.nv + model.na)) for _ in range(2))
     parts = [model.nv, 2 * model.nv]
-    for weight, reach, last in Table(
-        [(h / 6, h / 2, False), (h / 3, h / 2, False), (h / 3, h, False), (h / 6, 0.0, True)]
-    ):
+    stages = Table([(h / 6, h / 2, False), (h / 3, h / 2, False), (h / 3, h, False), (h / 6, 0.0, True)])
+    for number, (weight, reach, last) in stages.numbered():
         moved, sped, activated = np.split(ahead.get(), parts)
         stage = State(advance(model, start.qpos, moved), start.qvel + sped, warm_start.get(), start.act + activated)
         dynamics = evaluate(stage, last)
         acceleration = from_tree_axes(model, dynamics.frames, dynamics.acceleration)
         rates = np.hstack([_displacement_rate(model, moved, stage.qvel), acceleration, dynamics.actuation.act_rate])
         warm_start.set(dynamics.acceleration)
+        with when(number == 0):
+            lengths.set(dynamics.actuation.lengths)
         ahead.set(reach * rates)
         total.add(weight * rates)
     moved, sped, activated = np.split(total.get(), parts)
-    act = next_activations(model, start.act, activated * (1 / h))
+    act = next_activations(model, start.act, activated * (1 / h), lengths.get())
     return State(advance(model, start.qpos, moved), start.qvel + sped, warm_start.get(), act)
 
 

@@ -1,11 +1,13 @@
 """Actuators, and what is refused of them."""
 
+import math
 from collections.abc import Iterator
 
 import mujoco
 import numpy as np
 
 from warpenvs.compiler import Vector
+from warpenvs.physics.importer import pairs
 from warpenvs.physics.importer.common import UNBOUNDED, bounds, describe, disabled
 from warpenvs.physics.model.bodies import JointType
 from warpenvs.physics.model.drives import Actuator, DynamicsType, MuscleCurves, MuscleTimes, TransmissionType
@@ -16,7 +18,7 @@ FIELDS = """acc0 actadr actearly actlimited actnum actrange biasprm biastype cra
     lengthrange outadr plugin trnid trntype user"""
 # The values that are implemented, of fields that choose among kinds.
 KINDS = {
-    "actuator_trntype": (mujoco.mjtTrn, "JOINT JOINTINPARENT TENDON SITE"),
+    "actuator_trntype": (mujoco.mjtTrn, "JOINT JOINTINPARENT SLIDERCRANK TENDON SITE BODY"),
     "actuator_dyntype": (mujoco.mjtDyn, "NONE INTEGRATOR FILTER FILTEREXACT MUSCLE"),
     "actuator_gaintype": (mujoco.mjtGain, "FIXED AFFINE MUSCLE"),
     "actuator_biastype": (mujoco.mjtBias, "NONE AFFINE MUSCLE"),
@@ -28,6 +30,8 @@ _MUSCLE_BIAS = int(mujoco.mjtBias.mjBIAS_MUSCLE)
 
 def actuator(source: mujoco.MjModel, index: int) -> Actuator:
     in_parent = source.actuator_trntype[index] == int(mujoco.mjtTrn.mjTRN_JOINTINPARENT)
+    trntype = TransmissionType.JOINT if in_parent else TransmissionType(source.actuator_trntype[index])
+    target, reference = source.actuator_trnid[index].tolist()
     group = source.actuator_group[index]
     switched_off = 0 <= group <= 30 and source.opt.disableactuator >> int(group) & 1
     ctrl_range = bounds(source.actuator_ctrllimited[index], source.actuator_ctrlrange[index])
@@ -40,8 +44,13 @@ def actuator(source: mujoco.MjModel, index: int) -> Actuator:
     if source.actuator_biastype[index] == _MUSCLE_BIAS:
         bias, bias_curves = _muscle(source, index, source.actuator_biasprm[index])
     return Actuator(
-        trntype=TransmissionType.JOINT if in_parent else TransmissionType(source.actuator_trntype[index]),
-        target=int(source.actuator_trnid[index, 0]),
+        trntype=trntype,
+        target=target,
+        reference=reference,
+        in_parent=bool(in_parent),
+        crank_length=float(source.actuator_cranklength[index]) if trntype == TransmissionType.SLIDER_CRANK else 0.0,
+        gaps=_gaps(source, target) if trntype == TransmissionType.BODY else {},
+        period=_period(source, index, trntype),
         gear=source.actuator_gear[index].copy(),
         gain=gain,
         bias=bias,
@@ -57,6 +66,31 @@ def actuator(source: mujoco.MjModel, index: int) -> Actuator:
         actearly=bool(source.actuator_actearly[index]),
         enabled=not (switched_off or disabled(source, "ACTUATION")),
     )
+
+
+def _gaps(source: mujoco.MjModel, body: int) -> dict[frozenset[int], float]:
+    rows = pairs.candidates(source)
+    return {
+        frozenset((g, h)): float(source.geom_gap[[g, h]].sum() if explicit < 0 else source.pair_gap[explicit])
+        for g, h, explicit in rows[(source.geom_bodyid[rows[:, :2]] == body).any(1)].tolist()
+    }
+
+
+def _period(source: mujoco.MjModel, index: int, trntype: TransmissionType) -> float:
+    """A position servo has one if all that it drives is a ball joint, or the rotation between two sites."""
+    is_servo = (
+        source.actuator_gaintype[index] == int(mujoco.mjtGain.mjGAIN_FIXED)
+        and source.actuator_biastype[index] == int(mujoco.mjtBias.mjBIAS_AFFINE)
+        and source.actuator_gainprm[index, 0] == -source.actuator_biasprm[index, 1]
+        and source.actuator_dyntype[index] != DynamicsType.MUSCLE
+    )
+    target, reference = source.actuator_trnid[index]
+    gear = source.actuator_gear[index]
+    if is_servo and trntype == TransmissionType.JOINT and source.jnt_type[target] == JointType.BALL:
+        return math.tau * math.hypot(*gear[:3])
+    if is_servo and trntype == TransmissionType.SITE and reference >= 0 and not gear[:3].any():
+        return math.tau * math.hypot(*gear[3:])
+    return 0.0
 
 
 def _muscle(source: mujoco.MjModel, index: int, parameters: Vector) -> tuple[Vector, MuscleCurves]:
@@ -90,18 +124,9 @@ def _inverse(value: float) -> float:
 def unsupported(model: mujoco.MjModel) -> Iterator[str]:
     for actuator in range(model.nactuator):
         name = describe(model, "actuator", actuator)
-        target, reference = model.actuator_trnid[actuator]
-        trntype = mujoco.mjtTrn(model.actuator_trntype[actuator]).name.removeprefix("mjTRN_")
-        joint = JointType(model.jnt_type[target]) if trntype.startswith("JOINT") else None
-        if trntype == "SITE" and reference >= 0:
-            yield f"{name} has a refsite"
-        if trntype == "JOINTINPARENT" and joint in (JointType.FREE, JointType.BALL):
-            yield f"{name} drives a ball or free joint in its parent's frame"
         if model.actuator_gaintype[actuator] == _MUSCLE_GAIN:
             lmin, lmax = model.actuator_gainprm[actuator, 4:6]
             if not lmin < 1 < lmax:
                 yield f"{name} is a muscle without lmin < 1 < lmax"
-        if joint == JointType.BALL and model.actuator_biastype[actuator] and model.actuator_biasprm[actuator, 1]:
-            yield f"{name} is a position servo on a ball joint"
         if model.actuator_actnum[actuator] > 1:
             yield f"{name} has more than one activation"

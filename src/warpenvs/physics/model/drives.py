@@ -48,8 +48,10 @@ class TransmissionType(IntEnum):
     """What an actuator pulls on: MuJoCo's `mjtTrn`."""
 
     JOINT = 0
+    SLIDER_CRANK = 2
     TENDON = 3
     SITE = 4
+    BODY = 5  # adhesion
 
 
 class DynamicsType(IntEnum):
@@ -91,6 +93,11 @@ class Actuator:
 
     trntype: TransmissionType
     target: int
+    reference: int  # the refsite or the slider's site, or -1
+    in_parent: bool  # a ball or free joint's torque is about its parent's axes
+    crank_length: float  # m
+    gaps: dict[frozenset[int], float]  # m, for each pair of geoms through which a body adheres
+    period: float  # of the length, for a servo that takes the short way round; else zero
     gear: Vector  # (6,)
     gain: Vector
     bias: Vector

@@ -5,15 +5,15 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from warpenvs.compiler import Real, Vector, array, clip, select, zeros
-from warpenvs.geometry.spatial import rotation_vector
+from warpenvs.compiler import Bool, Real, Vector, array, clip, select, zeros
 from warpenvs.physics.model import Model
-from warpenvs.physics.model.bodies import JointType
 from warpenvs.physics.model.drives import Actuator, DynamicsType, TransmissionType
+from warpenvs.physics.smooth.adhesion import Adhesion
 from warpenvs.physics.smooth.forces import gravity_compensation
-from warpenvs.physics.smooth.kinematics import Frames, joint_quaternion, on_dofs, to_tree_axes
+from warpenvs.physics.smooth.kinematics import Frames
 from warpenvs.physics.smooth.muscles import muscle_forces
-from warpenvs.physics.smooth.tendons import Coordinate, joint_coordinate
+from warpenvs.physics.smooth.tendons import Coordinate
+from warpenvs.physics.smooth.transmissions import transmission
 
 
 @dataclass(frozen=True)
@@ -23,12 +23,18 @@ class Actuation:
     damping: Vector  # (nu,): how fast each force falls as its actuator's velocity grows
     act_rate: Vector  # (na,)
     total: Vector  # (nv,)
+    contact_overflow: Bool  # in the search for the contacts of adhesion actuators
+
+    @property
+    def lengths(self) -> Vector:
+        return array([at.value for at in self.coordinates])
 
 
 def actuation(
     model: Model, frames: Frames, qpos: Vector, qvel: Vector, act: Vector, ctrl: Vector, tendons: list[Coordinate]
 ) -> Actuation:
-    coordinates = [_coordinate(model, frames, qpos, tendons, actuator) for actuator in model.actuators]
+    adhesion = Adhesion(model, frames)
+    coordinates = [transmission(model, frames, qpos, tendons, adhesion, actuator) for actuator in model.actuators]
     forces, damping, rates = zeros(model.nu), zeros(model.nu), zeros(model.na)
     muscles = muscle_forces(model, coordinates, qvel, act, ctrl)
     for index, (actuator, at) in enumerate(zip(model.actuators, coordinates, strict=True)):
@@ -42,9 +48,10 @@ def actuation(
             elif actuator.dyntype == DynamicsType.INTEGRATOR:
                 rate = wanted
             else:
-                rate = (wanted - now) * (1 / actuator.time_constant)
+                rate = (_nearest_setpoint(actuator, wanted, now) - now) * (1 / actuator.time_constant)
             rates[actuator.activation] = rate
             wanted = _next_activation(actuator, now, rate, model.timestep) if actuator.actearly else now
+        wanted = _nearest_setpoint(actuator, wanted, at.value)
         active, slope = muscles.active.get(index, (1.0, 0.0))
         law = actuator.gain * active * wanted + actuator.bias * muscles.passive.get(index, 1.0)
         forces[index] = law @ array([1.0, at.value, at.jacobian @ qvel])
@@ -63,12 +70,17 @@ def actuation(
         if math.isfinite(joint.force_range[1]):
             damping[_driving(model, TransmissionType.JOINT, index)] *= _unsaturated(total[joint.dof], joint.force_range)
         total[joint.dof] = clip(total[joint.dof], *joint.force_range)
-    return Actuation(coordinates, forces, damping, rates, total)
+    return Actuation(coordinates, forces, damping, rates, total, adhesion.overflow)
 
 
-def next_activations(model: Model, act: Vector, rates: Vector) -> Vector:
-    lagging = [actuator for actuator in model.actuators if actuator.dyntype != DynamicsType.NONE]
-    return array([_next_activation(*each, model.timestep) for each in zip(lagging, act, rates, strict=True)])
+def next_activations(model: Model, act: Vector, rates: Vector, lengths: Vector) -> Vector:
+    result = zeros(model.na)
+    for actuator, length in zip(model.actuators, lengths, strict=True):
+        if actuator.dyntype != DynamicsType.NONE:
+            place = actuator.activation
+            later = _next_activation(actuator, act[place], rates[place], model.timestep)
+            result[place] = _nearest_setpoint(actuator, later, length)
+    return result
 
 
 def _next_activation(actuator: Actuator, now: Real, rate: Real, timestep: float) -> Real:
@@ -77,24 +89,11 @@ def _next_activation(actuator: Actuator, now: Real, rate: Real, timestep: float)
     return clip(now + timestep * rate, *actuator.act_range)
 
 
-def _coordinate(
-    model: Model, frames: Frames, qpos: Vector, tendons: list[Coordinate], actuator: Actuator
-) -> Coordinate:
-    gear = array(actuator.gear)
-    jacobian = zeros(model.nv)
-    if actuator.trntype == TransmissionType.SITE:
-        site = model.sites[actuator.target]
-        force = (frames.bodies[site.body] @ site.pose).force(np.roll(gear, 3))
-        return Coordinate(0.0, on_dofs(model, frames.axes, [(site.body, force)]))
-    if actuator.trntype == TransmissionType.TENDON:
-        plain = tendons[actuator.target]
-    elif (joint := model.joints[actuator.target]).turns_freely:
-        jacobian[joint.dofs] = gear[: len(joint.dofs)]
-        angle = gear[:3] @ rotation_vector(joint_quaternion(joint, qpos)) if joint.type == JointType.BALL else 0.0
-        return Coordinate(angle, to_tree_axes(model, frames, jacobian))
-    else:
-        plain = joint_coordinate(model, qpos, actuator.target)
-    return plain.times(gear[0])
+def _nearest_setpoint(actuator: Actuator, setpoint: Real, near: Real) -> Real:
+    """Of those that are whole turns apart."""
+    if not actuator.period:
+        return setpoint
+    return setpoint - actuator.period * np.rint((setpoint - near) * (1 / actuator.period))
 
 
 def _driving(model: Model, trntype: TransmissionType, target: int) -> list[int]:
