@@ -15,7 +15,19 @@ import numpy as np
 from warpenvs.compiler.trace.arrays import array
 from warpenvs.compiler.trace.control import repeat, when
 from warpenvs.compiler.trace.graph import FLOAT32, INT, Block, Column, DType, Node, TraceError, current
-from warpenvs.compiler.trace.scalar import Bool, Int, Real, Value, clip, common_dtype, dtype_of, node, same, traced
+from warpenvs.compiler.trace.scalar import (
+    Bool,
+    Int,
+    Real,
+    Value,
+    clip,
+    common_dtype,
+    dtype_of,
+    node,
+    same,
+    select,
+    traced,
+)
 
 T = TypeVar("T")
 U = TypeVar("U")
@@ -346,6 +358,33 @@ class List(_Rows[T]):
         for slot in repeat(load(self._slots, 0), most=self._rows if self._most < math.inf else None):
             with when(load(self._owners, slot)):
                 yield slot, self._read(slot)
+
+    def sorted_by(self, key: Callable[[T], Int]) -> Callable[[], Iterator[T]]:
+        """Sort once by a uniform key, for any number of loops over the records. Ties stay as they were pushed."""
+        self._settle()
+        if not self._pushed:
+            return lambda: iter(())
+        if not _is_uniform([key(self._read(0))]):
+            raise TraceError("a `List` can be sorted only by a key that is the same in every lane")
+        count = load(self._slots, 0)
+        order = self._column(INT)
+        order.uniform = True
+        for slot in repeat(count):
+            own = key(self._read(slot))
+            place = declare(INT, 1, uniform=True)
+            store(place, 0, 0)
+            for other in repeat(count):
+                theirs = key(self._read(other))
+                store(place, 0, load(place, 0) + select(other < slot, theirs <= own, theirs < own))
+            store(order, load(place, 0), slot)
+
+        def in_order() -> Iterator[T]:
+            for place in repeat(count, most=self._rows):
+                slot = load(order, place)
+                with when(load(self._owners, slot)):
+                    yield self._read(slot)
+
+        return in_order
 
     def __iter__(self) -> Iterator[T]:
         for _, record in self.slots():

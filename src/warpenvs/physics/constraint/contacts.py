@@ -54,6 +54,10 @@ class ContactRows:
         """The spatial force on the second body, when each row pushes by its amount."""
         return self._about_origin(amounts @ self._forces())
 
+    def unit_forces(self) -> Matrix:
+        """Likewise for each row by itself, when it pushes by one."""
+        return np.stack([self._about_origin(force) for force in self._forces()])
+
     def terms(self, y: Vector) -> list[ContactTerm]:
         """Of the quadratic near the residuals y."""
         return [replace(term, force=self._about_origin(term.force)) for term in self._terms(y)]
@@ -116,9 +120,10 @@ class ContactSet:
         self._frames = frames
         self._velocities = velocities
         places = {link: place for place, link in enumerate(model.links)}
-        welds = [[model.bodies[model.geoms[geom].body].weld for geom in (x.first, x.second)] for x in self.pairs]
-        self.links = {link for two in welds for link in two} - {WORLD}
-        self._links: Table[Any] = Table([tuple(places.get(link, 0) for link in two) for two in welds])
+        welds = [model.bodies[geom.body].weld for geom in model.geoms]
+        self.couples = [(welds[pair.first], welds[pair.second]) for pair in self.pairs]
+        self.links = {link for two in self.couples for link in two} - {WORLD}
+        self._links: Table[Any] = Table([tuple(places.get(link, 0) for link in two) for two in self.couples])
         self._surfaces = Surfaces(model, kind)
         self._shared_frames = Table(
             [frames.seen_from(model.bodies[link].tree, frames.shared, Pose.identity()) for link in places]
@@ -134,13 +139,21 @@ class ContactSet:
     def slots(self) -> Iterator[tuple[Int, Contact, ContactRows]]:
         """A loop in the kernel."""
         for slot, contact in self.found.slots():
-            rows = self._rows(contact)
-            if self.kind.with_world:
-                tangents, weight, aref = self._stored.at(slot)
-                axes = np.vstack([rows.axes[:1], tangents])
-                cost = replace(rows.cost, weight=weight)
-                rows = replace(rows, axes=axes, cost=cost, aref=aref)
-            yield slot, contact, rows
+            yield slot, contact, self._rows_in(slot, contact)
+
+    def at(self, slot: Int) -> tuple[Contact, ContactRows]:
+        """In a slot that the running lanes own."""
+        contact = self.found.at(slot)
+        return contact, self._rows_in(slot, contact)
+
+    def _rows_in(self, slot: Int, contact: Contact) -> ContactRows:
+        rows = self._rows(contact)
+        if not self.kind.with_world:
+            return rows
+        tangents, weight, aref = self._stored.at(slot)
+        return replace(
+            rows, axes=np.vstack([rows.axes[:1], tangents]), cost=replace(rows.cost, weight=weight), aref=aref
+        )
 
     def residuals(self, rows: ContactRows, accelerations: LinkMotions) -> Vector:
         return rows.rates(accelerations.across(self.kind, rows.links)) - rows.aref

@@ -37,6 +37,14 @@ class EqualityCost:
     def gradient(self, y: Vector) -> Vector:
         return self.weight * y
 
+    def softness(self, y: Vector) -> Real:
+        """`force**2 / weight / 2`, summed over MuJoCo's rows: the part of the dual cost that noslip drops."""
+        return 0.5 * (self.gradient(y) @ y)
+
+    def grip(self, y: Vector) -> Vector:
+        """The limits of a contact's friction, while it presses as hard as at y."""
+        return zeros(0)
+
     def _weights(self, y: Vector) -> Vector:
         return zeros(len(y)) + self.weight
 
@@ -88,6 +96,10 @@ class PyramidalCost(EqualityCost):
     def gradient(self, y: Vector) -> Vector:
         return _from_edges(LimitCost(self.weight).gradient(_edges(y)))
 
+    def grip(self, y: Vector) -> Vector:
+        """For each axis, what its two edges push with."""
+        return -LimitCost(self.weight).gradient(_edges(y)).reshape(-1, 2).sum(1)
+
     def quadratic(self, y: Vector, rows: Matrix) -> list[tuple[Real, Vector]]:
         """Two opposite edges that both push are a term along their axis, and one along the normal."""
         terms = []
@@ -122,6 +134,9 @@ class FrictionLossCost(EqualityCost):
 
     def gradient(self, y: Vector) -> Vector:
         return array([clip(self.weight * x, -self.most, self.most) for x in y])
+
+    def softness(self, y: Vector) -> Real:
+        return self.gradient(y) @ self.gradient(y) * (0.5 / self.weight)
 
     def _weights(self, y: Vector) -> Vector:
         return np.where(abs(self.weight * y) < self.most, self.weight, 0.0)
@@ -162,6 +177,10 @@ class EllipticCost(EqualityCost):
     def gradient(self, y: Vector) -> Vector:
         gap, _, towards, around = self._zone(y)
         return join([towards * gap], around * y[1:])
+
+    def grip(self, y: Vector) -> Vector:
+        """One, on the norm."""
+        return -self.slope * self.gradient(y)[:1]
 
     def quadratic(self, y: Vector, rows: Matrix) -> list[tuple[Real, Vector]]:
         _, slip, towards, around = self._zone(y)

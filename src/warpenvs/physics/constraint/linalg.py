@@ -81,6 +81,11 @@ class StoredSystem:
         return total.get()
 
 
+def dot(a: Vector, b: Vector) -> Real:
+    """As four sums, which the processor runs side by side."""
+    return sum(a[first::4] @ b[first::4] for first in range(min(4, len(a))))
+
+
 def nonzero(values: Matrix) -> NDArray[np.bool_]:
     """Which entries may be other than zero."""
     return np.reshape([not same(x, 0) for x in values.flat], values.shape).astype(bool)

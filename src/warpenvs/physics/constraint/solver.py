@@ -34,10 +34,12 @@ from warpenvs.physics.constraint.articulated import Articulated
 from warpenvs.physics.constraint.contacts import ContactRows, ContactSet, LinkMotions
 from warpenvs.physics.constraint.costs import EllipticCost, EqualityCost, FrictionLossCost, LimitCost, PyramidalCost
 from warpenvs.physics.constraint.joint_space import JointSpace
+from warpenvs.physics.constraint.noslip import Sweeps
 from warpenvs.physics.constraint.quadratic import BodyContact, Quadratic, RowTerm
 from warpenvs.physics.constraint.rows import Row
 from warpenvs.physics.constraint.warm_start import ContactMemory, RowMemory
 from warpenvs.physics.model import Model
+from warpenvs.physics.model.noslip import NoSlip
 from warpenvs.physics.smooth.dynamics import Load
 from warpenvs.physics.smooth.kinematics import Frames
 
@@ -59,9 +61,6 @@ class _Residuals:
     here: Place[Vector]
     ahead: Place[Vector]  # at the Newton point
 
-    def forces(self) -> Vector:
-        return -self.cost.gradient(self.ahead.get())
-
 
 class Solver:
     """One problem, in the dofs of `Frames.axes`: the links' loads, a force on each dof, and the constraints."""
@@ -78,7 +77,9 @@ class Solver:
     ) -> None:
         self._model = model
         self._frames = frames
+        self._loads = loads
         self._launch = launch
+        self._sweeps: Sweeps | None = None
         self._rows = [
             (row, _Residuals(row.cost, row.invweight, Variable(zeros(1)), Variable(zeros(1)))) for row in rows
         ]
@@ -90,6 +91,7 @@ class Solver:
         costs = {*(type(row.cost) for row in rows), *(each.cost for each in contacts)}
         self._full_steps = [1, *(steps for cost, steps in FULL_STEPS.items() if cost in costs)][-1]
         self._curved = EllipticCost in costs
+        self._noslip = model.noslip if costs & {PyramidalCost, EllipticCost, FrictionLossCost} else None
 
     def solve(self, guess: Vector) -> Vector:
         """The accelerations. The guess decides only how soon they are found."""
@@ -101,7 +103,14 @@ class Solver:
             # Recalled residuals are those of no point, so they need a full step. Cones do better without one.
             answer = self._iterate(guess, select(is_first.get() & self._curved, 0, self._full_steps))
         is_first.set(False)
-        return answer
+        return answer if self._noslip is None else answer + self._without_slip(self._noslip)
+
+    def _without_slip(self, options: NoSlip) -> Vector:
+        """What the noslip pass adds to the accelerations."""
+        rows = [(row, residuals.ahead.get()) for row, residuals in self._rows]
+        contacts = {each: ahead for each, (_, ahead) in self._contacts.items()}
+        self._sweeps = Sweeps(self._model, options, self._frames, self._loads, rows, contacts)
+        return self._sweeps.run()
 
     @contextmanager
     def _warm_started(self, guess: Vector) -> Iterator[None]:
@@ -144,12 +153,19 @@ class Solver:
 
     def row_forces(self) -> list[tuple[Row, Real]]:
         """After `solve`."""
-        return [(row, residuals.forces()[0]) for row, residuals in self._rows]
+        forces = [-row.cost.gradient(residuals.ahead.get()) for row, residuals in self._rows]
+        if self._sweeps is not None:
+            forces = [self._sweeps.row_forces(index, soft) for index, soft in enumerate(forces)]
+        return [(row, force[0]) for (row, _), force in zip(self._rows, forces, strict=True)]
 
     def contact_forces(self) -> Iterator[tuple[ContactSet, Contact, ContactRows, Vector]]:
         """After `solve`: a loop over the contacts, each with its spatial force in the frame of its rows."""
-        for contacts, contact, rows, residuals in self._each_contact(self._contacts):
-            yield contacts, contact, rows, rows.force(residuals.forces())
+        for contacts, (_, ahead) in self._contacts.items():
+            for slot, contact, rows in contacts.slots():
+                forces = -rows.cost.gradient(ahead(slot).get())
+                if self._sweeps is not None:
+                    forces = self._sweeps.contact_forces(contacts, slot, forces)
+                yield contacts, contact, rows, rows.force(forces)
 
     def _each_contact(
         self, kinds: Iterable[ContactSet]

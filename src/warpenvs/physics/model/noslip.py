@@ -2,8 +2,15 @@
 
 from dataclasses import dataclass
 
+from warpenvs.physics.model.pairs import Pair
+
 
 @dataclass(frozen=True)
 class NoSlip:
     iterations: int
-    tolerance: float
+    tolerance: float  # (m/s^2)^2: on what a sweep takes off the cost, over the trace of the mass matrix
+    islands: bool  # whether trees that no constraint joins stop sweeping each by itself
+    ranks: dict[tuple[int, int], int]  # by its geoms, lower first: where MuJoCo lists a pair's contacts
+
+    def rank(self, pair: Pair) -> int:
+        return self.ranks[min(pair.first, pair.second), max(pair.first, pair.second)]
