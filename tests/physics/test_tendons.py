@@ -11,6 +11,7 @@ from kernels import run
 from mujoco_oracle import assert_steps_like_mujoco, load, scaled_errors
 
 from warpenvs.compiler import FLOAT64, array, zeros
+from warpenvs.compiler.runtime.device import quiet
 from warpenvs.physics import Simulation, UnsupportedModel
 from warpenvs.physics.derived.data import Derived
 from warpenvs.physics.importer import import_model
@@ -201,6 +202,34 @@ def test_randomised_sizes_move_wraps_and_gains_scale_peak_forces():
     np.testing.assert_allclose(got["flexor_weight"], changed.tendon_invweight0[-1], rtol=1e-5)
 
 
+@pytest.mark.slow
+def test_a_finger_has_the_same_bits_alone_and_beside_others():
+    """An inside wrap iterates, and its neighbours may need more trips or have diverged."""
+    source, rng = finger(), np.random.default_rng(0)
+    qpos, ctrl = rng.uniform(-1, 1, (20, source.nq)), rng.uniform(0, 1, (20, source.nu))
+    qpos[3] = np.nan
+
+    def stepped(rows):
+        sim = Simulation(source, len(rows), "cpu")
+        sim.set_state(qpos[rows], np.zeros((len(rows), source.nv)))
+        sim.step(ctrl[rows], 50)
+        return np.hstack([sim.qpos.numpy(), sim.act.numpy()])
+
+    crowd = stepped(range(20))
+    assert np.isfinite(np.delete(crowd, 3, axis=0)).all()
+    np.testing.assert_array_equal(np.vstack([stepped([row]) for row in range(20)]), crowd)
+
+
+@pytest.mark.slow
+def test_a_finger_compiles_for_sm_90(tmp_path):
+    module = build_kernel(import_model(finger("implicitfast"))).warp_kernel.module
+    with quiet():
+        wp.compile_aot_module(module, arch=90, module_dir=tmp_path, use_ptx=False)
+    (cubin,) = tmp_path.glob("*.cubin")
+    assert cubin.read_bytes().startswith(b"\x7fELF")
+
+
+@pytest.mark.slow
 def test_more_wraps_and_muscles_add_no_square_roots_to_the_kernel():
     few, many = (build_kernel(import_model(finger(copies=copies))).source for copies in (33, 40))
     assert few.count("sqrt") == many.count("sqrt")

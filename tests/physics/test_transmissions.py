@@ -57,7 +57,9 @@ def test_adhesion_steps_like_mujoco(cone):
         f'<adhesion body="{body}" gain="{gain}" ctrlrange="0 1"/>'
         for body, gain in (("pad", 50), ("toe", 20), ("ball", 30), ("bare", 9), ("world", 15))
     )
-    rest = f'<option cone="{cone}"/><contact><pair geom1="rod" geom2="named" gap=".1"/></contact>'
+    flag = '<flag override="enable"/>' * (cone == "elliptic")
+    rest = f'<option cone="{cone}" o_margin=".005">{flag}</option>'
+    rest += '<contact><pair geom1="rod" geom2="named" gap=".1"/></contact>'
     source = load(bodies, f'{rest}<actuator>{pulls}</actuator><sensor><force site="s"/></sensor>')
     assert np.mean(assert_steps_like_mujoco(source, substeps=5, episode=10, noise=0.05) > 0) > 0.3
 
