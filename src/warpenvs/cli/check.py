@@ -5,7 +5,7 @@ import dataclasses
 import functools
 import json
 import os
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 from rich import progress
 
@@ -14,32 +14,41 @@ from warpenvs.cli.output import print_table, printable, progress_display
 from warpenvs.envs.registry import NAMESPACE, entries, task_name
 
 if TYPE_CHECKING:
-    from warpenvs.run.check import Comparison, Report
+    from warpenvs.run.check import Report
+    from warpenvs.run.check.steps import Comparison
+    from warpenvs.run.check.trials import Trial
 
 
-_MODEL_FLAGS = ("states", "substeps")
+_STEPPING_FLAGS = ("states", "substeps", "full_range")
+_MODEL_FLAGS = ("features", *_STEPPING_FLAGS)
 _TASK_FLAGS = ("steps", "seed", "policy", "set")
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("model", metavar="MODEL_OR_TASK", help="an MJCF or URDF file, or a task such as module:Id")
+    switch: dict[str, Any] = {"action": "store_true", "default": None}
+    parser.add_argument("--features", **switch, help="only list what a model needs that is unsupported")
     parser.add_argument("--states", type=int, metavar="N", help="of a model, to compare from; default: 1000")
     parser.add_argument("--substeps", type=int, metavar="N", help="timesteps from each; default: 1")
+    parser.add_argument(
+        "--full-range", **switch, help="draw controls from their whole range; default: near the start's"
+    )
     add_settings(parser, {"--steps": "of a task, over all episodes; default: 1000", "--seed": "default: 0"})
     parser.add_argument("--policy", metavar="DIR", help="a training run of the task; default: random actions")
 
 
 def run(arguments: argparse.Namespace) -> None:
-    is_task = _names_a_task(arguments.model)
-    for flag in _MODEL_FLAGS if is_task else _TASK_FLAGS:
-        if getattr(arguments, flag) is not None:
-            raise ValueError(
-                f"--{flag} does not apply to {arguments.model}, which is a {'task' if is_task else 'file'}"
-            )
-    if is_task:
+    if _names_a_task(arguments.model):
+        _refuse(arguments, _MODEL_FLAGS, f"to {arguments.model}, which is a task")
         _check_task(arguments)
     else:
+        _refuse(arguments, _TASK_FLAGS, f"to {arguments.model}, which is a file")
         _check_model(arguments)
+
+
+def _refuse(arguments: argparse.Namespace, flags: tuple[str, ...], where: str) -> None:
+    for flag in _given(arguments, *flags):
+        raise ValueError(f"--{flag.replace('_', '-')} does not apply {where}")
 
 
 def _names_a_task(text: str) -> bool:
@@ -48,7 +57,7 @@ def _names_a_task(text: str) -> bool:
     return ":" in text or text.removeprefix(f"{NAMESPACE}/") in entries()
 
 
-def _given(arguments: argparse.Namespace, *flags: str) -> dict[str, int]:
+def _given(arguments: argparse.Namespace, *flags: str) -> dict[str, Any]:
     return {flag: value for flag in flags if (value := getattr(arguments, flag)) is not None}
 
 
@@ -91,15 +100,19 @@ def _check_task(arguments: argparse.Namespace) -> None:
 
 
 def _check_model(arguments: argparse.Namespace) -> None:
-    from warpenvs.run.check import check
+    from warpenvs.run.check import check, check_features
 
-    with progress_display(progress.TimeElapsedColumn()) as display:
-        line = display.add_task("loading")
-        report = check(
-            arguments.model,
-            on_progress=lambda doing: display.update(line, description=doing),
-            **_given(arguments, *_MODEL_FLAGS),
-        )
+    if arguments.features:
+        _refuse(arguments, _STEPPING_FLAGS, "with --features, which steps nothing")
+        report = check_features(arguments.model)
+    else:
+        with progress_display(progress.TimeElapsedColumn()) as display:
+            line = display.add_task("loading")
+            report = check(
+                arguments.model,
+                on_progress=lambda doing: display.update(line, description=doing),
+                **_given(arguments, *_STEPPING_FLAGS),
+            )
     if arguments.json:
         print(json.dumps(dataclasses.asdict(report), indent=2))
     else:
@@ -116,6 +129,10 @@ def _print_report(report: "Report") -> None:
             print(f"{heading}: {printable(line)}")
     if report.comparison is not None:
         _print_comparison(report.comparison)
+    elif not report.unsupported:
+        print("it can be simulated")
+    if report.trials:
+        _print_trials(report.trials)
 
 
 def _print_comparison(result: "Comparison") -> None:
@@ -132,3 +149,20 @@ def _print_comparison(result: "Comparison") -> None:
         f"\nper thread: {result.steps_per_second:,.0f} timesteps/s, {result.speedup:.1f} times mj_step's "
         f"{result.mujoco_steps_per_second:,.0f}; built in {result.build_seconds:.1f} s"
     )
+
+
+def _print_trials(trials: list["Trial"]) -> None:
+    print()
+    rows = [[x.body, x.trial, str(x.runs), "FAULT" if x.fault else "no fault" if x.runs else "untried"] for x in trials]
+    print_table(["free body", "trial", "runs", "against MuJoCo"], rows, text_columns=(0, 1, 3))
+    for trial in trials:
+        if fault := trial.fault:
+            outcome = "diverges" if fault.end is None else f"is at {_point(fault.end)}"
+            print(
+                f"fault: {printable(trial.body)}, {trial.trial}: from {_point(fault.start)}, it {outcome} "
+                f"after {fault.seconds:.2g} s, and at {_point(fault.mujoco_end)} in MuJoCo"
+            )
+
+
+def _point(position: list[float]) -> str:
+    return f"({', '.join(f'{x:z.3f}' for x in position)})"
