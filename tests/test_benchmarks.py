@@ -7,6 +7,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 from kernels import Compiled
+from mujoco_oracle import mjcf
 
 from warpenvs.compiler import Variable, repeat, when
 from warpenvs.compiler.passes.emit import AS_THREADS
@@ -74,3 +75,15 @@ def test_threads_in_lockstep_enter_a_block_once_for_each_trip_that_one_of_them_m
     inner, blocks = script["blocks_by_line"](source)[line], len(script["split_blocks"](source))
     assert [visits.tally(together, blocks)[0] for together in (1, 2, 4)] == [4, 2, 1]
     assert [visits.tally(together, blocks)[inner] for together in (1, 2, 4)] == [1 + 3 + 2, 3 + 2, 3]
+
+
+def test_the_census_counts_models_with_joints_and_groups_their_refusals(tmp_path, capsys):
+    body = '<body><joint {}/><geom size="1"/></body>'
+    files = {"good": mjcf(body.format("")), "still": mjcf(""), "fragment": "<mujocoinclude/>"}
+    files |= {"named": mjcf(body.format('name="a b" damping="1 2"')), "twice": mjcf(body.format('damping="1 3"') * 2)}
+    for name, text in files.items():
+        (tmp_path / f"{name}.xml").write_text(text)
+    assert runpy.run_path(BENCHMARKS / "census.py")["main"]([str(tmp_path)])
+    out = capsys.readouterr().out
+    assert "5 files, of which MuJoCo loads 4, and 3" in out and "1 are accepted: 33.3%" in out
+    assert "| joint has dof_dampingpoly | 2 |" in out
