@@ -62,7 +62,7 @@ def _drop(body: FreeBody, data: mujoco.MjData, rng: np.random.Generator) -> None
 
 def _push(body: FreeBody, data: mujoco.MjData, rng: np.random.Generator) -> None:
     rates = body.rates(data, body.level(rng.normal(size=3)))
-    data.qvel[body.dofs] = rng.uniform(0.3, 1.2) * rates[body.dofs] / max(np.linalg.norm(rates), 1e-6)
+    data.qvel[body.dofs] = rng.uniform(0.3, 1.2) * rates[body.dofs] / max(math.hypot(*rates), 1e-6)
 
 
 def _nudge(body: FreeBody, data: mujoco.MjData, rng: np.random.Generator, tilt: float) -> None:
