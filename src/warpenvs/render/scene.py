@@ -21,6 +21,7 @@ from warpenvs.physics.importer.common import constant_pose, describe
 from warpenvs.physics.model import Model
 from warpenvs.physics.parameters import with_parameters
 from warpenvs.physics.smooth.kinematics import narrowed, with_mocap
+from warpenvs.render.lens import lens_of
 from warpenvs.render.meshes import TRIANGULATED, Meshes
 from warpenvs.render.textures import Textures
 from warpenvs.render.view import Mode, Mount, Orbit, looking
@@ -102,7 +103,6 @@ class Scene:
             looks = [replace(x, size=np.zeros(3)) if x.type == GeomType.PLANE and x.texture >= 0 else x for x in looks]
         self.light_turns = np.array(changes.light_turns if source.nlight else np.zeros((1, 3)), dtype=np.float32)
         skies = np.flatnonzero(source.tex_type == int(mujoco.mjtTexture.mjTEXTURE_SKYBOX))
-        fovy = source.vis.global_.fovy if isinstance(camera, Orbit) else _plain_fovy(source, camera)
         self.near = source.vis.map.znear * source.stat.extent
         self.far = source.vis.map.zfar * source.stat.extent
         self.rows = FIRST_GEOM_ROW + len(self._geoms) + 1 + len(self._lights)
@@ -114,7 +114,7 @@ class Scene:
             "geoms": len(self._geoms),
             "light_count": 1 + len(self._lights),
             "sky": textures.add(skies[0]) if len(skies) else -1,
-            "half_view": math.tan(math.radians(fovy) / 2),
+            **vars(lens_of(source, camera)),
             "near": self.near,
             "far": self.far,
         }
@@ -184,13 +184,6 @@ def _bounding_sphere(spheres: list[tuple[Vector, float]]) -> list[Real]:
     middle = np.mean(np.stack([center for center, _ in spheres]), axis=0)
     radius = array([np.linalg.norm(center - middle) + radius for center, radius in spheres]).max()
     return [*middle, radius, *[0.0] * (POSE_WIDTH - 4)]
-
-
-def _plain_fovy(source: mujoco.MjModel, camera: int) -> float:
-    for name in ("cam_projection", "cam_sensorsize", "cam_distortion"):
-        if getattr(source, name)[camera].any():
-            raise ValueError(f"camera {source.camera(camera).name or camera!r} sets {name}, which is not implemented")
-    return float(source.cam_fovy[camera])
 
 
 def _rgba(source: mujoco.MjModel, geom: int) -> NDArray[Any]:

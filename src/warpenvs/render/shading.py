@@ -5,7 +5,7 @@ The shading is that of MuJoCo's OpenGL renderer: Blinn-Phong, times the texture,
 
 import itertools
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, fields
 from typing import Any, TypeVar
 
 import numpy as np
@@ -32,6 +32,7 @@ from warpenvs.geometry.geoms import GeomType
 from warpenvs.geometry.rays.shapes import SHAPES
 from warpenvs.geometry.rays.triangles import Triangles
 from warpenvs.geometry.spatial import Pose, normalized
+from warpenvs.render.lens import Lens
 from warpenvs.render.meshes import surface_sampler
 from warpenvs.render.scene import BOUND_ROW, CAMERA_ROW, FIRST_GEOM_ROW, POSE_WIDTH, Light, Look, widths
 from warpenvs.render.textures import sampler
@@ -211,7 +212,9 @@ class _Image:
 def pixel_program(interface: Interface) -> None:
     """Writes `rgb`, `depth` and `segmentation`. `samples` is per side of a pixel; at 0 there is no colour."""
     width, height, samples = (interface.parameter(name, INT) for name in ("width", "height", "samples"))
-    pitch = 2 * interface.parameter("half_view", FLOAT32) / height
+    lens = {field.name: interface.parameter(field.name, FLOAT32) for field in fields(Lens)}
+    pitch = 2 * lens["half_height"] / height
+    column_pitch = select(lens["half_width"] > 0, 2 * lens["half_width"] / width, pitch)
     line = interface.env // width
     images = line // height
     wanted = interface.lookup("wanted", INT, 1)
@@ -226,9 +229,9 @@ def pixel_program(interface: Interface) -> None:
             rotation = image.pose(CAMERA_ROW).rotation
 
             def ray(right: Real, down: Real, rotation: Any = rotation) -> Vector:
-                return rotation @ array(
-                    [(column + right - 0.5 * width) * pitch, (0.5 * height - row - down) * pitch, -1.0]
-                )
+                x = lens["middle_right"] + (column + right - 0.5 * width) * column_pitch
+                y = lens["middle_up"] + (0.5 * height - row - down) * pitch
+                return rotation @ array([x, y, -1.0])
 
             with when(interface.parameter("geometry", INT) != 0):
                 hit = image.see(ray(0.5, 0.5))
