@@ -24,10 +24,11 @@ def build(task: type[Task], name: str, given: Mapping[str, Any], env_keywords: I
     if not keywords["xml_file"]:
         raise ValueError(f"{task.__name__} needs an xml_file, as a class attribute or as a keyword")
     path = _located(task, keywords["xml_file"], "xml_file" in given)
+    package_dir = _package_dir(task, keywords.get("package_dir"), "package_dir" in given)
     frame_skip = checked_count(keywords["frame_skip"], "frame_skip", 1, MAX_FRAME_SKIP)
 
     rules = instance(task, keywords)
-    rules.model = read_model_file(path, None if task.edit is Task.edit else rules.edit)
+    rules.model = read_model_file(path, None if task.edit is Task.edit else rules.edit, package_dir)
     rules.dt = rules.model.opt.timestep * frame_skip
     set_up(rules)
 
@@ -36,12 +37,23 @@ def build(task: type[Task], name: str, given: Mapping[str, Any], env_keywords: I
     return BuiltTask(rules, keywords, system, Conventions(identity=identity))
 
 
-def _located(task: type[Task], xml_file: str, is_keyword: bool) -> Path:
+def _folders(task: type[Task], name: str, is_keyword: bool) -> list[Path]:
     """A keyword is looked for in the working folder first, and a default beside the class that has it."""
-    owner = next(base for base in task.__mro__ if "xml_file" in vars(base))
+    owner = next(base for base in task.__mro__ if name in vars(base))
     source = getattr(inspect.getmodule(owner), "__file__", None)
     beside = [Path(source).parent] if source and owner is not Task else []
-    folders = [Path.cwd(), *beside] if is_keyword else [*beside, Path.cwd()]
+    return [Path.cwd(), *beside] if is_keyword else [*beside, Path.cwd()]
+
+
+def _package_dir(task: type[Task], package_dir: str | None, is_keyword: bool) -> Path | None:
+    if not package_dir:
+        return None
+    paths = [folder / Path(package_dir).expanduser() for folder in _folders(task, "package_dir", is_keyword)]
+    return next(filter(Path.is_dir, paths), paths[0])
+
+
+def _located(task: type[Task], xml_file: str, is_keyword: bool) -> Path:
+    folders = _folders(task, "xml_file", is_keyword)
     for folder in folders:
         if (path := folder / Path(xml_file).expanduser()).is_file():
             return path

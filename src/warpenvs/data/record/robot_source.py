@@ -53,7 +53,8 @@ class RobotScenes:
         self.simulated_objects: int | None = len(moving)
 
     def settings(self) -> dict[str, Any]:
-        keywords = {name: value for name, value in self._task.keywords.items() if name != "xml_file"}
+        paths = ("xml_file", "package_dir")
+        keywords = {name: value for name, value in self._task.keywords.items() if name not in paths}
         # Field by field, so that a refusal names what changed, and a later release may add fields.
         model = {name: _digest(values) for name, values in self._task.signature().items()}
         return keywords | {"policy": self._policy_name, "model": model}
