@@ -1,145 +1,80 @@
-"""Where any two convex shapes touch: the normal by Minkowski portal refinement, and the points from their facets.
-
-Their contacts are as deep as MuJoCo's, but where a whole edge or face touches, they are at other points of it.
-"""
+"""Where any two convex shapes touch: the depth and the normal from `separation`, and the points from their facets."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass, replace
+from dataclasses import replace
 
-import numpy as np
-
-from warpenvs.compiler import FLOAT32, Bool, List, Real, Variable, Vector, array, iterate, maximum, minimum, when, zeros
-from warpenvs.compiler.trace.graph import current
+from warpenvs.compiler import Bool, List, Real, Variable, Vector, maximum, minimum, traced, when, zeros
+from warpenvs.geometry.boxes import best_face, box_box
 from warpenvs.geometry.geoms import GeomType
 from warpenvs.geometry.patches import overlap, reduce_manifold
-from warpenvs.geometry.shapes import ContactPoint, Shape, Solid
-from warpenvs.geometry.spatial import cross, normalized
+from warpenvs.geometry.separation import TOLERANCE, separation
+from warpenvs.geometry.shapes import ContactPoint, Facet, Solid
+from warpenvs.geometry.spatial import cross
 
-_AIMS = 4  # each along the last one's normal, which leads to the least depth
-_MAX_PROBES = 64
-_SMOOTH = {GeomType.SPHERE, GeomType.ELLIPSOID}
-
-
-@dataclass(frozen=True)
-class _Probe:
-    """The farthest point of the first shape less the second, in a direction."""
-
-    difference: Vector
-    on_first: Vector
+_LEVEL = 0.0888  # the slope up to which MuJoCo has a face or an edge touch at several points: 5.1 degrees
+_FLUSH = 1e-4  # rad between a contact's normal and a face's, within which the contact is on that face
+_SHORT = 2e-3  # of the depth: by how much the facets' deepest point may fall short of it
+_SMOOTH = (GeomType.SPHERE, GeomType.ELLIPSOID)
 
 
-def boxes_overlap(a: Shape, b: Shape, margin: Real) -> Bool:
-    """False if a face of either bounding box parts the two."""
-    between = b.pose.point(b.box[0]) - a.pose.point(a.box[0])
-    spread = abs(a.pose.rotation.T @ b.pose.rotation)
-    near_a = abs(between @ a.pose.rotation) <= a.box[1] + spread @ b.box[1] + margin
-    return near_a.all() & (abs(between @ b.pose.rotation) <= b.box[1] + a.box[1] @ spread + margin).all()
+def nearest(a: Solid, b: Solid, cutoff: Real) -> ContactPoint:
+    """Where the shapes are nearest, or overlap most. Of a distance past the cutoff, only that much is right."""
+    origin = a.shape.center
+    first, second = a.moved(-origin), b.moved(-origin)
+    rounding = a.rounding + b.rounding
+    size = a.shape.bounding_radius + b.shape.bounding_radius
+    cores = separation(first.farthest_in_core, second.farthest_in_core, second.shape.center, cutoff + rounding, size)
+    point = origin + (cores.point + 0.5 * (a.rounding - b.rounding) * cores.normal)
+    return ContactPoint(point, cores.normal, cores.distance - rounding)
 
 
-def convex_convex(a: Solid, b: Solid, margin: Real, multi_point: Bool = True) -> Iterator[ContactPoint]:
-    size = minimum(a.shape.bounding_radius, b.shape.bounding_radius)
-    with when(boxes_overlap(a.shape, b.shape, margin)):
-        deepest = _deepest(a, b, margin)
+def convex_convex(
+    a: Solid, b: Solid, margin: Real, multi_point: Bool = True, any_slope: bool = False
+) -> Iterator[ContactPoint]:
+    """Up to four points. With `any_slope`, they may be anywhere on two faces, and not only where those lie level."""
+    face = best_face(a.shape, b.shape)
+    with when(face[0] < margin):
+        boxes = a.is_a(GeomType.BOX) & b.is_a(GeomType.BOX)
+        deepest = _deepest(a, b, margin, boxes, face)
         with when(deepest.distance < margin):
-            if {*a.types} <= _SMOOTH or {*b.types} <= _SMOOTH:
-                yield deepest
-                return
+            smooth = a.is_a(*_SMOOTH) | b.is_a(*_SMOOTH)
+            size = minimum(a.shape.bounding_radius, b.shape.bounding_radius)
+            normal = deepest.normal
             found = List[tuple[Vector, Real]]()
             least = Variable(margin + 0.0)
-            normal = deepest.normal
-            with when(multi_point):
-                for point, distance in overlap(a.facet(normal), b.facet(-normal), normal, size):
-                    with when(distance < margin):
-                        found.push((point, maximum(distance, deepest.distance)))
-                        least.set(minimum(least.get(), distance))
+            point = Variable(deepest.point)
+            with when((multi_point & ~smooth) | a.is_a(GeomType.ELLIPSOID)):
+                under = b.facet(-normal)
+                with when(a.is_a(GeomType.ELLIPSOID) & _is_flush(under, normal)):
+                    point.set(a.farthest(normal) + 0.5 * deepest.distance * normal)  # far more precise
+                with when(~smooth):
+                    for corner, distance in overlap(a.facet(normal), under, normal, size):
+                        with when((distance < margin) & (any_slope | boxes | _is_level(corner, distance, deepest))):
+                            found.push((corner, maximum(distance, deepest.distance)))
+                            least.set(minimum(least.get(), distance))
             # Near a corner or a curve, the facets may miss the place of contact.
-            with when(
-                least.get() >= minimum(0.9 * deepest.distance + 0.1 * margin + 100 * _tolerance() * size, margin)
-            ):
-                found.push((deepest.point, deepest.distance))
+            error = 4 * TOLERANCE * (a.shape.bounding_radius + b.shape.bounding_radius)
+            with when(least.get() >= minimum(deepest.distance + _SHORT * (margin - deepest.distance) + error, margin)):
+                found.push((point.get(), deepest.distance))
             yield from reduce_manifold(found, normal, size)
 
 
-def _inner_point(shape: Shape, near: Vector) -> Vector:
-    return shape.pose.point(np.clip((near - shape.center) @ shape.pose.rotation, -shape.core, shape.core))
+def _deepest(a: Solid, b: Solid, margin: Real, boxes: Bool, face: tuple[Real, Vector]) -> ContactPoint:
+    found = Variable(ContactPoint(zeros(3), zeros(3), 0.0))
+    with when(boxes):
+        found.set(box_box(a.shape, b.shape, face))
+    distance = found.get().distance
+    may_be_apart = traced(margin) or margin > 0
+    with when(~boxes | (may_be_apart & (distance > 0) & (distance < margin))):
+        found.set(nearest(a, b, margin))
+    return replace(found.get(), number=0)
 
 
-def _deepest(a: Solid, b: Solid, margin: Real) -> ContactPoint:
-    """If the shapes are more than the margin apart, only that much of the distance is right."""
-    in_first = _inner_point(a.shape, b.shape.center)
-    thickness = minimum(a.shape.box[1].min(), b.shape.box[1].min())
-    aim = _inner_point(b.shape, in_first) - in_first
-    ray = Variable(np.where(aim @ aim > 1e-8 * thickness**2, aim, 1e-4 * thickness * array([0.48, 0.6, 0.64])))
-    best = Variable(ContactPoint(zeros(3), zeros(3), -np.inf))
-    for _, keep_going in iterate(_AIMS):
-        meeting = _exit(a, b, ray.get(), margin)
-        with when(meeting.distance > best.get().distance):
-            best.set(meeting)
-        turn = meeting.normal - normalized(ray.get(), zeros(3))
-        keep_going((meeting.distance < margin) & (turn @ turn > 100 * _tolerance()))
-        ray.set(0.25 * thickness * meeting.normal)
-    found = replace(best.get(), number=0)
-    for shape, sign in ((a.shape, 1), (b.shape, -1)):  # a sphere's point follows from the normal, more precisely
-        on_sphere = shape.center + sign * (shape.radius + 0.5 * found.distance) * found.normal
-        found = ContactPoint(
-            np.where(shape.type == int(GeomType.SPHERE), on_sphere, found.point), found.normal, found.distance
-        )
-    return found
+def _is_flush(facet: Facet, normal: Vector) -> Bool:
+    tilt = cross(facet.normal, normal)
+    return (facet.count > 2) & (tilt @ tilt < _FLUSH**2)
 
 
-def _tolerance() -> float:
-    """As a share of the shapes' size."""
-    return 1e-6 if current().real == FLOAT32 else 1e-11
-
-
-def _exit(a: Solid, b: Solid, ray: Vector, margin: Real) -> ContactPoint:
-    """Where a ray through the origin leaves the shapes' difference. It starts inside that, at `-ray`.
-
-    A portal is a triangle of probes that the ray passes through. Each new probe moves it towards the surface.
-    """
-    reach = Variable(1.0)
-    normal = Variable(zeros(3))
-
-    def probe(direction: Vector) -> _Probe:
-        direction = normalized(direction, (1.0, 0.0, 0.0))
-        on_first = a.farthest(direction) + margin * direction
-        difference = on_first - b.farthest(-direction)
-        reach.set(difference @ direction)  # if that is not positive, the direction parts them
-        normal.set(direction)
-        return _Probe(difference, on_first)
-
-    def turns(first: _Probe, second: _Probe) -> Real:
-        return ray @ cross(first.difference, second.difference)
-
-    first = probe(ray)
-    size = a.shape.bounding_radius + b.shape.bounding_radius
-    point = Variable(first.on_first)
-    aside = cross(ray, first.difference)
-    with when((reach.get() > 0) & (aside @ aside > (_tolerance() * size) ** 2 * (ray @ ray))):
-        portal = [Variable(first), Variable(probe(aside)), Variable(first)]  # anticlockwise about the ray
-
-        def put(new: _Probe, *where: Bool) -> None:
-            for corner, chosen in zip(portal, where, strict=True):
-                with when(chosen):
-                    corner.set(new)
-
-        for _, keep_going in iterate(_MAX_PROBES):
-            keep_going(reach.get() > 0)
-            p, q, _ = (corner.get() for corner in portal)
-            new = probe(cross(p.difference + ray, q.difference + ray))
-            past_p, past_q = turns(new, p) < 0, turns(q, new) < 0
-            put(new, ~past_p & past_q, past_p, True)
-            keep_going(past_p | past_q)
-        for _, keep_going in iterate(_MAX_PROBES):
-            keep_going(reach.get() > 0)
-            p, q, r = (corner.get() for corner in portal)
-            new = probe(cross(q.difference - p.difference, r.difference - p.difference))
-            keep_going(reach.get() - p.difference @ normal.get() > _tolerance() * size)
-            after_p, after_q, after_r = (turns(corner, new) > 0 for corner in (p, q, r))
-            for_q = after_p & ~after_r
-            for_r = ~after_p & after_q
-            put(new, ~(for_q | for_r), for_q, for_r)
-        p, q, r = (corner.get() for corner in portal)
-        weights = np.maximum(array([turns(q, r), turns(r, p), turns(p, q)]), 1e-30)
-        point.set(weights / weights.sum() @ np.stack([p.on_first, q.on_first, r.on_first]))
-    return ContactPoint(point.get() - 0.5 * (margin + reach.get()) * normal.get(), normal.get(), margin - reach.get())
+def _is_level(point: Vector, distance: Real, deepest: ContactPoint) -> Bool:
+    way = point - deepest.point
+    return (distance - deepest.distance) ** 2 <= _LEVEL**2 * (way @ way)

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Callable, Iterator
+from dataclasses import dataclass
 
 import numpy as np
 
@@ -12,7 +13,6 @@ from warpenvs.compiler import (
     Table,
     Variable,
     Vector,
-    array,
     maximum,
     minimum,
     repeat,
@@ -25,44 +25,102 @@ from warpenvs.geometry.shapes import MAX_CORNERS, ContactPoint, Facet
 from warpenvs.geometry.spatial import cross, normalized
 
 _LEAST_FACING = 0.3  # the cosine between a facet's normal and the contact's, below which it is seen too much on edge
-_SLACK = 1e-6  # of the facets' size, by which each is widened so that edges which coincide count as inside
+_SLACK = 1e-6  # of the smaller shape's size, by which a facet is widened so that edges which coincide count as inside
+_LINE_SLACK = 1e-2  # likewise, of a round side's radius: the line along it moves with the normal's error
 _DISTINCT = 0.01  # of the smaller shape's size: a point that is nearer to the others than this adds nothing
+
+
+@dataclass(frozen=True)
+class _Edge:
+    """An edge of one facet as it falls on the other's plane, and the stretch of it that is inside that facet."""
+
+    start: Vector
+    step: Vector
+    enters: Real = 0.0
+    leaves: Real = 1.0
+
+    def in_half_plane(self, point: Vector, inward: Vector, slack: Real) -> tuple[Real, Real]:
+        rate = inward @ self.step
+        crossing = (inward @ (self.start - point) + slack) / maximum(abs(rate), 1e-30)
+        enters = select(rate > 0, maximum(self.enters, -crossing), self.enters)
+        return enters, select(rate > 0, self.leaves, minimum(self.leaves, crossing))
+
+    def in_circle(self, center: Vector, radius: Real) -> tuple[Real, Real]:
+        pace = 1 / maximum(self.step @ self.step, 1e-30)
+        middle = (center - self.start) @ self.step * pace
+        aside = self.start + middle * self.step - center
+        half = sqrt(maximum(radius**2 - aside @ aside, 0.0) * pace)
+        return maximum(middle - half, 0.0), minimum(middle + half, 1.0)
 
 
 def overlap(first: Facet, second: Facet, normal: Vector, size: Real) -> Iterator[tuple[Vector, Real]]:
     """The corners of the facets' overlap as seen along the normal: each midway between them, with their distance."""
-    across = normalized(cross(normal, np.where(abs(normal[0]) < 0.6, np.eye(3)[0], np.eye(3)[1])), (0.0, 0.0, 1.0))
-    frame = np.stack([across, cross(normal, across), normal])
     facing = (first.normal @ normal > _LEAST_FACING) & (second.normal @ normal < -_LEAST_FACING)
-    with when(facing & (first.count > 2) & (second.count > 2)):
-        origin = first.corners.at(0).get()
-        edges = Array.blank(np.zeros((2, 2)), 2 * MAX_CORNERS)
-        counts = Table([first.count, second.count])
-        for side, facet in enumerate((first, second)):
-            last = Variable(frame[:2] @ (facet.corners[facet.count - 1].get() - origin))
-            for index in repeat(facet.count, most=MAX_CORNERS):
-                here = frame[:2] @ (facet.corners.at(index).get() - origin)
-                # The second facet is seen from behind, so its edges are turned round.
-                start, end = (here, last.get()) if side else (last.get(), here)
-                edges.at(side * MAX_CORNERS + index).set(np.stack([start, end - start]))
-                last.set(here)
-        planes = [(frame @ facet.normal, frame @ (facet.corners.at(0).get() - origin)) for facet in (first, second)]
-        for side in repeat(2):
-            for index in repeat(counts[side], most=MAX_CORNERS):
-                start, step = edges.at(side * MAX_CORNERS + index).get()
-                enters, leaves = Variable(0.0), Variable(1.0)
-                for other in repeat(counts[1 - side], most=MAX_CORNERS):
-                    corner, edge = edges.at((1 - side) * MAX_CORNERS + other).get()
-                    inward = array([-edge[1], edge[0]])
-                    rate = inward @ step
-                    inside = inward @ (start - corner) + _SLACK * size * abs(edge).sum() + 1e-20
-                    crossing = inside / maximum(abs(rate), 1e-30)
-                    enters.set(select(rate > 0, maximum(enters.get(), -crossing), enters.get()))
-                    leaves.set(select(rate > 0, leaves.get(), minimum(leaves.get(), crossing)))
-                with when(enters.get() < leaves.get()):
-                    spot = start + enters.get() * step
-                    top, bottom = (at[2] - up[:2] @ (spot - at[:2]) / up[2] for up, at in planes)
-                    yield origin + array([*spot, 0.5 * (top + bottom)]) @ frame, bottom - top
+    with when(facing & (first.count > 1) & (second.count > 1)):
+        # Points beside a line would set its cylinder rolling, so a line cuts nothing but another line.
+        with when((second.count > 2) | (first.count == 2)):
+            yield from _rim_over(first, second, normal, size)
+        with when(first.count > 2):
+            yield from _rim_over(second, first, -normal, size)
+
+
+def _rim_over(own: Facet, other: Facet, toward: Vector, size: Real) -> Iterator[tuple[Vector, Real]]:
+    """The corners of the overlap that lie on one facet's rim."""
+    origin = other.corners.at(0).get()
+    slant = other.normal * (1 / (other.normal @ toward))
+
+    def shadow(corner: Vector) -> Vector:
+        return corner + (slant @ (origin - corner)) * toward
+
+    edges = Array.blank((zeros(3), zeros(3)), MAX_CORNERS)
+    stretches = Array.blank((0.0, 1.0), MAX_CORNERS)
+    final = own.last_corner()
+    last = Variable(shadow(final))
+    for index in repeat(own.count, most=MAX_CORNERS):
+        here = shadow(own.corners.at(index).get())
+        edges.at(index).set((last.get(), here - last.get()))
+        stretches.at(index).set((0.0, 1.0))
+        last.set(here)
+
+    def cut(inside: Callable[[_Edge], tuple[Real, Real]]) -> None:
+        for index in repeat(own.count, most=MAX_CORNERS):
+            stretches.at(index).set(inside(_Edge(*edges.at(index).get(), *stretches.at(index).get())))
+
+    is_line = own.count == 2
+    slack = _SLACK * size + select(is_line, _LINE_SLACK * own.radius, 0.0)
+    with when(other.is_disc):
+        center = 0.5 * (origin + other.corners[len(other.corners) // 2].get())
+        cut(lambda edge: edge.in_circle(center, other.radius + slack))
+    with when(~other.is_disc):
+        for point, inward in _half_planes(other):
+            cut(lambda edge, point=point, inward=inward: edge.in_half_plane(point, inward, slack))
+
+    start = Variable(final)
+    for index in repeat(own.count, most=MAX_CORNERS):
+        enters, leaves = stretches.at(index).get()
+        step = own.corners.at(index).get() - start.get()
+        with when(enters < leaves):
+            crosses = is_line & ((leaves - enters) ** 2 * (step @ step) < (4 * slack) ** 2)
+            enters = select(crosses, 0.5 * (enters + leaves), enters)
+            # Where an edge leaves the other facet, one of that facet's enters, unless its corners are only some.
+            for end in repeat(select((leaves < 1) & other.is_thinned & ~is_line, 2, 1), most=2):
+                point = start.get() + select(end == 0, enters, leaves) * step
+                distance = slant @ (origin - point)
+                yield point + 0.5 * distance * toward, distance
+        start.set(own.corners.at(index).get())
+
+
+def _half_planes(facet: Facet) -> Iterator[tuple[Vector, Vector]]:
+    """A loop over a point of each side, and its inward normal. A line has a side at each end too."""
+    is_line = facet.count == 2
+    count = select(is_line, 4, facet.whole_count)
+    last = Variable(facet.whole_corner(facet.whole_count - 1))
+    for index in repeat(count):
+        here = facet.whole_corner(select(is_line & (index > 1), index - 2, index))
+        along = last.get() - here
+        inward = np.where(is_line & (index > 1), along, cross(along, facet.normal))
+        yield here, normalized(inward, zeros(3))
+        last.set(here)
 
 
 def reduce_manifold(found: List[tuple[Vector, Real]], normal: Vector, size: Real) -> Iterator[ContactPoint]:

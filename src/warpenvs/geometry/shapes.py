@@ -2,13 +2,14 @@
 
 import math
 from collections.abc import Callable, Collection
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
 from warpenvs.compiler import (
     INT,
     Array,
+    Bool,
     Int,
     Matrix,
     Real,
@@ -20,7 +21,6 @@ from warpenvs.compiler import (
     clip,
     distinct,
     maximum,
-    minimum,
     repeat,
     select,
     when,
@@ -28,10 +28,10 @@ from warpenvs.compiler import (
 )
 from warpenvs.geometry.assets import Assets, Hull
 from warpenvs.geometry.geoms import Geom, GeomType
-from warpenvs.geometry.spatial import Pose, cross, join, normalized
+from warpenvs.geometry.spatial import Pose, join, normalized
 
 MAX_CORNERS = 8  # of a facet; a polygon with more is thinned out
-_SLIVER = 1e-3  # a line along a round side is a rectangle of this share of the radius in width
+_LEVEL = 1e-6  # rad: a cap that tilts by less keeps its corners in place, where rounding errors would spin them
 
 
 @dataclass(frozen=True)
@@ -41,21 +41,14 @@ class Shape:
     size: Vector  # MuJoCo's, but a sphere is a capsule of no length
     box: Matrix  # as a geom's
     bounding_radius: Real
-    core: Vector  # half sizes of a box about the origin that lies well inside it
     scale: Real
     hull: Hull
 
     @staticmethod
     def of(geom: Geom, pose: Pose, assets: Assets) -> "Shape":
-        radius, half_length, _ = size = array(geom.size) * ([1, 0, 0] if geom.type == GeomType.SPHERE else 1)
-        cores = {
-            GeomType.BOX: lambda: size - size.min(),
-            GeomType.CAPSULE: lambda: array([0.0, 0.0, half_length]),
-            GeomType.CYLINDER: lambda: array([0.7, 0.7, 1]) * (size[[0, 0, 1]] - minimum(radius, half_length)),
-        }
+        size = array(geom.size) * ([1, 0, 0] if geom.type == GeomType.SPHERE else 1)
         hull = assets.hulls.get(geom.asset, Hull()) if geom.type == GeomType.MESH else Hull()
-        core = cores.get(geom.type, lambda: zeros(3))()
-        return Shape(int(geom.type), pose, size, array(geom.box), geom.bounding_radius, core, geom.scale, hull)
+        return Shape(int(geom.type), pose, size, array(geom.box), geom.bounding_radius, geom.scale, hull)
 
     @property
     def center(self) -> Vector:
@@ -84,13 +77,49 @@ class ContactPoint:
     number: Int = 0  # tells it from the pair's others, as long as the shapes move little; uniform
 
 
+Polygon = tuple[Vector, Int, Callable[[Int], Vector]]  # a normal, a count, and the corners by index
+
+
 @dataclass(frozen=True)
 class Facet:
-    """A flat part of a surface. Its corners go anticlockwise, seen from outside."""
+    """A flat part of a surface: a polygon, a disc, or a line along a round side, which has two corners.
+
+    The corners go anticlockwise, seen from outside. If there would be too many, they are only some of the rim's points.
+    """
 
     normal: Vector
-    count: Int  # 0 if there is none
+    count: Int  # 0 if there is no facet
     corners: Array[Vector]
+    radius: Real = 0.0  # of a disc, or of a line's round side
+    of_hull: tuple[Int, Callable[[Int], Vector]] | None = None  # the count and the corners of a mesh's whole polygon
+
+    @property
+    def is_disc(self) -> Bool:
+        return array([self.radius > 0, self.count > 2]).all()
+
+    @property
+    def whole_count(self) -> Int:
+        return self.count if self.of_hull is None else maximum(self.count, self.of_hull[0])
+
+    @property
+    def is_thinned(self) -> Bool:
+        return self.is_disc | (self.whole_count > self.count)
+
+    def last_corner(self) -> Vector:
+        found = Variable(zeros(3))
+        for index in distinct(self.count - 1):
+            found.set(self.corners[index].get())
+        return found.get()
+
+    def whole_corner(self, index: Int) -> Vector:
+        """Of a polygon, with none left out."""
+        found = Variable(zeros(3))
+        for own in distinct(index):
+            found.set(self.corners[own].get())
+        if self.of_hull is not None:
+            with when(self.of_hull[0] > self.count):
+                found.set(self.of_hull[1](index))
+        return found.get()
 
 
 class Solid:
@@ -101,12 +130,31 @@ class Solid:
         self.types = sorted(types)
         self._assets = assets
 
+    def moved(self, shift: Vector) -> "Solid":
+        pose = Pose(self.shape.center + shift, self.shape.pose.rotation)
+        return Solid(replace(self.shape, pose=pose), self.types, self._assets)
+
+    def is_a(self, *kinds: GeomType) -> Bool:
+        """A constant, where the types decide it."""
+        possible = [kind for kind in self.types if kind in kinds]
+        if len(possible) in (0, len(self.types)):
+            return np.bool_(bool(possible))
+        return array([self.shape.type == int(kind) for kind in possible]).any()
+
+    @property
+    def rounding(self) -> Real:
+        """The shape is all within this of its core, which for a sphere or capsule is a point or a segment."""
+        return select(self.is_a(GeomType.SPHERE, GeomType.CAPSULE), self.shape.radius, 0.0)
+
     def farthest(self, direction: Vector) -> Vector:
+        return self.farthest_in_core(direction) + self.rounding * direction
+
+    def farthest_in_core(self, direction: Vector) -> Vector:
         shape = self.shape
         point = Variable(zeros(3))
-        local = direction @ self.shape.pose.rotation
-        for kind in self.types:
-            with when(shape.type == int(kind)):
+        local = direction @ shape.pose.rotation
+        for kind in (kind for kind in self.types if kind != GeomType.SPHERE):
+            with when(self.is_a(kind)):
                 if kind == GeomType.MESH:
                     point.set(shape.scale * hull_vertex(self._assets, shape.hull, local)[:3])
                 else:
@@ -114,20 +162,36 @@ class Solid:
         return shape.pose.point(point.get())
 
     def facet(self, direction: Vector) -> Facet:
+        """The one at the farthest point that looks most along the direction."""
         shape = self.shape
-        local = direction @ self.shape.pose.rotation
+        local = direction @ shape.pose.rotation
         corners = Array.blank(zeros(3), MAX_CORNERS)
         found = Variable((zeros(3), 0))
+        whole = Variable((0, 0))  # the first row in `hull_corners`, and the count
         for kind in (kind for kind in self.types if kind in (*_FACETS, GeomType.MESH)):
-            with when(shape.type == int(kind)):
+            with when(self.is_a(kind)):
                 if kind == GeomType.MESH:
-                    normal, count, corner = hull_face(self._assets, shape, local, MAX_CORNERS)
+                    face = _HullFace.facing(self._assets, shape, local)
+                    whole.set((face.start, face.size))
+                    normal, count, corner = face.thinned(MAX_CORNERS)
                 else:
                     normal, count, corner = _FACETS[kind](shape.size, local)
                 found.set((shape.pose.rotation @ normal, count))
                 for index in repeat(count, most=MAX_CORNERS):
                     corners.at(index).set(shape.pose.point(corner(index)))
-        return Facet(*found.get(), corners)
+        normal, count = found.get()
+        radius = select(self.is_a(GeomType.CAPSULE, GeomType.CYLINDER), shape.radius, 0.0)
+        if GeomType.MESH not in self.types:
+            return Facet(normal, count, corners, radius)
+        start, size = whole.get()
+
+        def every_corner(index: Int) -> Vector:
+            corner = Variable(zeros(3))
+            for row in distinct(start + index):
+                corner.set(self._assets.table("hull_corners")(row))
+            return shape.pose.point(shape.scale * corner.get())
+
+        return Facet(normal, count, corners, radius, (size, every_corner))
 
 
 def _signed(size: Real, direction: Real) -> Real:
@@ -139,14 +203,12 @@ def _rim(size: Vector, direction: Vector) -> Vector:
 
 
 _FARTHEST: dict[GeomType, Callable[[Vector, Vector], Vector]] = {
-    GeomType.SPHERE: lambda size, way: size[0] * way,
-    GeomType.CAPSULE: lambda size, way: size[0] * way + array([0.0, 0.0, _signed(size[1], way[2])]),
+    GeomType.CAPSULE: lambda size, way: array([0.0, 0.0, _signed(size[1], way[2])]),
     GeomType.ELLIPSOID: lambda size, way: size * normalized(size * way, (1.0, 0.0, 0.0)),
     GeomType.CYLINDER: _rim,
     GeomType.BOX: lambda size, way: array(list(map(_signed, size, way))),
 }
 
-Polygon = tuple[Vector, Int, Callable[[Int], Vector]]  # a normal, a count, and the corners by index
 _SQUARE = [(1.0, 1.0), (-1.0, 1.0), (-1.0, -1.0), (1.0, -1.0)]
 
 
@@ -157,25 +219,21 @@ def largest_axis(values: Vector) -> Vector:
     return np.where(array([first, second, np.logical_not(first | second)]), 1.0, 0.0)
 
 
-def _rectangle(normal: Vector, middle: Vector, first: Vector, second: Vector) -> Polygon:
-    return normal, 4, lambda index: middle + array(Table(_SQUARE)[index]) @ np.stack([first, second])
-
-
 def _box_face(size: Vector, way: Vector) -> Polygon:
     axis = largest_axis(abs(way))
     normal = axis * np.where(way < 0, -1.0, 1.0)
-    return _rectangle(normal, size * normal, size * np.roll(axis, 1), size * np.roll(normal, 2))
+    sides = size * np.stack([np.roll(axis, 1), np.roll(normal, 2)])
+    return normal, 4, lambda index: size * normal + array(Table(_SQUARE)[index]) @ sides
 
 
 def _side(size: Vector, way: Vector) -> Polygon:
     normal = join(normalized(way[:2], (1.0, 0.0)), [0.0])
-    sideways = _SLIVER * size[0] * cross(np.eye(3)[2], normal)
-    return _rectangle(normal, size[0] * normal, sideways, array([0.0, 0.0, size[1]]))
+    return normal, 2, lambda index: join(size[0] * normal[:2], [select(index == 0, size[1], -size[1])])
 
 
 def _cylinder_face(size: Vector, way: Vector) -> Polygon:
     side_normal, _, side_corner = _side(size, way)
-    rim = _rim(size, way)
+    rim = _rim(size, way + np.array([_LEVEL, 0, 0]))
     up = _signed(1.0, way[2])
     on_cap = abs(way[2]) > math.sqrt(0.5)
 
@@ -185,7 +243,7 @@ def _cylinder_face(size: Vector, way: Vector) -> Polygon:
         on_rim = join(cosine * rim[:2] + sine * up * array([-rim[1], rim[0]]), rim[2:])
         return np.where(on_cap, on_rim, side_corner(index))
 
-    return np.where(on_cap, array([0.0, 0.0, up]), side_normal), select(on_cap, MAX_CORNERS, 4), corner
+    return np.where(on_cap, array([0.0, 0.0, up]), side_normal), select(on_cap, MAX_CORNERS, 2), corner
 
 
 _FACETS: dict[GeomType, Callable[[Vector, Vector], Polygon]] = {
@@ -222,20 +280,41 @@ def _farthest_row(table: Callable[[Int], Vector], first: Int, count: Int, way: V
     return best.get()[1]
 
 
+@dataclass(frozen=True)
+class _HullFace:
+    normal: Vector
+    start: Int  # its first row in `hull_corners`
+    size: Int  # 0 if the mesh has no polygons
+    vertex: Vector  # the farthest
+    place: Int  # of that among the corners
+    scale: Real
+    assets: Assets
+
+    @staticmethod
+    def facing(assets: Assets, shape: Shape, way: Vector) -> "_HullFace":
+        """Of the faces at the farthest vertex, the one that looks most along a direction."""
+        vertex = hull_vertex(assets, shape.hull, way)
+        best = Variable(zeros(6))
+        first, count = (cast(x, INT) for x in vertex[3:])
+        for own in distinct(first):
+            best.set(_farthest_row(assets.table("hull_faces"), own, count, way))
+        face = best.get()
+        start, size, place = (cast(x, INT) for x in face[3:])
+        return _HullFace(face[:3], start, select(count > 0, size, 0), vertex[:3], place, shape.scale, assets)
+
+    def thinned(self, most: int) -> Polygon:
+        """The farthest vertex comes first."""
+        kept = clip(self.size, 1, most)
+
+        def corner(index: Int) -> Vector:
+            around = self.place + cast(index * (self.size / kept) + 0.01, INT)
+            found = self.assets.table("hull_corners")(
+                self.start + select(around < self.size, around, around - self.size)
+            )
+            return self.scale * np.where(index == 0, self.vertex, found)
+
+        return self.normal, kept, corner
+
+
 def hull_face(assets: Assets, shape: Shape, way: Vector, most: int) -> Polygon:
-    """Of the faces at the farthest vertex, the one that looks most along a direction. That vertex comes first."""
-    vertex = hull_vertex(assets, shape.hull, way)
-    best = Variable(zeros(6))
-    first, count = (cast(x, INT) for x in vertex[3:])
-    for own in distinct(first):
-        best.set(_farthest_row(assets.table("hull_faces"), own, count, way))
-    face = best.get()
-    start, size, place = (cast(x, INT) for x in face[3:])
-    kept = minimum(size, most)
-
-    def corner(index: Int) -> Vector:
-        around = place + cast(index * (face[4] / kept) + 0.01, INT)
-        found = assets.table("hull_corners")(start + select(around < size, around, around - size))
-        return shape.scale * np.where(index == 0, vertex[:3], found)
-
-    return face[:3], select(count > 0, kept, 1), corner
+    return _HullFace.facing(assets, shape, way).thinned(most)

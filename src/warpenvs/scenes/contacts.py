@@ -130,4 +130,4 @@ def _between(bodies: Bodies, first: Int, second: Int, margin: Real) -> Iterator[
                 with when(_near(a.shape.center, reach + frame_b.radius)):
                     for b in library.parts(form_b, Pose(zeros(3), frame_b.rotation), body_b.size):
                         with when(_near(a.shape.center - b.shape.center, reach + b.shape.bounding_radius)):
-                            yield from convex_convex(a, b, margin, ~(form_a.is_ball | form_b.is_ball))
+                            yield from convex_convex(a, b, margin, any_slope=True)

@@ -11,7 +11,7 @@ from typing import Any
 import mujoco
 import numpy as np
 
-from warpenvs.compiler import INT, Bool, Int, Matrix, Real, Vector, array, cast, repeat, select, zeros
+from warpenvs.compiler import INT, Bool, Int, Matrix, Real, Vector, array, cast, repeat, select
 from warpenvs.geometry import shapes as collision
 from warpenvs.geometry.assets import Assets, Hull
 from warpenvs.geometry.geoms import GeomType
@@ -92,7 +92,6 @@ class Library:
                 size=array([size * row[18], 0.0, 0.0]),
                 box=size * row[12:18].reshape(2, 3),
                 bounding_radius=size * row[18],
-                core=zeros(3),
                 scale=size,
                 hull=Hull(cast(row[19], INT), cast(row[20], INT)),
             )

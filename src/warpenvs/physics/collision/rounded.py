@@ -1,11 +1,13 @@
 """Where spheres and capsules touch each other, cylinders and boxes. A sphere is a capsule of no length."""
 
+import math
 from collections.abc import Callable, Iterator
 from dataclasses import replace
 
 import numpy as np
 
 from warpenvs.compiler import (
+    Bool,
     Int,
     Real,
     Table,
@@ -21,11 +23,15 @@ from warpenvs.compiler import (
     when,
     zeros,
 )
-from warpenvs.geometry.shapes import ContactPoint, Shape, largest_axis
+from warpenvs.geometry.assets import Assets
+from warpenvs.geometry.convex import nearest
+from warpenvs.geometry.geoms import GeomType
+from warpenvs.geometry.shapes import ContactPoint, Shape, Solid, largest_axis
 from warpenvs.geometry.spatial import Pose, cross, normalized
 
 _BISECTIONS = 22  # float32 resolves no finer
 _TILT = 1e-3  # rad
+_GRAZING = 2e-5  # of the shapes' size: bisection finds no normal for a segment that comes this near
 
 
 def capsule_capsule(a: Shape, b: Shape, margin: Real) -> Iterator[ContactPoint]:
@@ -38,23 +44,24 @@ def capsule_capsule(a: Shape, b: Shape, margin: Real) -> Iterator[ContactPoint]:
     sine_squared = across @ across
     parallel = (sine_squared <= 1e-8) & (a.half_length > 0) & (b.half_length > 0)
 
-    def nearest(start: Real) -> tuple[Real, Real, Vector]:
+    def closest(start: Real) -> tuple[Real, Real, Vector]:
         t = clip(clip(start, -a.half_length, a.half_length) * cosine - along_b, -b.half_length, b.half_length)
         s = clip(t * cosine + along_a, -a.half_length, a.half_length)
         return s, t, between + t * b.axis - s * a.axis
 
     crossing = (along_a - cosine * along_b) / maximum(sine_squared, 1e-12)
-    *_, gap = nearest(crossing)
+    *_, gap = closest(crossing)
     with when(gap @ gap < (a.radius + b.radius + margin) ** 2):
         for end in repeat(select(parallel, 2, 1), most=2):
-            s, t, gap = nearest(select(parallel, (2 * end - 1) * a.half_length, crossing))
+            s, t, gap = closest(select(parallel, (2 * end - 1) * a.half_length, crossing))
             # Between the insides of two segments, the gap is along their common perpendicular. Saying so keeps
             # rounding errors from becoming the normal when the segments all but cross.
-            perpendicular = normalized(across, (1.0, 0.0, 0.0))
+            perpendicular = normalized(across, b.pose.rotation[:, 0])
             inside = (abs(s) < a.half_length) & (abs(t) < b.half_length) & np.logical_not(parallel)
             gap = np.where(inside, (between @ perpendicular) * perpendicular, gap)
             length = sqrt(gap @ gap)
-            normal = normalized(select(length < 1e-6 * (a.radius + b.radius), 0.0, 1.0) * gap, perpendicular)
+            rounding = 1e-6 * (a.radius + b.radius + a.half_length + b.half_length)
+            normal = normalized(select(length < rounding, 0.0, 1.0) * gap, perpendicular)
             yield _meeting(a, s, normal, length - a.radius - b.radius, end)
 
 
@@ -69,9 +76,12 @@ def capsule_cylinder(a: Shape, b: Shape, margin: Real) -> Iterator[ContactPoint]
         s, distance, outward = _deepest(a, lambda at: _cylinder_distance(b, at - b.center), margin, tilts[attempt])
         keep_going((distance < margin) & ((attempt == 0) | (a.half_length > 0)))
         first, latest = found.get()
+        meeting = Variable(_meeting(a, s, -outward, distance, 0))
+        pierced = _mend_if_pierced(a, b, GeomType.CYLINDER, meeting, attempt == 0)
         with when((attempt == 0) | (minimum(abs(s - first), abs(s - latest)) > 0.1 * a.radius)):
             found.set((select(attempt == 0, s, first), s))
-            yield _meeting(a, s, -outward, distance, attempt)
+            yield replace(meeting.get(), number=attempt)
+        keep_going(~pierced)
 
 
 def capsule_box(a: Shape, b: Shape, margin: Real) -> Iterator[ContactPoint]:
@@ -87,10 +97,28 @@ def capsule_box(a: Shape, b: Shape, margin: Real) -> Iterator[ContactPoint]:
         low = maximum((crossing - stretch).max(), -a.half_length)
         high = minimum((crossing + stretch).min(), a.half_length)
         other = select(s - low > high - s, low, high)
-        other = select((low < high) & (abs(other - s) > 0.1 * a.radius), other, np.nan)
-        for number, along in Table([s, other]).numbered():
+        other = Variable(select((low < high) & (abs(other - s) > 0.1 * a.radius), other, np.nan))
+        for number in repeat(2):
+            along = select(number == 0, s, other.get())
             gap, outward = _box_distance(b.size, middle + along * axis)
-            yield _meeting(a, along, -(b.pose.rotation @ outward), gap - a.radius, number)
+            meeting = Variable(_meeting(a, along, -(b.pose.rotation @ outward), gap - a.radius, 0))
+            with when(_mend_if_pierced(a, b, GeomType.BOX, meeting, number == 0)):
+                other.set(np.nan)
+            yield replace(meeting.get(), number=number)
+
+
+def _mend_if_pierced(a: Shape, b: Shape, kind: GeomType, meeting: Variable[ContactPoint], deepest: Bool) -> Bool:
+    """Once the segment is in the solid, the way out for its deepest point may not be a way out for all of it."""
+    pierced = Variable[Bool](False)
+    size = a.bounding_radius + b.bounding_radius
+    found = meeting.get()
+    with when(deepest & (a.half_length > 0) & (found.distance + a.radius < _GRAZING * size)):
+        capsule, solid = Solid(a, [GeomType.CAPSULE], Assets()), Solid(b, [kind], Assets())
+        depth = (capsule.farthest(found.normal) - solid.farthest(-found.normal)) @ found.normal
+        with when(depth + found.distance > _GRAZING * size):
+            pierced.set(True)
+            meeting.set(nearest(capsule, solid, math.inf))
+    return pierced.get()
 
 
 def _box_distance(size: Vector, point: Vector) -> tuple[Real, Vector]:
