@@ -58,9 +58,9 @@ def overlap(first: Facet, second: Facet, normal: Vector, size: Real) -> Iterator
     facing = (first.normal @ normal > _LEAST_FACING) & (second.normal @ normal < -_LEAST_FACING)
     with when(facing & (first.count > 1) & (second.count > 1)):
         # Points beside a line would set its cylinder rolling, so a line cuts nothing but another line.
-        with when((second.count > 2) | (first.count == 2)):
+        with when(~second.is_line | first.is_line):
             yield from _rim_over(first, second, normal, size)
-        with when(first.count > 2):
+        with when(~first.is_line):
             yield from _rim_over(second, first, -normal, size)
 
 
@@ -86,8 +86,7 @@ def _rim_over(own: Facet, other: Facet, toward: Vector, size: Real) -> Iterator[
         for index in repeat(own.count, most=MAX_CORNERS):
             stretches.at(index).set(inside(_Edge(*edges.at(index).get(), *stretches.at(index).get())))
 
-    is_line = own.count == 2
-    slack = _SLACK * size + select(is_line, _LINE_SLACK * own.radius, 0.0)
+    slack = _SLACK * size + select(own.is_line, _LINE_SLACK * own.radius, 0.0)
     with when(other.is_disc):
         center = 0.5 * (origin + other.corners[len(other.corners) // 2].get())
         cut(lambda edge: edge.in_circle(center, other.radius + slack))
@@ -100,10 +99,10 @@ def _rim_over(own: Facet, other: Facet, toward: Vector, size: Real) -> Iterator[
         enters, leaves = stretches.at(index).get()
         step = own.corners.at(index).get() - start.get()
         with when(enters < leaves):
-            crosses = is_line & ((leaves - enters) ** 2 * (step @ step) < (4 * slack) ** 2)
+            crosses = own.is_line & ((leaves - enters) ** 2 * (step @ step) < (4 * slack) ** 2)
             enters = select(crosses, 0.5 * (enters + leaves), enters)
             # Where an edge leaves the other facet, one of that facet's enters, unless its corners are only some.
-            for end in repeat(select((leaves < 1) & other.is_thinned & ~is_line, 2, 1), most=2):
+            for end in repeat(select((leaves < 1) & other.is_thinned & ~own.is_line, 2, 1), most=2):
                 point = start.get() + select(end == 0, enters, leaves) * step
                 distance = slant @ (origin - point)
                 yield point + 0.5 * distance * toward, distance
@@ -112,7 +111,7 @@ def _rim_over(own: Facet, other: Facet, toward: Vector, size: Real) -> Iterator[
 
 def _half_planes(facet: Facet) -> Iterator[tuple[Vector, Vector]]:
     """A loop over a point of each side, and its inward normal. A line has a side at each end too."""
-    is_line = facet.count == 2
+    is_line = facet.is_line
     count = select(is_line, 4, facet.whole_count)
     last = Variable(facet.whole_corner(facet.whole_count - 1))
     for index in repeat(count):

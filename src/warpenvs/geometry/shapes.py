@@ -7,6 +7,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from warpenvs.compiler import (
+    BOOL,
     INT,
     Array,
     Bool,
@@ -94,8 +95,12 @@ class Facet:
     of_hull: tuple[Int, Callable[[Int], Vector]] | None = None  # the count and the corners of a mesh's whole polygon
 
     @property
+    def is_line(self) -> Bool:
+        return cast(self.count == 2, BOOL)
+
+    @property
     def is_disc(self) -> Bool:
-        return array([self.radius > 0, self.count > 2]).all()
+        return ~self.is_line & (self.radius > 0)
 
     @property
     def whole_count(self) -> Int:
@@ -103,7 +108,7 @@ class Facet:
 
     @property
     def is_thinned(self) -> Bool:
-        return self.is_disc | (self.whole_count > self.count)
+        return self.is_disc if self.of_hull is None else self.is_disc | (self.of_hull[0] > self.count)
 
     def last_corner(self) -> Vector:
         found = Variable(zeros(3))
