@@ -1,5 +1,8 @@
 """`package://` and `file://` paths, in the layouts that ROS makes."""
 
+import struct
+import zlib
+
 import numpy as np
 import pytest
 from gymnasium import spaces
@@ -26,6 +29,15 @@ def write(path, text):
 
 def mesh(path, side=0.1):
     return write(path, f"v 0 0 0\nv {side} 0 0\nv 0 {side} 0\nv 0 0 {side}\nf 1 3 2\nf 1 2 4\nf 1 4 3\nf 2 3 4\n")
+
+
+def png_of_one_pixel(*colour):
+    chunks = [
+        b"IHDR" + struct.pack(">2I5B", 1, 1, 8, 2, 0, 0, 0),
+        b"IDAT" + zlib.compress(bytes([0, *colour])),
+        b"IEND",
+    ]
+    return b"\x89PNG\r\n\x1a\n" + b"".join(struct.pack(f">I{len(x)}sI", len(x) - 4, x, zlib.crc32(x)) for x in chunks)
 
 
 def manifest(folder, name):
@@ -123,9 +135,8 @@ def test_strippath_needs_no_package(tmp_path):
 
 def test_an_mjcf_file_may_name_packages_too(tmp_path):
     mesh(tmp_path / "arm/meshes/link.obj")
-    (tmp_path / "arm/skin.raw").write_bytes(np.array([1, 1], np.int32).tobytes() + bytes([1, 2, 3]))
-    assets = f'<mesh file="{ADDRESS}"/>'
-    assets += '<texture type="2d" content_type="image/vnd.mujoco.texture" file="package://arm/skin.raw"/>'
+    (tmp_path / "arm/skin.png").write_bytes(png_of_one_pixel(1, 2, 3))
+    assets = f'<mesh file="{ADDRESS}"/><texture type="2d" file="package://arm/skin.png"/>'
     body = '<body><joint/><geom type="mesh" mesh="link"/></body>'
     write(tmp_path / "arm/part.xml", f"<mujoco><asset>{assets}</asset><worldbody>{body}</worldbody></mujoco>")
     model = read_model_file(write(tmp_path / "arm/scene.xml", '<mujoco><include file="part.xml"/></mujoco>'))
