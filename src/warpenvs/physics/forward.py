@@ -11,7 +11,7 @@ from warpenvs.physics.constraint.contacts import ContactSet, LinkMotions
 from warpenvs.physics.constraint.equalities import equality_rows
 from warpenvs.physics.constraint.rows import friction_rows, limit_rows
 from warpenvs.physics.constraint.solver import Solver
-from warpenvs.physics.model import Model
+from warpenvs.physics.model import Model, Travel
 from warpenvs.physics.smooth.actuation import Actuation, actuation
 from warpenvs.physics.smooth.dynamics import Load, link_loads
 from warpenvs.physics.smooth.fluid import with_fluid
@@ -42,8 +42,9 @@ class Dynamics:
 def forward(model: Model, state: State, ctrl: Vector, launch: Scope | None = None) -> Dynamics:
     """`launch` is the scope around a loop of evaluations, in which each leaves what makes the next one quicker."""
     launch = launch or Scope()
-    qpos = state.qpos
-    frames = kinematics(model, state.qpos)
+    travel = model.travel or Travel(zeros(model.nq), zeros(model.nq))
+    qpos = state.qpos + travel.total
+    frames = kinematics(model, state.qpos + travel.posing)
     qvel = to_tree_axes(model, frames, state.qvel)
     tendons = tendon_coordinates(model, frames, qpos)
     found = collide(model, frames, launch)

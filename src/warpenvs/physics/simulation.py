@@ -7,7 +7,7 @@ import numpy as np
 import warp as wp
 
 from warpenvs.checks import checked_count
-from warpenvs.compiler import FLOAT32, INT, Batch, Call, Interface, Kernel, when, zeros
+from warpenvs.compiler import FLOAT32, FLOAT64, INT, Batch, Bool, Call, Interface, Kernel, Vector, when, zeros
 from warpenvs.compiler.runtime.buffers import Buffers, checked
 from warpenvs.compiler.runtime.device import resolve_device
 from warpenvs.compiler.runtime.kernel import cached_trace
@@ -20,6 +20,7 @@ from warpenvs.physics.importer.keyframes import keyframes
 from warpenvs.physics.integrators import step
 from warpenvs.physics.model import Model
 from warpenvs.physics.smooth.kinematics import with_mocap
+from warpenvs.physics.travel import far_coordinates, refined, split_travel
 
 _STEP, _SET, _RESET, _MOCAP = range(4)  # the kernel's commands
 
@@ -62,7 +63,7 @@ class Simulation(Readouts):
 
     @property
     def qpos(self) -> wp.array:
-        """A live (num_envs, nq) view, which every later call updates."""
+        """A live (num_envs, nq) view, which every later call updates. It rounds coordinates that can go far."""
         return self._view("qpos")
 
     @property
@@ -140,38 +141,68 @@ class Simulation(Readouts):
 
 
 def build_kernel(model: Model) -> Kernel:
-    def program(interface: Interface) -> None:
-        sizes = state_sizes(model)
-        command = interface.parameter("command", INT)
-        state = {name: interface.state(name, FLOAT32, size) for name, size in sizes.items()}
-        with when(command == _STEP):
-            forces = [
-                interface.read("qfrc_applied", FLOAT32, model.nv),
-                interface.read("xfrc_applied", FLOAT32, 6 * len(model.bodies)),
-            ]
-            placed = with_mocap(model, state["mocap"].get())
-            placed = with_applied(placed, np.hstack(forces), interface.parameter("forced", INT) != 0)
-            before = State(**{name: state[name].get() for name in ("qpos", "qvel", "warm_start", "act")})
-            ctrl = interface.read("ctrl", FLOAT32, model.nu)
-            result = step(placed, before, ctrl, interface.parameter("substeps", INT))
-            for name, values in (vars(result.state) | {"ctrl": ctrl}).items():
-                state[name].set(values)
-            interface.write("applied", np.hstack(forces))
-            interface.write("contact_overflow", result.contact_overflow)
-        selected = interface.selected("mask")
-        with when(selected & ((command == _SET) | (command == _RESET))):
-            start = interface.lookup("starts", FLOAT32, sum(sizes.values()))(interface.parameter("start", INT))
-            for name, values in zip(sizes, np.split(start, np.cumsum([*sizes.values()])[:-1]), strict=True):
-                if name in ("qpos", "qvel", "act"):
-                    values = np.where(command == _SET, interface.read(name, FLOAT32, sizes[name]), values)
-                state[name].set(np.where(command == _SET, state[name].get(), values) if name == "mocap" else values)
-            interface.write("applied", zeros(model.nv + 6 * len(model.bodies)))
-            interface.write("contact_overflow", False)
-        with when(selected & (command == _MOCAP)):
-            poses = state["mocap"].get().reshape(-1, 7)
-            for name, part in (("pos", poses[:, :3]), ("quat", poses[:, 3:])):
-                given = interface.read(name, FLOAT32, part.size).reshape(part.shape)
-                part[...] = np.where(interface.parameter(f"has_{name}", INT) != 0, given, part)
-            state["mocap"].set(poses.ravel())
+    return Kernel("the model's physics", lambda interface: _Commands(model, interface).trace(), precision(model))
 
-    return Kernel("the model's physics", program, precision(model))
+
+class _Commands:
+    """What the kernel does for each of a simulation's calls."""
+
+    def __init__(self, model: Model, interface: Interface) -> None:
+        self._model = model
+        self._io = interface
+        self._sizes = state_sizes(model)
+        self._state = {name: interface.state(name, FLOAT32, size) for name, size in self._sizes.items()}
+        self._far = interface.state("far", FLOAT64, len(far_coordinates(model)))
+
+    def trace(self) -> None:
+        command = self._io.parameter("command", INT)
+        with when(command == _STEP):
+            self._step()
+        selected = self._io.selected("mask")
+        with when(selected & ((command == _SET) | (command == _RESET))):
+            self._start(command == _SET)
+        with when(selected & (command == _MOCAP)):
+            self._place_mocap()
+
+    def _qpos(self) -> Vector:
+        return refined(self._model, self._state["qpos"].get(), self._far.get())
+
+    def _store(self, values: dict[str, Vector]) -> None:
+        for name, each in values.items():
+            self._state[name].set(each)
+        self._far.set(values["qpos"][far_coordinates(self._model)])
+
+    def _step(self) -> None:
+        io = self._io
+        model = with_mocap(self._model, self._state["mocap"].get())
+        forces = np.hstack(
+            [io.read("qfrc_applied", FLOAT32, model.nv), io.read("xfrc_applied", FLOAT32, 6 * len(model.bodies))]
+        )
+        model = with_applied(model, forces, io.parameter("forced", INT) != 0)
+        qpos = self._qpos()
+        model, travel = split_travel(model, qpos)
+        before = State(qpos - travel, *[self._state[name].get() for name in ("qvel", "warm_start", "act")])
+        ctrl = io.read("ctrl", FLOAT32, model.nu)
+        result = step(model, before, ctrl, io.parameter("substeps", INT))
+        self._store(vars(result.state) | {"qpos": result.state.qpos + travel, "ctrl": ctrl})
+        io.write("applied", forces)
+        io.write("contact_overflow", result.contact_overflow)
+
+    def _start(self, is_given: Bool) -> None:
+        """From the state that the launch gives, or else from a row of `keyframes`."""
+        io = self._io
+        sizes = self._sizes
+        row = io.lookup("starts", FLOAT64, sum(sizes.values()))(io.parameter("start", INT))
+        start = dict(zip(sizes, np.split(row, np.cumsum([*sizes.values()])[:-1]), strict=True))
+        given = {name: io.read(name, FLOAT64, sizes[name]) for name in ("qpos", "qvel", "act")}
+        given["mocap"] = self._state["mocap"].get()
+        self._store(start | {name: np.where(is_given, values, start[name]) for name, values in given.items()})
+        io.write("applied", zeros(self._model.nv + 6 * len(self._model.bodies)))
+        io.write("contact_overflow", False)
+
+    def _place_mocap(self) -> None:
+        poses = self._state["mocap"].get().reshape(-1, 7)
+        for name, part in (("pos", poses[:, :3]), ("quat", poses[:, 3:])):
+            given = self._io.read(name, FLOAT32, part.size).reshape(part.shape)
+            part[...] = np.where(self._io.parameter(f"has_{name}", INT) != 0, given, part)
+        self._state["mocap"].set(poses.ravel())

@@ -10,6 +10,7 @@ import warp as wp
 
 from warpenvs.compiler import (
     FLOAT32,
+    FLOAT64,
     Array,
     Batch,
     Bool,
@@ -36,6 +37,7 @@ from warpenvs.physics.forward import State, forward
 from warpenvs.physics.importer.support import refuse
 from warpenvs.physics.model import Applied, Model
 from warpenvs.physics.smooth.kinematics import with_mocap
+from warpenvs.physics.travel import far_coordinates, refined
 
 _CAPACITY = 128  # the contacts that are shown
 Reading = Callable[[Model, State, Vector], dict[str, Any]]
@@ -132,6 +134,8 @@ def reading_kernel(model: Model, reading: Reading) -> tuple[Kernel, dict[str, tu
         state = {
             name: interface.read(name, FLOAT32, size, transposed=True) for name, size in state_sizes(model).items()
         }
+        far = interface.read("far", FLOAT64, len(far_coordinates(model)), transposed=True)
+        state["qpos"] = refined(model, state["qpos"], far)
         placed = with_mocap(model, state.pop("mocap"))
         placed = with_applied(placed, interface.read("applied", FLOAT32, model.nv + 6 * len(model.bodies)))
         ctrl = state.pop("ctrl")

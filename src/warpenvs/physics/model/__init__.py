@@ -57,6 +57,14 @@ class Applied:
 
 
 @dataclass(frozen=True)
+class Travel:
+    """Positions that a state's qpos is counted from."""
+
+    total: Vector  # (nq,)
+    posing: Vector  # (nq,): the same less the whole turns of hinges, which change no pose
+
+
+@dataclass(frozen=True)
 class Model:
     timestep: float
     integrator: Integrator
@@ -85,6 +93,7 @@ class Model:
     invweights: InverseWeights
     assets: Assets
     applied: Applied | None = None
+    travel: Travel | None = None
 
     @property
     def nq(self) -> int:
