@@ -30,6 +30,8 @@ class State:
 
 @dataclass(frozen=True)
 class Dynamics:
+    qpos: Vector
+    qvel: Vector  # in the dofs of `Frames.axes`
     frames: Frames
     loads: dict[int, Load]
     tendons: list[Coordinate]
@@ -60,4 +62,4 @@ def forward(model: Model, state: State, ctrl: Vector, launch: Scope | None = Non
     loads = with_fluid(model, frames, qvel, link_loads(model, frames, qvel))
     solver = Solver(model, frames, loads, force, rows, contacts, launch)
     overflow = reduce(np.logical_or, [each.overflow for each in found.values()], np.False_)
-    return Dynamics(frames, loads, tendons, driven, solver, solver.solve(state.warm_start), overflow)
+    return Dynamics(qpos, qvel, frames, loads, tendons, driven, solver, solver.solve(state.warm_start), overflow)

@@ -148,6 +148,7 @@ class _TracedReadings(Readings):
         self._forced = solved or self._posed
         self._state = state
         self._sensors = Sensors(self._posed)
+        self._force_sensors = Sensors(self._forced)
 
     def frame(self, kind: str, index: int) -> SensorFrame:
         if kind == "body":
@@ -170,7 +171,7 @@ class _TracedReadings(Readings):
     def sensor(self, index: int) -> Vector:
         sensor = self._model.sensors[index]
         refuse([f"{sensor.label} {sensor.refusal}"] if sensor.refusal else [])
-        return (Sensors(self._forced) if sensor.needs_forces else self._sensors).read(index)
+        return (self._force_sensors if sensor.needs_forces else self._sensors).read(index)
 
     def contact_force(self, body: int) -> Vector:
         frames = self._forced.frames

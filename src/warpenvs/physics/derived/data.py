@@ -11,7 +11,8 @@ from warpenvs.compiler import Matrix, Vector, array, narrow, sincos, zeros
 from warpenvs.compiler.trace.scalar import same
 from warpenvs.geometry.spatial import Pose, cross, join, quaternion_product, velocity_at
 from warpenvs.physics.derived.constraint_forces import ConstraintForces, constraint_forces
-from warpenvs.physics.forward import State, forward
+from warpenvs.physics.derived.solver_sensors import solver_readings
+from warpenvs.physics.forward import Dynamics, State, forward
 from warpenvs.physics.model import WORLD, Model
 from warpenvs.physics.model.bodies import JointType
 from warpenvs.physics.smooth.actuation import Actuation, actuation
@@ -44,19 +45,28 @@ class Derived:
         ctrl: Vector,
         solved: ConstraintForces | None,
         act: Vector | None = None,
+        sensed: dict[int, Vector] | None = None,
     ) -> None:
         self.model = model
         self.qpos = qpos
         self.qvel = narrowed(qvel)
         self._ctrl = ctrl
         self._solved = solved
+        self._sensed = sensed
         self._act = zeros(model.na) if act is None else narrowed(act)
         self._centers: dict[tuple[int, int], Vector] = {}
 
     @cached_property
+    def _dynamics(self) -> Dynamics:
+        return forward(self.model, State(self.qpos, self.qvel, zeros(self.model.nv), self._act), self._ctrl)
+
+    @cached_property
     def constraint_forces(self) -> ConstraintForces:
-        state = State(self.qpos, self.qvel, zeros(self.model.nv), self._act)
-        return self._solved or constraint_forces(self.model, forward(self.model, state, self._ctrl))
+        return self._solved or constraint_forces(self.model, self._dynamics)
+
+    @cached_property
+    def solver_readings(self) -> dict[int, Vector]:
+        return solver_readings(self.model, self._dynamics) if self._sensed is None else self._sensed
 
     @cached_property
     def rates(self) -> Vector:

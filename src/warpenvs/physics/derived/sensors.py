@@ -8,7 +8,9 @@ import numpy as np
 
 from warpenvs.compiler import Vector, array, narrow, zeros
 from warpenvs.geometry.spatial import Pose, conjugate, cross, quaternion_product, velocity_at
+from warpenvs.physics.derived.contact_sensors import contact_readings
 from warpenvs.physics.derived.data import Derived
+from warpenvs.physics.derived.limit_sensors import limit_sides, of_first_reached
 from warpenvs.physics.derived.rays import distances
 from warpenvs.physics.model.drives import TransmissionType
 from warpenvs.physics.model.sensors import Sensor
@@ -119,6 +121,18 @@ class Sensors:
         rays = [(body, array(pose.position), array(pose.rotation[:, 2])) for body, pose in poses]
         return dict(zip(sites, distances(self.model, self.data.frames, rays), strict=True))
 
+    @cached_property
+    def contacts(self) -> dict[int, Vector]:
+        """By sensor, for those that need no forces, and so no solve."""
+        queries = {x.id: x.contact for x in self.model.sensors if x.contact and not x.needs_forces and not x.refusal}
+        values = contact_readings(self.model, self.data.frames, self.data.rates, list(queries.values()))
+        return dict(zip(queries, values, strict=True))
+
+    def at_limit(self, sensor: Sensor, derivative: int) -> Any:
+        """The distance from the margin, or its rate."""
+        sides = limit_sides(self.model, sensor, self.data.qpos, self.data.rates, self.data.tendons)
+        return of_first_reached(sides, [side[derivative] for side in sides])
+
     def tendon_actuation(self, tendon: int) -> Any:
         forces = zip(self.model.actuators, self.data.actuation.forces, strict=True)
         return sum(
@@ -135,6 +149,12 @@ READERS: dict[str, Callable[[Sensors, Sensor], Any]] = {
     "TENDONPOS": lambda at, x: at.data.ten_length[x.target],
     "TENDONVEL": lambda at, x: at.data.ten_velocity[x.target],
     "TENDONACTFRC": lambda at, x: at.tendon_actuation(x.target),
+    "JOINTLIMITPOS": lambda at, x: at.at_limit(x, 0),
+    "JOINTLIMITVEL": lambda at, x: at.at_limit(x, 1),
+    "JOINTLIMITFRC": lambda at, x: at.data.solver_readings[x.id],
+    "TENDONLIMITPOS": lambda at, x: at.at_limit(x, 0),
+    "TENDONLIMITVEL": lambda at, x: at.at_limit(x, 1),
+    "TENDONLIMITFRC": lambda at, x: at.data.solver_readings[x.id],
     "ACTUATORPOS": lambda at, x: at.data.actuation.coordinates[x.target].value,
     "ACTUATORVEL": lambda at, x: at.data.actuation.coordinates[x.target].jacobian @ at.data.rates,
     "ACTUATORFRC": lambda at, x: at.data.actuation.forces[x.target],
@@ -145,6 +165,7 @@ READERS: dict[str, Callable[[Sensors, Sensor], Any]] = {
     "TORQUE": lambda at, x: at.own(x, lambda frame: frame.joint_force[0]),
     "FORCE": lambda at, x: at.own(x, lambda frame: frame.joint_force[1]),
     "TOUCH": lambda at, x: at.data.constraint_forces.touch[x.target],
+    "CONTACT": lambda at, x: (at.data.solver_readings if x.needs_forces else at.contacts)[x.id],
     "RANGEFINDER": lambda at, x: at.ranges[x.target],
     "FRAMEPOS": lambda at, x: at.offset(x) @ at.reference(x).rotation,
     "FRAMEQUAT": lambda at, x: quaternion_product(conjugate(at.reference(x).quaternion), at.frame(x).quaternion),

@@ -14,7 +14,7 @@ from warpenvs.physics.importer.assets import assets
 from warpenvs.physics.importer.common import bounds, constant_pose, disabled, solver_params
 from warpenvs.physics.importer.equalities import equality
 from warpenvs.physics.importer.noslip import noslip_options
-from warpenvs.physics.importer.sensors import sensor
+from warpenvs.physics.importer.sensors import gaps, sensor
 from warpenvs.physics.importer.support import refuse, too_large, unsupported_features
 from warpenvs.physics.importer.tendons import tendon
 from warpenvs.physics.model import WORLD, Fluid, Integrator, InverseWeights, Model
@@ -68,6 +68,7 @@ def import_model(source: mujoco.MjModel) -> Model:
         tendons=tuple(tendon(source, index) for index in range(source.ntendon)),
         equalities=tuple(equality(source, index) for index in equalities),
         pairs=touching,
+        gaps=gaps(source, sensors),
         actuators=tuple(actuator(source, index) for index in range(source.nu)),
         sensors=sensors,
         dof_parents=tuple(source.dof_parentid.tolist()),

@@ -5,14 +5,17 @@ from typing import Any
 import mujoco
 import numpy as np
 
-from warpenvs.geometry.rays.shapes import SHAPES
 from warpenvs.geometry.spatial import Pose
 from warpenvs.physics.derived.sensors import READERS
+from warpenvs.physics.derived.volumes import VOLUMES
+from warpenvs.physics.importer import pairs
 from warpenvs.physics.importer.common import constant_pose, describe
-from warpenvs.physics.model.sensors import Sensor
+from warpenvs.physics.model.sensors import CONTACT_FIELDS, ContactQuery, Reduction, Sensor
 
 _OBJECT = mujoco.mjtObj
 _PREFIXES = {int(_OBJECT.mjOBJ_GEOM): "geom", int(_OBJECT.mjOBJ_SITE): "site", int(_OBJECT.mjOBJ_CAMERA): "cam"}
+_UNCLIPPED = ("CONTACT",)
+_WITH_VOLUMES = ("TOUCH", "CONTACT")  # they use the shapes of their sites
 
 
 def frame(source: mujoco.MjModel, kind: int, index: int) -> tuple[int, Pose, Any] | None:
@@ -32,11 +35,48 @@ def frame(source: mujoco.MjModel, kind: int, index: int) -> tuple[int, Pose, Any
     return int(body), constant_pose(position, turn), turn.copy()
 
 
+def _geoms(source: mujoco.MjModel, kind: int, index: int) -> range:
+    """Those that a geom, a body or a subtree stands for. Anything else stands for all."""
+    if kind == int(_OBJECT.mjOBJ_GEOM):
+        return range(index, index + 1)
+    if kind not in (int(_OBJECT.mjOBJ_BODY), int(_OBJECT.mjOBJ_XBODY)):
+        return range(source.ngeom)
+    end = index + 1
+    # Bodies are numbered depth first, and geoms by their bodies.
+    while kind == int(_OBJECT.mjOBJ_XBODY) and end < source.nbody and source.body_parentid[end] >= index:
+        end += 1
+    return range(*np.searchsorted(source.geom_bodyid, [index, end]).tolist())
+
+
+def _contact_query(source: mujoco.MjModel, index: int, own: tuple[int, int], other: tuple[int, int]) -> ContactQuery:
+    bits, reduction, num = source.sensor_intprm[index, :3].tolist()
+    return ContactQuery(
+        sides=(_geoms(source, *own), _geoms(source, *other)),
+        site=own[1] if own[0] == int(_OBJECT.mjOBJ_SITE) else -1,
+        fields=tuple(name for bit, name in enumerate(CONTACT_FIELDS) if bits >> bit & 1),
+        reduction=Reduction(reduction),
+        num=num,
+    )
+
+
+def gaps(source: mujoco.MjModel, sensors: tuple[Sensor, ...]) -> dict[frozenset[int], float]:
+    """Of the pairs that have one, if a sensor reads contacts."""
+    if not any(each.contact for each in sensors):
+        return {}
+    found = {}
+    for first, second, explicit in pairs.candidates(source).tolist():
+        gap = source.geom_gap[first] + source.geom_gap[second] if explicit < 0 else source.pair_gap[explicit]
+        if gap > 0:
+            found[frozenset((first, second))] = float(gap)
+    return found
+
+
 def sensor(source: mujoco.MjModel, index: int) -> Sensor:
     kind = mujoco.mjtSensor(source.sensor_type[index]).name.removeprefix("mjSENS_")
     own = int(source.sensor_objtype[index]), int(source.sensor_objid[index])
     other = int(source.sensor_reftype[index]), int(source.sensor_refid[index])
-    clipped = source.sensor_datatype[index] <= int(mujoco.mjtDataType.mjDATATYPE_POSITIVE)
+    clipped = source.sensor_datatype[index] <= int(mujoco.mjtDataType.mjDATATYPE_POSITIVE) and kind not in _UNCLIPPED
+    sites = [site for what, site in (own, other) if what == int(_OBJECT.mjOBJ_SITE) and site >= 0]
     cameras = [camera for what, camera in (own, other) if what == int(_OBJECT.mjOBJ_CAMERA) and camera >= 0]
     refusals = {
         f"is of type {kind.lower()}": kind not in READERS,
@@ -44,9 +84,11 @@ def sensor(source: mujoco.MjModel, index: int) -> Sensor:
         "is on a camera that moves by itself": any(source.cam_mode[cameras]),
         "is not on a site, or gives more than a distance": kind == "RANGEFINDER"
         and (cameras or source.sensor_intprm[index, 0] != 1),
-        "is on a mesh": kind == "TOUCH" and source.site_type[own[1]] not in SHAPES,
+        "is on a mesh": kind in _WITH_VOLUMES and any(source.site_type[site] not in VOLUMES for site in sites),
+        "asks for unknown data": kind == "CONTACT" and source.sensor_intprm[index, 0] >> len(CONTACT_FIELDS),
     }
     return Sensor(
+        id=index,
         label=describe(source, "sensor", index),
         type=kind,
         target=own[1],
@@ -56,6 +98,7 @@ def sensor(source: mujoco.MjModel, index: int) -> Sensor:
         cutoff=max(float(source.sensor_cutoff[index]), 0.0) * bool(clipped),
         needs_forces=bool(source.sensor_needstage[index] == int(mujoco.mjtStage.mjSTAGE_ACC)),
         refusal=next((words for words, applies in refusals.items() if applies), ""),
+        contact=_contact_query(source, index, own, other) if kind == "CONTACT" else None,
     )
 
 

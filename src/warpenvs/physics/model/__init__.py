@@ -84,6 +84,7 @@ class Model:
     tendons: tuple[Tendon, ...]
     equalities: tuple[JointEquality | ConnectOrWeld, ...]
     pairs: tuple[Pair, ...]
+    gaps: dict[frozenset[int], float]  # by two geoms: how far past their margin a contact sensor still finds them
     actuators: tuple[Actuator, ...]
     sensors: tuple[Sensor, ...]
     dof_parents: tuple[int, ...]  # -1 for none
