@@ -16,6 +16,7 @@ from warpenvs.envs.attributes import TaskAttributes
 from warpenvs.envs.copying import Copier
 from warpenvs.envs.kernel.engine import Engine
 from warpenvs.envs.kernel.parameters import state_name
+from warpenvs.envs.kernel.state import SWITCHES
 from warpenvs.envs.randomization import Draw, Variation, check_values, checked_draw, checked_variation, parameter
 from warpenvs.envs.rendering import Pictures
 from warpenvs.envs.snapshot import Snapshot, read_snapshot
@@ -133,6 +134,7 @@ class BaseEnv(TaskAttributes):
         what = "the snapshot" if isinstance(saved, Snapshot) else os.fspath(saved)
         saved = saved if isinstance(saved, Snapshot) else read_snapshot(saved)
         try:
+            saved = self._with_switches(saved)
             seed, rebuild, variation, draws = self._checked_header(saved)
         except (ValueError, TypeError, KeyError, AttributeError, OverflowError) as error:
             raise ValueError(f"{what} does not fit this env: {reason(error)}") from None
@@ -151,6 +153,17 @@ class BaseEnv(TaskAttributes):
             engine.set_draws(draws)
         engine.ready = True
         return self._observe()
+
+    def _with_switches(self, saved: Snapshot) -> Snapshot:
+        """A snapshot from before the task switched any equality has them all as the model does."""
+        layout = self._copier.layout
+        # Its `constants` would lack the weights of the bodies that only such an equality holds.
+        if SWITCHES[0] not in layout or SWITCHES[0] in saved._arrays or "constants" in layout:
+            return saved
+        initial = self._engine.task.system.initial
+        count = len(saved._arrays["qpos"])
+        added = {name: np.tile(np.asarray(getattr(initial, name), float), (count, 1)) for name in SWITCHES}
+        return Snapshot(saved._header, saved._arrays | added)
 
     def _checked_header(self, saved: Snapshot) -> tuple[int, int, Variation, dict[str, Draw]]:
         """Raise unless the snapshot fits. Returns what its envs share: seed, rebuild, variation and draws."""

@@ -40,6 +40,7 @@ class SingleData:
 
     def __init__(self, model: mujoco.MjModel, state: PhysicalState, forward: Callable[[], mujoco.MjData]) -> None:
         inputs = {name: read_only(np.array(getattr(state, name), float)) for name in ("qpos", "qvel", "act", "ctrl")}
+        inputs["eq_active"] = read_only(np.array(state.eq_active, bool))
         vars(self).update(inputs, _model=model, _forward=forward)
 
     @cached_property
@@ -49,7 +50,7 @@ class SingleData:
 
     def __getattr__(self, name: str) -> Any:
         if name not in _DERIVED:
-            known = ["qpos", "qvel", "act", "ctrl", *_DERIVED, *_PARTS]
+            known = ["qpos", "qvel", "act", "ctrl", "eq_active", *_DERIVED, *_PARTS]
             raise AttributeError(f"data has no {name!r}.{alternatives(name, known)}")
         return self._derived[name]
 

@@ -1,5 +1,6 @@
 """Batched physics without a task."""
 
+from dataclasses import replace
 from typing import Any
 
 import mujoco
@@ -7,22 +8,28 @@ import numpy as np
 import warp as wp
 
 from warpenvs.checks import checked_count
-from warpenvs.compiler import FLOAT32, FLOAT64, INT, Batch, Bool, Call, Interface, Kernel, Vector, when, zeros
+from warpenvs.compiler import BOOL, FLOAT32, FLOAT64, INT, Batch, Bool, Call, Interface, Kernel, Vector, when, zeros
 from warpenvs.compiler.runtime.buffers import Buffers, checked
 from warpenvs.compiler.runtime.device import resolve_device
 from warpenvs.compiler.runtime.kernel import cached_trace
 from warpenvs.compiler.runtime.launch import MAX_ENVS
+from warpenvs.geometry.spatial import Pose
 from warpenvs.physics.constraint.surfaces import precision
+from warpenvs.physics.derived.data import Derived
 from warpenvs.physics.derived.queries import Readouts, state_sizes, with_applied
+from warpenvs.physics.derived.sensors import SensorFrame
 from warpenvs.physics.forward import State
 from warpenvs.physics.importer import fingerprint, import_model
+from warpenvs.physics.importer.equalities import equalities
 from warpenvs.physics.importer.keyframes import keyframes
 from warpenvs.physics.integrators import step
 from warpenvs.physics.model import Model
+from warpenvs.physics.model.constraints import ConnectOrWeld
 from warpenvs.physics.smooth.kinematics import with_mocap
+from warpenvs.physics.switching import RELPOSE_SIZE, relpose, with_switches
 from warpenvs.physics.travel import far_coordinates, refined, split_travel
 
-_STEP, _SET, _RESET, _MOCAP = range(4)  # the kernel's commands
+_STEP, _SET, _RESET, _MOCAP, _SWITCH = range(5)  # the kernel's commands
 
 
 class Simulation(Readouts):
@@ -40,15 +47,16 @@ class Simulation(Readouts):
     ) -> None:
         self._num_envs = checked_count(num_envs, "num_envs", 1, MAX_ENVS)
         self._buffers = Buffers(resolve_device(device))
-        self._model = model = import_model(mj_model)
+        self._model = model = replace(import_model(mj_model), equalities=equalities(mj_model, range(mj_model.neq)))
         self._fingerprint = fingerprint(mj_model)
         kernel = cached_trace((Simulation, self._fingerprint), lambda: build_kernel(model))
         self._batch = Batch(kernel, num_envs, self._buffers, threads)
         self._overflow = self._buffers.zeros((self._num_envs,), np.bool_)
+        self._eq_active = self._buffers.zeros((self._num_envs, model.neq), np.bool_)
         self._key_names, starts = keyframes(mj_model, model)
         self._tables = self._batch.copy_tables(model.assets.tables)
         fixed = {"contact_overflow": self._overflow, "starts": self._buffers.from_host(starts)}
-        self._call = Call(self._batch, **fixed, **self._tables)
+        self._call = Call(self._batch, eq_active=self._eq_active, **fixed, **self._tables)
         self._applied = {}
         self._readers = {}
         self.reset()
@@ -75,6 +83,11 @@ class Simulation(Readouts):
     def act(self) -> wp.array:
         """A live (num_envs, na) view of the actuators' activations."""
         return self._view("act") if self._model.na else self._buffers.zeros((self._num_envs, 0), np.float32)
+
+    @property
+    def eq_active(self) -> wp.array:
+        """A live (num_envs, neq) view of bools: which equalities are on."""
+        return self._eq_active
 
     def _view(self, name: str) -> wp.array:
         return self._batch.state[name][:, : self._num_envs].transpose()
@@ -120,6 +133,16 @@ class Simulation(Readouts):
         given = {"pos": self._rows(pos, "pos", count, 3), "quat": self._rows(quat, "quat", count, 4)}
         self._call(command=_MOCAP, has_pos=pos is not None, has_quat=quat is not None, mask=self._mask(mask), **given)
 
+    def set_eq_active(self, active: Any, mask: Any = None, *, hold: bool = False) -> None:
+        """Switch the equalities by (num_envs, neq) bools, until a `reset`.
+
+        With `hold`, each connect or weld between bodies that this turns on takes hold of them where they now are.
+        """
+        if not self._model.neq:
+            raise ValueError("this model has no equality")
+        active = self._buffers.readable(checked(active, "active", (self._num_envs, self._model.neq), "b"))
+        self._call(command=_SWITCH, active=active, hold=bool(hold), mask=self._mask(mask))
+
     def reset(self, mask: Any = None, *, keyframe: str | int | None = None) -> None:
         """Put the envs in the (num_envs,) bool mask, or all, at `qpos0` and at rest, or at a keyframe."""
         names = self._key_names
@@ -163,6 +186,8 @@ class _Commands:
             self._start(command == _SET)
         with when(selected & (command == _MOCAP)):
             self._place_mocap()
+        with when(selected & (command == _SWITCH)):
+            self._switch()
 
     def _qpos(self) -> Vector:
         return refined(self._model, self._state["qpos"].get(), self._far.get())
@@ -175,6 +200,7 @@ class _Commands:
     def _step(self) -> None:
         io = self._io
         model = with_mocap(self._model, self._state["mocap"].get())
+        model = with_switches(model, io.read("eq_active", BOOL, model.neq), self._state["eq_relpose"].get())
         forces = np.hstack(
             [io.read("qfrc_applied", FLOAT32, model.nv), io.read("xfrc_applied", FLOAT32, 6 * len(model.bodies))]
         )
@@ -195,10 +221,12 @@ class _Commands:
         row = io.lookup("starts", FLOAT64, sum(sizes.values()))(io.parameter("start", INT))
         start = dict(zip(sizes, np.split(row, np.cumsum([*sizes.values()])[:-1]), strict=True))
         given = {name: io.read(name, FLOAT64, sizes[name]) for name in ("qpos", "qvel", "act")}
-        given["mocap"] = self._state["mocap"].get()
+        given |= {name: self._state[name].get() for name in ("mocap", "eq_relpose")}
         self._store(start | {name: np.where(is_given, values, start[name]) for name, values in given.items()})
         io.write("applied", zeros(self._model.nv + 6 * len(self._model.bodies)))
         io.write("contact_overflow", False)
+        with when(~is_given):
+            io.write("eq_active", self._model.eq_active0)
 
     def _place_mocap(self) -> None:
         poses = self._state["mocap"].get().reshape(-1, 7)
@@ -206,3 +234,17 @@ class _Commands:
             given = self._io.read(name, FLOAT32, part.size).reshape(part.shape)
             part[...] = np.where(self._io.parameter(f"has_{name}", INT) != 0, given, part)
         self._state["mocap"].set(poses.ravel())
+
+    def _switch(self) -> None:
+        io = self._io
+        model = with_mocap(self._model, self._state["mocap"].get())
+        active = io.read("active", BOOL, model.neq)
+        takes_hold = active & ~io.read("eq_active", BOOL, model.neq) & (io.parameter("hold", INT) != 0)
+        data = Derived(model, self._qpos(), zeros(model.nv), zeros(model.nu), None)
+        rows = self._state["eq_relpose"].get().reshape(-1, RELPOSE_SIZE)
+        for equality in model.equalities:
+            if isinstance(equality, ConnectOrWeld) and not equality.on_sites:
+                frames = [SensorFrame(data, body, Pose.identity()) for body in equality.bodies]
+                rows[equality.id] = np.where(takes_hold[equality.id], relpose(*frames), rows[equality.id])
+        self._state["eq_relpose"].set(rows.ravel())
+        io.write("eq_active", active)

@@ -14,6 +14,7 @@ from warpenvs.physics.importer import problems
 from warpenvs.physics.importer.reading import caught_warnings
 from warpenvs.physics.importer.sensors import sensor
 from warpenvs.physics.importer.support import refuse
+from warpenvs.physics.switching import RELPOSE_SIZE
 from warpenvs.rng.generator import MAX_DRAWS, Size
 from warpenvs.task.arithmetic import NUMPY
 from warpenvs.task.built import BuiltTask
@@ -68,7 +69,25 @@ class EagerMujoco(MujocoSystem):
         self._stepping = mujoco.MjData(self.stepped_model)
         self._posing = mujoco.MjData(self.stepped_model)
 
+    def _anchor(self, state: PhysicalState) -> None:
+        """Move the anchors of the connects and welds that have taken hold. MuJoCo keeps those in its model."""
+        model = self.stepped_model
+        model.eq_data[:] = self.mj_model.eq_data
+        for kind, data, row in zip(
+            model.eq_type, model.eq_data, state.eq_relpose.reshape(-1, RELPOSE_SIZE), strict=True
+        ):
+            if not row.any():
+                continue
+            rotation = np.zeros(9)
+            mujoco.mju_quat2Mat(rotation, row[3:])
+            if kind == int(mujoco.mjtEq.mjEQ_WELD):
+                data[3:6] = row[:3] + rotation.reshape(3, 3) @ data[:3]
+                data[6:10] = row[3:]
+            else:
+                data[3:6] = (data[:3] - row[:3]) @ rotation.reshape(3, 3)
+
     def step(self, state: PhysicalState, forces: AppliedForces) -> Advance:
+        self._anchor(state)
         data = _loaded(self._stepping, state, forces)
         data.warning.number[:] = 0
         with caught_warnings() as messages:
@@ -82,6 +101,7 @@ class EagerMujoco(MujocoSystem):
         return Advance(replace(state, **moved, warm_start=data.qacc_warmstart.copy()), data)
 
     def forward(self, state: PhysicalState, forces: AppliedForces) -> mujoco.MjData:
+        self._anchor(state)
         data = _loaded(self._posing, state, forces)
         with caught_warnings():  # a step from this state gives the same ones
             mujoco.mj_forward(self.stepped_model, data)
@@ -123,6 +143,7 @@ def _loaded(data: mujoco.MjData, state: PhysicalState, forces: AppliedForces) ->
     data.ctrl = state.ctrl
     data.mocap_pos = mocap[:, :3]
     data.mocap_quat = mocap[:, 3:]
+    data.eq_active = state.eq_active
     data.qfrc_applied = forces.qfrc_applied
     data.xfrc_applied = forces.xfrc_applied
     return data

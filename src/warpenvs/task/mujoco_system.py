@@ -18,6 +18,7 @@ from warpenvs.physics.derived.data import Derived
 from warpenvs.physics.derived.sensors import SensorFrame, Sensors
 from warpenvs.physics.forward import State
 from warpenvs.physics.importer import fingerprint, import_model
+from warpenvs.physics.importer.equalities import equalities
 from warpenvs.physics.importer.support import refuse
 from warpenvs.physics.integrators import step
 from warpenvs.physics.model import Applied, Model
@@ -29,6 +30,7 @@ from warpenvs.physics.parameters import (
     with_parameters,
 )
 from warpenvs.physics.smooth.kinematics import narrowed, with_mocap
+from warpenvs.physics.switching import RELPOSE_SIZE, with_switches
 from warpenvs.render.camera import Camera
 from warpenvs.task.names import index_of
 from warpenvs.task.signature import model_signature
@@ -59,8 +61,8 @@ class MujocoSystem(System):
         return import_model(self.mj_model)
 
     def placed(self, state: PhysicalState, forces: AppliedForces) -> Model:
-        """The model with its mocap bodies where the state has them, and under these forces."""
-        model = with_mocap(self.model, state.mocap)
+        """The model with its mocap bodies and equalities as the state has them, and under these forces."""
+        model = with_switches(with_mocap(self.model, state.mocap), state.eq_active, state.eq_relpose)
         if all(same(x, 0) for x in (*forces.qfrc_applied, *forces.xfrc_applied.flat)):
             return model
         return replace(model, applied=Applied(narrowed(forces.qfrc_applied), narrowed(forces.xfrc_applied)))
@@ -113,6 +115,11 @@ class MujocoSystem(System):
         changed.model = with_parameters(self.model, values, constants if len(constants) else None)
         return changed
 
+    def switching(self, switched: frozenset[int]) -> Self:
+        changed = super().switching(switched)
+        changed.model = replace(self.model, equalities=equalities(self.mj_model, switched))
+        return changed
+
     def camera(self, *arguments: Any) -> Camera:
         return Camera(self.mj_model, self.model, *arguments)
 
@@ -126,13 +133,16 @@ def _at_rest(model: mujoco.MjModel) -> PhysicalState:
         act=np.zeros(model.na),
         ctrl=np.zeros(model.nu),
         mocap=np.c_[model.body_pos[moved], model.body_quat[moved]].ravel(),
+        eq_active=model.eq_active0.astype(bool),
+        eq_relpose=np.zeros(RELPOSE_SIZE * model.neq),
     )
 
 
 def _at_keyframe(model: mujoco.MjModel, name: str) -> PhysicalState:
     key = model.key(index_of(model, "key", name))
     mocap = np.c_[key.mpos.reshape(-1, 3), key.mquat.reshape(-1, 4)].ravel()
-    return PhysicalState(key.qpos.copy(), key.qvel.copy(), np.zeros(model.nv), key.act.copy(), key.ctrl.copy(), mocap)
+    arrays = {name: getattr(key, name).copy() for name in ("qpos", "qvel", "act", "ctrl")}
+    return replace(_at_rest(model), **arrays, mocap=mocap)
 
 
 class _TracedReadings(Readings):

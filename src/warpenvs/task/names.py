@@ -7,7 +7,7 @@ import numpy as np
 
 from warpenvs.checks import suggestion
 
-_COUNTS = {"joint": "njnt", "actuator": "nu"}  # the others are "n" and the kind
+_COUNTS = {"joint": "njnt", "actuator": "nu", "equality": "neq"}  # the others are "n" and the kind
 
 
 def index_of(model: mujoco.MjModel, kind: str, key: Any) -> int:

@@ -12,14 +12,18 @@ from warpenvs.compiler import Bool, Int, Matrix, Real, Vector, traced
 from warpenvs.compiler.strict import StrictArray, elements, kind_of_all
 from warpenvs.compiler.trace.scalar import same
 from warpenvs.geometry.geoms import GeomType
+from warpenvs.physics.importer.common import describe
 from warpenvs.physics.model.bodies import JointType
+from warpenvs.physics.switching import RELPOSE_SIZE, relpose
 from warpenvs.task.arithmetic import Arithmetic
 from warpenvs.task.loans import Loan, Readout
 from warpenvs.task.names import index_of
 from warpenvs.task.state import AppliedForces, EnvState, PhysicalState
+from warpenvs.task.switches import require_switchable
 from warpenvs.task.system import Readings, System
 
 FORCES = ("qfrc_applied", "xfrc_applied")
+_ATTACHMENTS = (int(mujoco.mjtEq.mjEQ_CONNECT), int(mujoco.mjtEq.mjEQ_WELD))
 # A joint's entries in qpos and in qvel.
 _JOINT_WIDTHS = {JointType.FREE: (7, 6), JointType.BALL: (4, 3), JointType.SLIDE: (1, 1), JointType.HINGE: (1, 1)}
 
@@ -44,7 +48,7 @@ class Values:
         self._values = {name: arithmetic.lift(value, kind) for name, value in values.items()}
 
     def _unknown(self, name: str) -> AttributeError:
-        known = [*self._values, *[each for each in dir(type(self)) if each[0] != "_"]]
+        known = [each for each in (*self._values, *dir(type(self))) if each[0] != "_"]
         return AttributeError(f"{self._label} has no {name!r}.{alternatives(name, known)}")
 
     def __getattr__(self, name: str) -> Any:
@@ -88,6 +92,7 @@ class Sim(Values):
         ctrl: Vector  # it lasts until it is changed
         mocap_pos: Matrix
         mocap_quat: Matrix
+        eq_active: Vector  # bools
         qfrc_applied: Vector  # these two last for one step
         xfrc_applied: Matrix
 
@@ -97,7 +102,9 @@ class Sim(Values):
         arrays = {name: getattr(physics, name) for name in ("qpos", "qvel", "act", "ctrl")}
         arrays |= {"mocap_pos": mocap[:, :3], "mocap_quat": mocap[:, 3:]}
         arrays |= {"bodies": physics.bodies} if len(physics.bodies) else {}
+        arrays |= {"_eq_relpose": physics.eq_relpose.reshape(-1, RELPOSE_SIZE)}
         super().__init__(arrays | _no_forces(system), arithmetic, "f")
+        self._values["eq_active"] = arithmetic.lift(physics.eq_active, "b")
         self._system = system
         self._start = state
         self._variables = Values(state.vars, arithmetic)
@@ -160,6 +167,9 @@ class Sim(Values):
     def geom(self, name: str | int) -> "PartView":
         return PartView(self, "geom", index_of(self.model, "geom", name))
 
+    def equality(self, name: str | int) -> "EqualityView":
+        return EqualityView(self, index_of(self.model, "equality", name))
+
     def sensor(self, name: str | int) -> Vector:
         """Its values, as a vector even if there is one."""
         index = index_of(self.model, "sensor", name)
@@ -196,7 +206,11 @@ class Sim(Values):
         arrays = {name: self._arithmetic.lower(values) for name, values in self._values.items()}
         forces = AppliedForces(*map(arrays.pop, FORCES))
         mocap = np.hstack([arrays.pop("mocap_pos"), arrays.pop("mocap_quat")]).ravel()
-        return PhysicalState(**arrays, warm_start=self._warm_start, mocap=mocap), forces
+        relposes = arrays.pop("_eq_relpose").ravel()
+        state = PhysicalState(**arrays, warm_start=self._warm_start, mocap=mocap, eq_relpose=relposes)
+        if self._arithmetic.is_traced:
+            require_switchable(self._system, state)
+        return state, forces
 
     def _state(self) -> EnvState:
         variables = {name: self._arithmetic.lower(value) for name, value in self._variables._values.items()}
@@ -264,6 +278,42 @@ class JointView:
         dofs = slice(dofadr, dofadr + nv)
         self._sim = sim
         self._places = {"qpos": slice(qposadr, qposadr + nq), "qvel": dofs, "qfrc_applied": dofs}
+
+
+class EqualityView:
+    __slots__ = ("_index", "_sim")
+
+    def __init__(self, sim: Sim, index: int) -> None:
+        self._sim = sim
+        self._index = index
+
+    @property
+    def active(self) -> Bool:
+        return self._sim.eq_active[self._index]
+
+    @active.setter
+    def active(self, value: Any) -> None:
+        self._sim.eq_active[self._index] = self._one_bool(value)
+
+    def _one_bool(self, value: Any) -> Bool:
+        return self._sim._arithmetic.lift(_fitted("an equality's active", value, False), "b")
+
+    def hold(self, active: Any) -> None:
+        """Set `active`. If that turns a connect or a weld on, it takes hold of its bodies where they now are."""
+        sim = self._sim
+        model = sim.model
+        index = self._index
+        if model.eq_type[index] not in _ATTACHMENTS or model.eq_objtype[index] != int(mujoco.mjtObj.mjOBJ_BODY):
+            raise ValueError(
+                f"only a connect or a weld between body1 and body2 can take hold, and "
+                f"{describe(model, 'eq', index)} is none. Set its active instead."
+            )
+        active = self._one_bool(active)
+        frames = [sim._readings().frame("body", int(ids[index])) for ids in (model.eq_obj1id, model.eq_obj2id)]
+        relposes = sim._values["_eq_relpose"]
+        takes_hold = np.logical_and(active, np.logical_not(self.active))
+        relposes[index] = np.where(takes_hold, sim._arithmetic.lift(relpose(*frames), "f"), relposes[index])
+        self.active = active
 
 
 class PartView:

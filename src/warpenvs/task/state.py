@@ -19,6 +19,8 @@ class PhysicalState:
     ctrl: Vector = field(default_factory=lambda: zeros(0))
     mocap: Vector = field(default_factory=lambda: zeros(0))  # a position and a quaternion for each mocap body
     bodies: Vector = field(default_factory=lambda: zeros(0))  # what each slot of a scene holds
+    eq_active: Vector = field(default_factory=lambda: zeros(0))  # bools
+    eq_relpose: Vector = field(default_factory=lambda: zeros(0))  # a `relpose` for each equality
 
 
 @dataclass(frozen=True)

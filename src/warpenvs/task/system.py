@@ -71,6 +71,8 @@ class System(ABC):
     initial: PhysicalState  # the constant state that a reset starts from
     lanes: int | None = None  # the CPU's SIMD width; None for the widest
 
+    switched: frozenset[int] = frozenset()  # the equalities that are state; the others are as in `initial`
+
     # A system that has a model has `readings` and a `camera`. One that has none has a `painter`.
     mj_model: mujoco.MjModel | None = None
     orbit = Orbit()  # the free camera
@@ -125,6 +127,12 @@ class System(ABC):
         """A copy with one env's traced values, each a vector, in place of the nominal ones."""
         changed = copy.copy(self)
         changed.parameter_values = self.parameter_values | dict(values)
+        return changed
+
+    def switching(self, switched: frozenset[int]) -> Self:
+        """A copy in which these equalities are state."""
+        changed = copy.copy(self)
+        changed.switched = switched
         return changed
 
     @property

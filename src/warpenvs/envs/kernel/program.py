@@ -37,6 +37,7 @@ from warpenvs.task.calls import Calls, Observation
 from warpenvs.task.divergence import ACTION, MAX_OUTPUT, watched
 from warpenvs.task.rng import Rng
 from warpenvs.task.state import EpisodeStatus
+from warpenvs.task.switches import NewSwitches
 from warpenvs.task.transition import judge, refresh, reset, transition
 
 STEP, RESET, SET_STATE = 1, 2, 3  # the `command` argument; at 0, a launch only seeds, sets a parameter or observes
@@ -92,9 +93,18 @@ class Program:
         self._task = task
         self._parameter_names = parameters
         try:
-            self.kernel = Kernel(task.name, self._trace, task.system.precision(), task.lanes)
+            self.kernel = self._traced_kernel()
         except IndexError as error:
             raise ValueError(f"the model does not fit the task ({error}): {task.name} with {task.keywords}") from error
+
+    def _traced_kernel(self) -> Kernel:
+        """Only running the rules shows which equalities they switch, so a trace may have to start again."""
+        while True:
+            task = self._task
+            try:
+                return Kernel(task.name, self._trace, task.system.precision(), task.lanes)
+            except NewSwitches as found:
+                self._task = task.on(task.system.switching(found.ids))
 
     def _trace(self, interface: Interface) -> None:
         self._io = interface

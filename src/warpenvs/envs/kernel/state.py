@@ -8,10 +8,12 @@ import numpy as np
 
 from warpenvs.compiler import FLOAT32, FLOAT64, INT, Interface, Real, Vector, array, cast, map_record
 from warpenvs.physics.smooth.kinematics import narrowed
+from warpenvs.physics.switching import RELPOSE_SIZE
 from warpenvs.task.built import BuiltTask
 from warpenvs.task.state import EnvState, EpisodeStatus, PhysicalState
 
 _MOTION = {"qpos": FLOAT64, "qvel": FLOAT64, "warm_start": FLOAT32}
+SWITCHES = ("eq_active", "eq_relpose")  # stored only by a task that switches an equality
 _PHYSICAL = [field.name for field in fields(PhysicalState)]
 
 
@@ -28,7 +30,8 @@ class StateStore:
         """The vectors that are stored, but for the episode's."""
         values = [x for value in state.vars.values() for x in array(value).flat]
         vectors = vars(state.physics) | {"previous": values, "variables": [state.steps, *values]}
-        return {name: array(vectors[name]) for name in (*_MOTION, *self._task.conventions.stored)}
+        switches = SWITCHES if self._task.system.switched else ()
+        return {name: array(vectors[name]) for name in (*_MOTION, *self._task.conventions.stored, *switches)}
 
     def array(self, name: str) -> Vector:
         """Empty if it is not stored."""
@@ -36,11 +39,23 @@ class StateStore:
 
     def load(self) -> EnvState:
         loaded = {name: place.get() for name, place in self._places.items()}
+        if self._task.system.switched:
+            loaded |= self._switches(loaded["eq_active"] != 0, loaded["eq_relpose"])
         physics = replace(self._task.system.initial, **{name: loaded[name] for name in _PHYSICAL if name in loaded})
         physics = replace(physics, act=narrowed(physics.act), ctrl=narrowed(physics.ctrl))
         episode = self.load_episode()
         steps, *values = loaded["variables"] if "variables" in loaded else (episode.steps, *loaded["previous"])
         return EnvState(physics, self._variables(values), cast(steps, INT), episode)
+
+    def _switches(self, eq_active: Vector, eq_relpose: Vector) -> dict[str, Vector]:
+        """With constants for the equalities that no rule switches."""
+        system = self._task.system
+        active = array(system.initial.eq_active)
+        relposes = array(system.initial.eq_relpose).reshape(-1, RELPOSE_SIZE)
+        for index in system.switched:
+            active[index] = eq_active[index]
+            relposes[index] = eq_relpose.reshape(-1, RELPOSE_SIZE)[index]
+        return {"eq_active": active, "eq_relpose": relposes.ravel()}
 
     def _variables(self, values: list[Real]) -> dict[str, Any]:
         stored = iter(values)

@@ -5,7 +5,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from warpenvs.compiler import Matrix, Real, Vector, array, sqrt, zeros
+from warpenvs.compiler import Matrix, Real, Vector, array, select, sqrt, zeros
 from warpenvs.geometry.spatial import Pose, cross, force_at, join, matrix_quaternion, skew, velocity_at
 from warpenvs.physics.constraint.costs import EqualityCost, impedance
 from warpenvs.physics.constraint.rows import Row
@@ -19,9 +19,13 @@ from warpenvs.physics.smooth.tendons import Coordinate, joint_coordinate
 def equality_rows(model: Model, frames: Frames, qpos: Vector, qvel: Vector, tendons: list[Coordinate]) -> Iterator[Row]:
     for equality in model.equalities:
         if isinstance(equality, JointEquality):
-            yield _coupling_row(model, equality, qpos, qvel, tendons)
+            rows = [_coupling_row(model, equality, qpos, qvel, tendons)]
         else:
-            yield from _attachment_rows(model, equality, frames, qvel)
+            rows = list(_attachment_rows(model, equality, frames, qvel))
+        # While it is off, every acceleration meets its rows. They keep their weights, which the solver divides by.
+        on = select(equality.active, 1.0, 0.0)
+        for row in rows:
+            yield replace(row, jacobian=on * row.jacobian, aref=on * row.aref)
 
 
 def _row(

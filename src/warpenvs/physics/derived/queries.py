@@ -9,6 +9,7 @@ import numpy as np
 import warp as wp
 
 from warpenvs.compiler import (
+    BOOL,
     FLOAT32,
     FLOAT64,
     Array,
@@ -37,6 +38,7 @@ from warpenvs.physics.forward import State, forward
 from warpenvs.physics.importer.support import refuse
 from warpenvs.physics.model import Applied, Model
 from warpenvs.physics.smooth.kinematics import with_mocap
+from warpenvs.physics.switching import RELPOSE_SIZE, with_switches
 from warpenvs.physics.travel import far_coordinates, refined
 
 _CAPACITY = 128  # the contacts that are shown
@@ -60,7 +62,7 @@ class Contacts:
 def state_sizes(model: Model) -> dict[str, int]:
     """A simulation's state, in the order of a row of keyframes."""
     sizes = {"qpos": model.nq, "qvel": model.nv, "warm_start": model.nv, "act": model.na}
-    return sizes | {"mocap": 7 * len(model.mocaps), "ctrl": model.nu}
+    return sizes | {"mocap": 7 * len(model.mocaps), "ctrl": model.nu, "eq_relpose": RELPOSE_SIZE * model.neq}
 
 
 def with_applied(model: Model, values: Vector, given: Bool = True) -> Model:
@@ -76,6 +78,7 @@ class Readouts:
     _batch: Batch
     _buffers: Buffers
     _tables: dict[str, Any]
+    _eq_active: wp.array
     _applied: dict[str, Any]
     _readers: dict[Reading, tuple[Call, dict[str, tuple[tuple[int, ...], type]]]]
 
@@ -117,7 +120,8 @@ class Readouts:
             reader = Batch(kernel, batch.num_envs, buffers, batch.threads)
             missing = {name: x for name, x in self._model.assets.tables.items() if name not in self._tables}
             self._tables |= reader.copy_tables(missing)
-            inputs = {name: x for name, x in (batch.state | self._tables).items() if name in kernel.arguments}
+            arrays = batch.state | self._tables | {"eq_active": self._eq_active}
+            inputs = {name: x for name, x in arrays.items() if name in kernel.arguments}
             self._readers[reading] = Call(reader, **inputs), outputs
         call, outputs = self._readers[reading]
         count = batch.num_envs
@@ -137,6 +141,7 @@ def reading_kernel(model: Model, reading: Reading) -> tuple[Kernel, dict[str, tu
         far = interface.read("far", FLOAT64, len(far_coordinates(model)), transposed=True)
         state["qpos"] = refined(model, state["qpos"], far)
         placed = with_mocap(model, state.pop("mocap"))
+        placed = with_switches(placed, interface.read("eq_active", BOOL, model.neq), state.pop("eq_relpose"))
         placed = with_applied(placed, interface.read("applied", FLOAT32, model.nv + 6 * len(model.bodies)))
         ctrl = state.pop("ctrl")
         for name, values in reading(placed, State(**state), ctrl).items():

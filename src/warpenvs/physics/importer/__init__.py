@@ -12,7 +12,7 @@ from warpenvs.physics.importer import pairs
 from warpenvs.physics.importer.actuators import actuator
 from warpenvs.physics.importer.assets import assets
 from warpenvs.physics.importer.common import bounds, constant_pose, disabled, solver_params
-from warpenvs.physics.importer.equalities import equality
+from warpenvs.physics.importer.equalities import equalities
 from warpenvs.physics.importer.noslip import noslip_options
 from warpenvs.physics.importer.sensors import gaps, sensor
 from warpenvs.physics.importer.support import refuse, too_large, unsupported_features
@@ -41,7 +41,6 @@ def import_model(source: mujoco.MjModel) -> Model:
     touching = tuple(pairs.pair(source, *each) for each in pairs.candidates(source).tolist())
     sensors = tuple(sensor(source, index) for index in range(source.nsensor))
     has_fluid = (opt.density > 0 or opt.viscosity > 0) and _has_passive_forces(source)
-    equalities = () if disabled(source, "EQUALITY", "CONSTRAINT") else np.flatnonzero(source.eq_active0).tolist()
     rubbing = () if disabled(source, "FRICTIONLOSS", "CONSTRAINT") else np.flatnonzero(source.dof_frictionloss).tolist()
     weights = (
         source.body_invweight0[:, 0],
@@ -66,7 +65,8 @@ def import_model(source: mujoco.MjModel) -> Model:
         geoms=tuple(_geom(source, index) for index in range(source.ngeom)),
         sites=tuple(_site(source, index) for index in range(source.nsite)),
         tendons=tuple(tendon(source, index) for index in range(source.ntendon)),
-        equalities=tuple(equality(source, index) for index in equalities),
+        equalities=equalities(source),
+        eq_active0=source.eq_active0.astype(bool),
         pairs=touching,
         gaps=gaps(source, sensors),
         actuators=tuple(actuator(source, index) for index in range(source.nu)),

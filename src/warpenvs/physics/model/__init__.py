@@ -82,7 +82,8 @@ class Model:
     geoms: tuple[Geom, ...]
     sites: tuple[Site, ...]
     tendons: tuple[Tendon, ...]
-    equalities: tuple[JointEquality | ConnectOrWeld, ...]
+    equalities: tuple[JointEquality | ConnectOrWeld, ...]  # those that can be active
+    eq_active0: Vector  # (neq,) bools, for all of the source's
     pairs: tuple[Pair, ...]
     gaps: dict[frozenset[int], float]  # by two geoms: how far past their margin a contact sensor still finds them
     actuators: tuple[Actuator, ...]
@@ -107,6 +108,10 @@ class Model:
     @property
     def nu(self) -> int:
         return len(self.actuators)
+
+    @property
+    def neq(self) -> int:
+        return len(self.eq_active0)
 
     @property
     def na(self) -> int:

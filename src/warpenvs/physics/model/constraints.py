@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 
-from warpenvs.compiler import Real, Vector
+from warpenvs.compiler import Bool, Real, Vector
 from warpenvs.geometry.spatial import Pose
 
 
@@ -37,6 +37,8 @@ class FrictionLoss:
 class JointEquality:
     """An equality of two joints or tendons: the first's travel from qpos0 is a polynomial in the second's."""
 
+    id: int
+    active: Bool
     of_tendons: bool
     first: int
     second: int  # -1 for none
@@ -48,7 +50,10 @@ class JointEquality:
 class ConnectOrWeld:
     """An equality that makes points of two bodies meet, and for a weld, their frames."""
 
+    id: int
+    active: Bool
     bodies: tuple[int, int]
     anchors: tuple[Pose, Pose]  # in those bodies' frames
     torque_scale: float | None  # m; None unless it is a weld
     solver_params: SolverParams
+    on_sites: bool  # its anchors are two sites
