@@ -50,6 +50,24 @@ class Idle(Gripper):
     def update(self, sim, action, rng): ...
 
 
+class Cup(warpenvs.Task):
+    """The manual's suction cup."""
+
+    xml_file = "cup.xml"
+    frame_skip = 3
+
+    def apply_action(self, sim, action, rng):
+        sim.ctrl = action
+        grasp, touching = sim.equality("grasp"), sim.sensor("cup on ball")[0] > 0
+        grasp.hold(touching | grasp.active)
+
+    def reward(self, sim, action):
+        return 0.0
+
+    def observe(self, sim):
+        return np.hstack([sim.qpos, *map(sim.sensor, range(sim.model.nsensor))])
+
+
 @pytest.fixture(autouse=True)
 def only_here():
     yield
@@ -108,6 +126,18 @@ def test_a_held_cube_stays_where_it_was_caught(backend):
     np.testing.assert_allclose(cube_in_hand(env.qpos), caught, atol=0.01)
 
 
+def test_rules_read_contact_and_limit_sensors_to_lift_a_ball():
+    kernel, eager = gym.make(registered(Cup)).unwrapped, gym.make("Gripper-v0", backend="mujoco").unwrapped
+    assert_same(kernel.reset(seed=0), eager.reset(seed=0), 1e-3)
+    observations = []
+    for push in [-0.2] * 12 + [1.0] * 25:
+        result = kernel.step(np.array([push]))
+        assert_same(result, eager.step(np.array([push])), 5e-3)
+        observations.append(result[0])
+    assert kernel.qpos[1] > 0.1 and np.any(observations, axis=0)[[2, 3, 6, 7, 8]].all()
+
+
+@pytest.mark.slow
 def test_snapshots_hold_the_switches_and_one_without_them_has_the_models(tmp_path):
     envs = gym.make_vec(registered(), 8, device="cpu").unwrapped
     idle = gym.make_vec(registered(Idle), 8, device="cpu").unwrapped

@@ -2,10 +2,12 @@
 
 import itertools
 
+import mujoco
 import numpy as np
 import pytest
-from mujoco_oracle import assert_steps_like_mujoco, load, mujoco_step, visited_states
+from mujoco_oracle import assert_steps_like_mujoco, load, mujoco_results, mujoco_step, visited_states
 
+from warpenvs.physics import Simulation
 from warpenvs.physics.derived.queries import _sensors, reading_kernel
 from warpenvs.physics.importer import import_model
 
@@ -47,8 +49,8 @@ EVERYTHING = "found force torque dist pos normal tangent linvel angvel"
 LIMITED = [f'joint="{name}"' for name in ("knee", "wrist", "tight")] + ['tendon="cord"', 'tendon="loose"']
 
 
-def crawler(sensors, option=""):
-    return load(CRAWLER, f"{option}{TENDONS}<sensor>{''.join(sensors)}</sensor>")
+def crawler(sensors):
+    return load(CRAWLER, f"{TENDONS}<sensor>{''.join(sensors)}</sensor>")
 
 
 def every_sensor():
@@ -61,15 +63,30 @@ def every_sensor():
         yield f"<{target.partition('=')[0]}limit{quantity} {target}/>"
 
 
-@pytest.mark.parametrize("cone", ["pyramidal", pytest.param("elliptic", marks=pytest.mark.slow)])
-def test_every_match_field_and_reduction_and_the_limit_sensors(cone):
-    model = crawler(every_sensor(), f'<option cone="{cone}"/>')
+@pytest.mark.slow
+def test_every_match_field_and_reduction_and_the_limit_sensors():
+    model = crawler(every_sensor())
     visiting = {"count": 300, "episode": 6, "noise": 0.04}
     assert_steps_like_mujoco(model, median=1e-7, **visiting)
 
     readings = mujoco_step(model, visited_states(model, **visiting), 2, ["sensordata"])["sensordata"]
     silent = [not part.any() for part in np.split(readings, model.sensor_adr[1:], axis=1)]
     assert sum(silent) == 4 + 3  # those of the rail and of the loose tendon
+
+
+def test_a_simulation_reads_them_in_float32():
+    foot = """<body name="foot" pos="0 0 .03"><joint name="lift" type="slide" range="-.01 .02"/>
+      <joint name="tilt" axis="0 1 0"/><geom type="capsule" size=".05 .2" euler="0 90 0" gap=".02"/></body>"""
+    sensors = f"""<contact body1="foot" geom2="floor" data="{EVERYTHING}" reduce="mindist" num="2"/>
+      <contact body2="foot" data="found force pos" reduce="netforce"/><contact geom1="floor" data="found dist" num="3"/>
+      <jointlimitpos joint="lift"/><jointlimitvel joint="lift"/><jointlimitfrc joint="lift"/>"""
+    model = load(foot, f'<option cone="elliptic"/><sensor>{sensors}</sensor>')
+    states = visited_states(model, 100, episode=2, noise=0.06)
+    sim = Simulation(model, 100, "cpu", threads=1)
+    sim.set_state(*states[:2])
+    want = mujoco_results(model, states, mujoco.mj_forward, ["sensordata"])["sensordata"]
+    np.testing.assert_allclose(sim.sensordata.numpy(), want, rtol=1e-3, atol=1e-3)
+    assert set(want[:, 0]) == {0, 1, 2} and want[:, -3:].any(axis=0).all()
 
 
 def test_more_sensors_add_only_their_outputs_to_a_kernel():

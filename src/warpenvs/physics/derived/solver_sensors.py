@@ -23,7 +23,7 @@ def no_solver_readings(model: Model) -> dict[int, Vector]:
 
 def solver_readings(model: Model, dynamics: Dynamics) -> dict[int, Vector]:
     """By sensor."""
-    readings = {}
+    readings: dict[int, Vector] = {}
     if queries := {sensor.id: sensor.contact for sensor in _sensors(model) if sensor.contact}:
         solved = solved_contacts(model, dynamics)
         values = contact_readings(model, dynamics.frames, dynamics.qvel, list(queries.values()), solved)
