@@ -15,6 +15,7 @@ from numpy.typing import NDArray
 FIELDS = """
     opt.timestep opt.gravity opt.integrator opt.density opt.viscosity opt.wind opt.impratio opt.cone
     opt.disableflags opt.enableflags opt.disableactuator opt.o_margin opt.o_solref opt.o_solimp opt.o_friction
+    opt.noslip_iterations opt.noslip_tolerance
     qpos0 qpos_spring
     body_parentid body_pos body_quat body_mass body_ipos body_iquat body_inertia body_gravcomp body_mocapid
     site_bodyid site_pos site_quat
@@ -32,6 +33,7 @@ FIELDS = """
     actuator_trntype actuator_trnid actuator_gear actuator_gaintype actuator_gainprm actuator_biastype actuator_biasprm
     actuator_dyntype actuator_dynprm actuator_actearly actuator_actlimited actuator_actrange
     actuator_ctrllimited actuator_ctrlrange actuator_forcelimited actuator_forcerange actuator_group
+    actuator_cranklength actuator_lengthrange
     key_qpos key_qvel key_act key_ctrl key_mpos key_mquat
 """
 # Too long to store, or with ints that a comparison to rounding would not tell apart.
