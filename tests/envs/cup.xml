@@ -6,7 +6,7 @@
       <joint name="lift" type="slide" range="-.1 .05" damping="5"/>
       <geom name="cup" size=".04"/>
     </body>
-    <body name="ball" pos="0 0 .05">
+    <body name="ball" pos="0 0 .0499">
       <joint type="slide"/>
       <geom name="ball" size=".05"/>
     </body>

@@ -118,9 +118,11 @@ def _gathered(
                 swapped = (first_type > second_type) | ((first_type == second_type) & (first > second))
                 sign = select(swapped, -1.0, 1.0)
                 motion = sign * (motions[second_body] - motions[first_body])
+                listed = select(swapped, second, first), select(swapped, first, second)
+                bodies = minimum(first_body, second_body), maximum(first_body, second_body)
                 sensed = _SensedContact(
-                    geoms=(select(swapped, second, first), select(swapped, first, second)),
-                    place=(_key(first_body, second_body, len(model.bodies)), _key(first, second, len(model.geoms))),
+                    geoms=listed,
+                    place=(bodies[0] * len(model.bodies) + bodies[1], listed[0] * len(model.geoms) + listed[1]),
                     dist=margin - contact.depth,
                     point=contact.point,
                     normal=sign * contact.normal,
@@ -132,10 +134,6 @@ def _gathered(
                 )
                 gathered.push(sensed)
     return gathered
-
-
-def _key(first: Int, second: Int, count: int) -> Int:
-    return minimum(first, second) * count + maximum(first, second)
 
 
 def _precedes(keys: Sequence[Real], others: Sequence[Real]) -> Bool:
