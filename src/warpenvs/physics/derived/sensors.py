@@ -10,10 +10,11 @@ from warpenvs.compiler import Vector, array, narrow, zeros
 from warpenvs.geometry.spatial import Pose, conjugate, cross, quaternion_product, velocity_at
 from warpenvs.physics.derived.contact_sensors import contact_readings
 from warpenvs.physics.derived.data import Derived
+from warpenvs.physics.derived.distance_sensors import DistanceReading, distance_readings
 from warpenvs.physics.derived.limit_sensors import limit_sides, of_first_reached
 from warpenvs.physics.derived.rays import distances
 from warpenvs.physics.model.drives import TransmissionType
-from warpenvs.physics.model.sensors import Sensor
+from warpenvs.physics.model.sensors import DistanceQuery, Sensor
 from warpenvs.physics.smooth.dynamics import spatial_inertia
 from warpenvs.physics.smooth.kinematics import joint_quaternion, narrowed
 
@@ -128,6 +129,12 @@ class Sensors:
         values = contact_readings(self.model, self.data.frames, self.data.rates, list(queries.values()))
         return dict(zip(queries, values, strict=True))
 
+    @cached_property
+    def separations(self) -> dict[DistanceQuery | None, DistanceReading]:
+        """Sensors that ask for the same share one search."""
+        queries = list(dict.fromkeys(x.distance for x in self.model.sensors if x.distance and not x.refusal))
+        return dict(zip(queries, distance_readings(self.model, self.data.frames, queries), strict=True))
+
     def at_limit(self, sensor: Sensor, derivative: int) -> Any:
         """The distance from the margin, or its rate."""
         sides = limit_sides(self.model, sensor, self.data.qpos, self.data.rates, self.data.tendons)
@@ -166,6 +173,9 @@ READERS: dict[str, Callable[[Sensors, Sensor], Any]] = {
     "FORCE": lambda at, x: at.own(x, lambda frame: frame.joint_force[1]),
     "TOUCH": lambda at, x: at.data.constraint_forces.touch[x.target],
     "CONTACT": lambda at, x: (at.data.solver_readings if x.needs_forces else at.contacts)[x.id],
+    "GEOMDIST": lambda at, x: at.separations[x.distance].distance,
+    "GEOMNORMAL": lambda at, x: at.separations[x.distance].normal,
+    "GEOMFROMTO": lambda at, x: at.separations[x.distance].fromto,
     "RANGEFINDER": lambda at, x: at.ranges[x.target],
     "FRAMEPOS": lambda at, x: at.offset(x) @ at.reference(x).rotation,
     "FRAMEQUAT": lambda at, x: quaternion_product(conjugate(at.reference(x).quaternion), at.frame(x).quaternion),

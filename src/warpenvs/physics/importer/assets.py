@@ -12,7 +12,9 @@ from warpenvs.physics.model.sensors import Sensor
 
 
 def assets(source: mujoco.MjModel, pairs: tuple[Pair, ...], sensors: tuple[Sensor, ...]) -> Assets:
-    hulls, tables = hull_tables(source, _meshes(source, [geom for x in pairs for geom in (x.first, x.second)]))
+    touching = [geom for pair in pairs for geom in (pair.first, pair.second)]
+    measured = [geom for each in sensors if each.distance for geom in each.distance.geoms]
+    hulls, tables = hull_tables(source, _meshes(source, touching + measured))
     sizes = (source.hfield_adr.tolist(), source.hfield_nrow.tolist(), source.hfield_ncol.tolist())
     if source.nhfield:
         tables["heights"] = source.hfield_data.reshape(-1, 1).copy()

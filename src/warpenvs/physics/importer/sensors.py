@@ -5,17 +5,19 @@ from typing import Any
 import mujoco
 import numpy as np
 
+from warpenvs.geometry.geoms import GeomType
 from warpenvs.geometry.spatial import Pose
 from warpenvs.physics.derived.sensors import READERS
 from warpenvs.physics.derived.volumes import VOLUMES
 from warpenvs.physics.importer import pairs
 from warpenvs.physics.importer.common import constant_pose, describe
-from warpenvs.physics.model.sensors import CONTACT_FIELDS, ContactQuery, Reduction, Sensor
+from warpenvs.physics.model.sensors import CONTACT_FIELDS, ContactQuery, DistanceQuery, Reduction, SensedShape, Sensor
 
 _OBJECT = mujoco.mjtObj
 _PREFIXES = {int(_OBJECT.mjOBJ_GEOM): "geom", int(_OBJECT.mjOBJ_SITE): "site", int(_OBJECT.mjOBJ_CAMERA): "cam"}
-_UNCLIPPED = ("CONTACT",)
-_WITH_VOLUMES = ("TOUCH", "CONTACT")  # they use the shapes of their sites
+_DISTANCES = ("GEOMDIST", "GEOMNORMAL", "GEOMFROMTO")
+_UNCLIPPED = ("CONTACT", "GEOMFROMTO")
+_WITH_VOLUMES = ("TOUCH", "CONTACT", *_DISTANCES)  # they use the shapes of their sites
 
 
 def frame(source: mujoco.MjModel, kind: int, index: int) -> tuple[int, Pose, Any] | None:
@@ -59,6 +61,12 @@ def _contact_query(source: mujoco.MjModel, index: int, own: tuple[int, int], oth
     )
 
 
+def _shapes(source: mujoco.MjModel, kind: int, index: int) -> tuple[SensedShape, ...]:
+    if kind == int(_OBJECT.mjOBJ_SITE):
+        return (SensedShape(True, index),)
+    return tuple(SensedShape(False, geom) for geom in _geoms(source, kind, index))
+
+
 def gaps(source: mujoco.MjModel, sensors: tuple[Sensor, ...]) -> dict[frozenset[int], float]:
     """Of the pairs that have one, if a sensor reads contacts."""
     if not any(each.contact for each in sensors):
@@ -78,6 +86,10 @@ def sensor(source: mujoco.MjModel, index: int) -> Sensor:
     clipped = source.sensor_datatype[index] <= int(mujoco.mjtDataType.mjDATATYPE_POSITIVE) and kind not in _UNCLIPPED
     sites = [site for what, site in (own, other) if what == int(_OBJECT.mjOBJ_SITE) and site >= 0]
     cameras = [camera for what, camera in (own, other) if what == int(_OBJECT.mjOBJ_CAMERA) and camera >= 0]
+    distance = None
+    if kind in _DISTANCES:
+        distance = DistanceQuery((_shapes(source, *own), _shapes(source, *other)), float(source.sensor_cutoff[index]))
+    measured = source.geom_type[distance.geoms if distance else []]
     refusals = {
         f"is of type {kind.lower()}": kind not in READERS,
         "has a delay or an interval": source.sensor_delay[index] or source.sensor_interval[index].any(),
@@ -85,6 +97,7 @@ def sensor(source: mujoco.MjModel, index: int) -> Sensor:
         "is not on a site, or gives more than a distance": kind == "RANGEFINDER"
         and (cameras or source.sensor_intprm[index, 0] != 1),
         "is on a mesh": kind in _WITH_VOLUMES and any(source.site_type[site] not in VOLUMES for site in sites),
+        "measures to a height field or an SDF": np.isin(measured, (GeomType.HFIELD, GeomType.SDF)).any(),
         "asks for unknown data": kind == "CONTACT" and source.sensor_intprm[index, 0] >> len(CONTACT_FIELDS),
     }
     return Sensor(
@@ -99,6 +112,7 @@ def sensor(source: mujoco.MjModel, index: int) -> Sensor:
         needs_forces=bool(source.sensor_needstage[index] == int(mujoco.mjtStage.mjSTAGE_ACC)),
         refusal=next((words for words, applies in refusals.items() if applies), ""),
         contact=_contact_query(source, index, own, other) if kind == "CONTACT" else None,
+        distance=distance,
     )
 
 

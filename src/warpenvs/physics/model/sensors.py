@@ -37,6 +37,26 @@ class ContactQuery:
 
 
 @dataclass(frozen=True)
+class SensedShape:
+    """A geom or a site."""
+
+    is_site: bool
+    id: int
+
+
+@dataclass(frozen=True)
+class DistanceQuery:
+    """What a distance, normal or fromto sensor asks for: the nearest two shapes, one of each side."""
+
+    sides: tuple[tuple[SensedShape, ...], tuple[SensedShape, ...]]
+    cutoff: float  # m
+
+    @property
+    def geoms(self) -> list[int]:
+        return [shape.id for side in self.sides for shape in side if not shape.is_site]
+
+
+@dataclass(frozen=True)
 class Sensor:
     """As `MjModel` has it. A frame is the body that carries it, its pose there, and that pose's quaternion."""
 
@@ -51,3 +71,4 @@ class Sensor:
     needs_forces: bool
     refusal: str  # why it cannot be read, if so
     contact: ContactQuery | None
+    distance: DistanceQuery | None
