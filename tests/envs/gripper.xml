@@ -21,4 +21,5 @@
     <joint name="brake" joint1="swing"/>
   </equality>
   <actuator><motor joint="swing" ctrlrange="-1 1"/><motor joint="lift" ctrlrange="-1 1" gear="10"/></actuator>
+  <sensor><accelerometer site="corner"/></sensor>
 </mujoco>

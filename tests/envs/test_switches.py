@@ -6,6 +6,7 @@ import gymnasium as gym
 import mujoco
 import numpy as np
 import pytest
+import warp as wp
 from batches import assert_same
 
 import warpenvs
@@ -126,6 +127,7 @@ def test_a_held_cube_stays_where_it_was_caught(backend):
     np.testing.assert_allclose(cube_in_hand(env.qpos), caught, atol=0.01)
 
 
+@pytest.mark.slow
 def test_rules_read_contact_and_limit_sensors_to_lift_a_ball():
     kernel, eager = gym.make(registered(Cup)).unwrapped, gym.make("Gripper-v0", backend="mujoco").unwrapped
     assert_same(kernel.reset(seed=0), eager.reset(seed=0), 1e-3)
@@ -191,6 +193,7 @@ def test_a_mistake_is_named(members, words, backend):
 def test_a_simulation_switches_each_env_as_mujoco_does():
     model, rng = source(), np.random.default_rng(0)
     sim, datas = Simulation(model, 16, "cpu", threads=1), [mujoco.MjData(model) for _ in range(16)]
+    _ = sim.sensordata  # its kernel is then one from before the first switch
     view = sim.eq_active
     for turn in range(4):
         active, mask = rng.random((16, 4)) < 0.5, rng.random(16) < 0.7
@@ -204,25 +207,37 @@ def test_a_simulation_switches_each_env_as_mujoco_does():
             data.ctrl = 1
             mujoco.mj_step(model, data, 5)
         np.testing.assert_allclose(sim.qvel.numpy(), [data.qvel for data in datas], atol=2e-3)
+    for data in datas:
+        mujoco.mj_forward(model, data)
+    np.testing.assert_allclose(sim.sensordata.numpy(), [data.sensordata for data in datas], rtol=1e-2, atol=0.1)
     sim.set_state(sim.qpos, sim.qvel)
     sim.reset(mask)
     want = np.where(mask[:, None], model.eq_active0, [data.eq_active for data in datas])
     np.testing.assert_array_equal(view.numpy(), want)
 
 
+def test_a_graph_from_before_the_first_switch_is_not_left_to_miss_it():
+    sim = Simulation(source(), 2, "cpu", threads=1)
+    with wp.ScopedCapture("cpu"):
+        sim.step()
+    with pytest.raises(ValueError, match="read eq_active once before"):
+        sim.set_eq_active(np.ones((2, 4), bool))
+
+
 def test_a_simulation_holds_bodies_where_they_are_until_a_reset():
     model = source()
     sim = Simulation(model, 2, "cpu", threads=1)
     grasping = np.tile(np.arange(4) == GRASP, (2, 1))
+    view = sim.qpos
     sim.step(substeps=40)
-    caught = cube_in_hand(sim.qpos.numpy()[0])
+    caught = cube_in_hand(view.numpy()[0])
     sim.set_eq_active(grasping, hold=True)
     sim.reset(np.array([False, True]))
     sim.set_eq_active(grasping)
     for _ in range(100):
         sim.step()
         sim.set_eq_active(grasping, hold=True)
-    for qpos, want in zip(sim.qpos.numpy(), (caught, cube_in_hand(model.qpos0)), strict=True):
+    for qpos, want in zip(view.numpy(), (caught, cube_in_hand(model.qpos0)), strict=True):
         np.testing.assert_allclose(cube_in_hand(qpos), want, atol=0.01)
     with pytest.raises(TypeError, match="active must hold bools"):
         sim.set_eq_active(np.ones((2, 4)))

@@ -46,20 +46,37 @@ class Simulation(Readouts):
         self, mj_model: mujoco.MjModel, num_envs: int, device: Any = "auto", *, threads: int | None = None
     ) -> None:
         self._num_envs = checked_count(num_envs, "num_envs", 1, MAX_ENVS)
+        self._threads = threads
         self._buffers = Buffers(resolve_device(device))
-        self._model = model = replace(import_model(mj_model), equalities=equalities(mj_model, range(mj_model.neq)))
+        self._model = model = import_model(mj_model)
+        self._all_equalities = equalities(mj_model, range(mj_model.neq))
         self._fingerprint = fingerprint(mj_model)
-        kernel = cached_trace((Simulation, self._fingerprint), lambda: build_kernel(model))
-        self._batch = Batch(kernel, num_envs, self._buffers, threads)
+        self._batch = Batch(_kernel(model, self._fingerprint, False), num_envs, self._buffers, threads)
         self._overflow = self._buffers.zeros((self._num_envs,), np.bool_)
         self._eq_active = self._buffers.zeros((self._num_envs, model.neq), np.bool_)
         self._key_names, starts = keyframes(mj_model, model)
         self._tables = self._batch.copy_tables(model.assets.tables)
-        fixed = {"contact_overflow": self._overflow, "starts": self._buffers.from_host(starts)}
-        self._call = Call(self._batch, eq_active=self._eq_active, **fixed, **self._tables)
+        self._fixed = {"contact_overflow": self._overflow, "eq_active": self._eq_active, **self._tables}
+        self._fixed["starts"] = self._buffers.from_host(starts)
+        self._call = Call(self._batch, **self._fixed)
         self._applied = {}
         self._readers = {}
         self.reset()
+
+    def _allow_switching(self) -> None:
+        """Until now the kernels have taken the equalities for constants, which is faster."""
+        if self._is_switching or not self._model.neq:
+            return
+        if self._is_in_graph or self._buffers.is_capturing:
+            raise ValueError("a graph would not see equalities switch; read eq_active once before recording it")
+        model = replace(self._model, equalities=self._all_equalities)
+        batch = Batch(_kernel(model, self._fingerprint, True), self._num_envs, self._buffers, self._threads)
+        batch.state = self._batch.state  # so that views stay live
+        self._model = model
+        self._is_switching = True
+        self._batch = batch
+        self._call = Call(batch, **self._fixed)
+        self._readers = {}
 
     @property
     def num_envs(self) -> int:
@@ -87,6 +104,7 @@ class Simulation(Readouts):
     @property
     def eq_active(self) -> wp.array:
         """A live (num_envs, neq) view of bools: which equalities are on."""
+        self._allow_switching()
         return self._eq_active
 
     def _view(self, name: str) -> wp.array:
@@ -114,6 +132,7 @@ class Simulation(Readouts):
             self._applied = {
                 "applied": self._buffers.zeros((self._num_envs, model.nv + 6 * len(model.bodies)), np.float32)
             }
+        self._note_capture()
         self._call(command=_STEP, substeps=substeps, forced=forced, **given, **self._applied)
 
     def set_state(self, qpos: Any, qvel: Any, mask: Any = None, *, act: Any = None) -> None:
@@ -141,6 +160,7 @@ class Simulation(Readouts):
         if not self._model.neq:
             raise ValueError("this model has no equality")
         active = self._buffers.readable(checked(active, "active", (self._num_envs, self._model.neq), "b"))
+        self._allow_switching()
         self._call(command=_SWITCH, active=active, hold=bool(hold), mask=self._mask(mask))
 
     def reset(self, mask: Any = None, *, keyframe: str | int | None = None) -> None:
@@ -163,15 +183,23 @@ class Simulation(Readouts):
         return self._buffers.readable_mask(mask, self._num_envs)
 
 
-def build_kernel(model: Model) -> Kernel:
-    return Kernel("the model's physics", lambda interface: _Commands(model, interface).trace(), precision(model))
+def _kernel(model: Model, key: str, is_switching: bool) -> Kernel:
+    return cached_trace((Simulation, key, is_switching), lambda: build_kernel(model, is_switching))
+
+
+def build_kernel(model: Model, is_switching: bool = False) -> Kernel:
+    def program(interface: Interface) -> None:
+        _Commands(model, interface, is_switching).trace()
+
+    return Kernel("the model's physics", program, precision(model))
 
 
 class _Commands:
     """What the kernel does for each of a simulation's calls."""
 
-    def __init__(self, model: Model, interface: Interface) -> None:
+    def __init__(self, model: Model, interface: Interface, is_switching: bool) -> None:
         self._model = model
+        self._is_switching = is_switching
         self._io = interface
         self._sizes = state_sizes(model)
         self._state = {name: interface.state(name, FLOAT32, size) for name, size in self._sizes.items()}
@@ -186,8 +214,9 @@ class _Commands:
             self._start(command == _SET)
         with when(selected & (command == _MOCAP)):
             self._place_mocap()
-        with when(selected & (command == _SWITCH)):
-            self._switch()
+        if self._is_switching:
+            with when(selected & (command == _SWITCH)):
+                self._switch()
 
     def _qpos(self) -> Vector:
         return refined(self._model, self._state["qpos"].get(), self._far.get())
@@ -200,7 +229,8 @@ class _Commands:
     def _step(self) -> None:
         io = self._io
         model = with_mocap(self._model, self._state["mocap"].get())
-        model = with_switches(model, io.read("eq_active", BOOL, model.neq), self._state["eq_relpose"].get())
+        if self._is_switching:
+            model = with_switches(model, io.read("eq_active", BOOL, model.neq), self._state["eq_relpose"].get())
         forces = np.hstack(
             [io.read("qfrc_applied", FLOAT32, model.nv), io.read("xfrc_applied", FLOAT32, 6 * len(model.bodies))]
         )

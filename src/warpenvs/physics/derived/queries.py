@@ -79,6 +79,8 @@ class Readouts:
     _buffers: Buffers
     _tables: dict[str, Any]
     _eq_active: wp.array
+    _is_switching = False  # whether the kernels read `_eq_active`
+    _is_in_graph = False  # whether one has recorded a step or a readout
     _applied: dict[str, Any]
     _readers: dict[Reading, tuple[Call, dict[str, tuple[tuple[int, ...], type]]]]
 
@@ -112,11 +114,17 @@ class Readouts:
     def contacts(self) -> Contacts:
         return Contacts(**self._read(_contacts))
 
+    def _note_capture(self) -> None:
+        if not self._is_switching and self._model.neq and self._buffers.is_capturing:
+            self._is_in_graph = True
+
     def _read(self, reading: Reading, *names: str) -> dict[str, Any]:
+        self._note_capture()
         batch = self._batch
         buffers = self._buffers
         if reading not in self._readers:
-            kernel, outputs = cached_trace((reading, self._fingerprint), lambda: reading_kernel(self._model, reading))
+            key = reading, self._fingerprint, self._is_switching
+            kernel, outputs = cached_trace(key, lambda: reading_kernel(self._model, reading, self._is_switching))
             reader = Batch(kernel, batch.num_envs, buffers, batch.threads)
             missing = {name: x for name, x in self._model.assets.tables.items() if name not in self._tables}
             self._tables |= reader.copy_tables(missing)
@@ -130,7 +138,9 @@ class Readouts:
         return results
 
 
-def reading_kernel(model: Model, reading: Reading) -> tuple[Kernel, dict[str, tuple[tuple[int, ...], type]]]:
+def reading_kernel(
+    model: Model, reading: Reading, is_switching: bool = False
+) -> tuple[Kernel, dict[str, tuple[tuple[int, ...], type]]]:
     """With the shape and type of each of its outputs."""
     outputs: dict[str, tuple[tuple[int, ...], type]] = {}
 
@@ -141,7 +151,9 @@ def reading_kernel(model: Model, reading: Reading) -> tuple[Kernel, dict[str, tu
         far = interface.read("far", FLOAT64, len(far_coordinates(model)), transposed=True)
         state["qpos"] = refined(model, state["qpos"], far)
         placed = with_mocap(model, state.pop("mocap"))
-        placed = with_switches(placed, interface.read("eq_active", BOOL, model.neq), state.pop("eq_relpose"))
+        relposes = state.pop("eq_relpose")
+        if is_switching:
+            placed = with_switches(placed, interface.read("eq_active", BOOL, model.neq), relposes)
         placed = with_applied(placed, interface.read("applied", FLOAT32, model.nv + 6 * len(model.bodies)))
         ctrl = state.pop("ctrl")
         for name, values in reading(placed, State(**state), ctrl).items():
