@@ -8,6 +8,7 @@ from functools import partial
 import numpy as np
 
 from warpenvs.compiler import Array, Int, Real, Variable, Vector, array, repeat, when, zeros
+from warpenvs.geometry.spatial import Pose
 from warpenvs.physics.collision import ContactKind
 from warpenvs.physics.constraint.contacts import LinkMotions
 from warpenvs.physics.constraint.held import HeldFactor, eliminate
@@ -15,13 +16,15 @@ from warpenvs.physics.constraint.joint_space import JointSpace
 from warpenvs.physics.constraint.linalg import dot, nonzero
 from warpenvs.physics.constraint.quadratic import ContactTerm, Minimum, Quadratic
 from warpenvs.physics.constraint.rows import Row
-from warpenvs.physics.model import Model
+from warpenvs.physics.model import WORLD, Model
 from warpenvs.physics.smooth.dynamics import Load
 from warpenvs.physics.smooth.kinematics import Frames, carrying_joints
 
 # Each update passes over all earlier ones. An env with more terms than this solves in joint space.
 MOST_UPDATES = 13
 _FEWEST_DOFS = 10  # with fewer, as a planar walker has, the Hessian is as quick to eliminate
+# Of a tree beside others. Their contacts often exceed the updates, which is worth risking only if eliminating is slow.
+_MANY_DOFS = 60
 
 
 def suits(model: Model, rows: list[Row], kinds: list[ContactKind]) -> bool:
@@ -31,7 +34,8 @@ def suits(model: Model, rows: list[Row], kinds: list[ContactKind]) -> bool:
     if any(nonzero(row.jacobian).sum() != 1 for row in rows) or not any(kind.with_world for kind in kinds):
         return False
     trees = {model.bodies[link].tree for link in model.links}
-    roams = len(trees) == 1 and carrying_joints(model.bodies[model.main_tree]) > 0
+    main_dofs = sum(len(body.dofs) for body in model.bodies if body.tree == model.main_tree)
+    roams = (len(trees) == 1 or main_dofs >= _MANY_DOFS) and carrying_joints(model.bodies[model.main_tree]) > 0
     return roams or all(kind.with_world for kind in kinds)
 
 
@@ -73,7 +77,7 @@ class Articulated:
                     count.add(1)
         updated = Variable(held)
         with when((count.get() > 0) & (count.get() <= MOST_UPDATES)):
-            updated.set(_updated(factor, held, terms, count.get()))
+            updated.set(_updated(self._frames, factor, held, terms, count.get()))
         acceleration = Variable(factor.released(updated.get()))
         with when(count.get() > MOST_UPDATES):
             crowded = JointSpace(self._model, self._frames, self._loads, self._force, self._kinds, looped=True)
@@ -93,13 +97,16 @@ class Articulated:
         return with_bodies.get()
 
 
-def _updated(factor: HeldFactor, held: Vector, terms: Array[tuple[tuple[Int, Int], ContactTerm]], count: Int) -> Vector:
+def _updated(
+    frames: Frames, factor: HeldFactor, held: Vector, terms: Array[tuple[tuple[Int, Int], ContactTerm]], count: Int
+) -> Vector:
     """The minimum in held coordinates, after one update for each term."""
     moved = Variable(held)
     done = Array.blank((held, 0.0), len(terms))
     for index in repeat(count, most=len(terms)):
         links, term = terms.at(index).get()
-        jacobian = factor.contact_jacobian(links, term.force)
+        forces = {tree: _in_tree(frames, tree, term.force) for tree in frames.trees if tree != WORLD}
+        jacobian = factor.contact_jacobian(links, forces)
         response = Variable(jacobian * (1 / factor.pivots))  # to a unit force, under the terms so far
         for earlier in repeat(index):
             other, other_gain = done.at(earlier).get()
@@ -108,3 +115,7 @@ def _updated(factor: HeldFactor, held: Vector, terms: Array[tuple[tuple[Int, Int
         moved.add(gain * (term.aref - dot(jacobian, moved.get())) * response.get())
         done.at(index).set((response.get(), gain))
     return moved.get()
+
+
+def _in_tree(frames: Frames, tree: int, force: Vector) -> Vector:
+    return frames.seen_from(tree, frames.shared, Pose.identity()).force(force)

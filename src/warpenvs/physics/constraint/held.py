@@ -44,10 +44,14 @@ class HeldFactor:
             motions[link] = motion
         return total
 
-    def contact_jacobian(self, links: tuple[Int, Int], force: Vector) -> Vector:
-        """In held coordinates, of a spatial force on the second link and its opposite on the first."""
+    def contact_jacobian(self, links: tuple[Int, Int], forces: dict[int, Vector]) -> Vector:
+        """In held coordinates, of a spatial force on the second link and its opposite on the first.
+
+        `forces` has that force in the frame of each tree.
+        """
 
         def push(place: int) -> Vector:
+            force = forces[self.model.bodies[self.model.links[place]].tree]
             return select(links[1] == place, 1.0, select(links[0] == place, -1.0, 0.0)) * force
 
         return self._held_forces(zeros(self.model.nv), push)
