@@ -14,9 +14,11 @@ from warpenvs.compiler import FLOAT64, INT, List, Table, TraceError, Variable, c
 from warpenvs.compiler.passes.emit import AS_THREADS
 from warpenvs.compiler.runtime.device import quiet
 from warpenvs.physics import Simulation, UnsupportedModel
+from warpenvs.physics.constraint import articulated, solver
 from warpenvs.physics.constraint.noslip.blocks import FrictionBlock
 from warpenvs.physics.forward import State, forward
 from warpenvs.physics.importer import import_model
+from warpenvs.physics.integrators import step
 from warpenvs.physics.simulation import build_kernel
 
 VISITING = {"episode": 25, "substeps": 10, "noise": 0.01}
@@ -157,11 +159,58 @@ def test_the_pass_compiles_for_sm_90(tmp_path):
     assert cubin.read_bytes().startswith(b"\x7fELF")
 
 
-def test_the_primal_form_is_refused_only_where_mujoco_uses_it():
-    with pytest.raises(UnsupportedModel, match="primalnoslip"):
-        import_model(tongs('noslip_iterations="2"', 'primalnoslip="enable"'))
-    assert import_model(tongs("", 'primalnoslip="enable"')).noslip is None
-    assert import_model(tongs('noslip_iterations="2" solver="PGS"', 'primalnoslip="enable"')).noslip.iterations == 2
+@pytest.mark.slow
+@pytest.mark.parametrize("cone", ["pyramidal", "elliptic"])
+def test_the_primal_form_is_close_to_mujocos(cone):
+    """MuJoCo leaves its first solve unconverged, so the two agree only as far as that allows."""
+    options = f'cone="{cone}" impratio="2" noslip_tolerance="0" noslip_iterations='
+    source = tongs(options + '"2"', 'primalnoslip="enable"', condim=3)
+    model, states = import_model(source), visited_states(source, 200, **VISITING)
+
+    def program(qpos, qvel, ctrl):
+        result = step(model, State(qpos, qvel, zeros(model.nv)), ctrl, 2)
+        return {"qvel": result.state.qvel, "qfrc_constraint": result.derived.qfrc_constraint}
+
+    got = run(program, *states)
+    want = mujoco_step(source, states, 2, got)
+    others = [tongs(options + '"2"', condim=3), tongs(options + '"1"', 'primalnoslip="enable"', condim=3)]
+    for other in (mujoco_step(each, states, 2, got) for each in others):
+        for field in got:
+            ours, apart = (np.quantile(scaled_errors(x[field], want[field]), [0.5, 0.9]) for x in (got, other))
+            assert (ours < apart / 10).all(), field
+
+
+@pytest.mark.parametrize("method", ["Newton", "CG", "PGS"])
+def test_the_primal_flag_acts_where_it_does_in_mujoco(method):
+    sources = [tongs(f'noslip_iterations="2" solver="{method}"', flag) for flag in ("", 'primalnoslip="enable"')]
+    datas = [mujoco.MjData(source) for source in sources]
+    for source, data in zip(sources, datas, strict=True):
+        mujoco.mj_step(source, data, 50)
+    assert import_model(sources[1]).noslip.primal == (datas[0].qvel != datas[1].qvel).any()
+
+
+def test_a_tolerance_that_is_no_number_is_refused():
+    source = tongs('noslip_iterations="2"')
+    source.opt.noslip_tolerance = np.nan
+    with pytest.raises(UnsupportedModel, match="noslip_tolerance"):
+        import_model(source)
+
+
+@pytest.mark.slow
+def test_the_recursion_matches_mujoco_with_contacts_between_trees(monkeypatch):
+    """As it serves DeepMind Control's dog and its ball."""
+    monkeypatch.setattr(articulated, "_MANY_DOFS", 6)
+    monkeypatch.setattr(solver, "JointSpace", None)
+    leg = '<body><joint axis="0 1 0" frictionloss=".01"/><geom type="capsule" size=".04" fromto="0 0 0 .2 0 0"/></body>'
+    bodies = f"""<body pos="0 0 .05"><freejoint/><geom size=".05"/>{leg}</body>
+        <body pos=".1 .08 .05" euler="10 20 30"><freejoint/><geom size=".05"/></body>"""
+    source = load(bodies, '<option noslip_iterations="2"/>')
+    data, between_trees = mujoco.MjData(source), 0
+    for data.qpos in visited_states(source, 200, episode=5, noise=0.01)[0]:
+        mujoco.mj_forward(source, data)
+        between_trees += np.count_nonzero(data.contact.geom.min(1) > 0)
+    assert between_trees > 50
+    assert_steps_like_mujoco(source, episode=5, noise=0.01)
 
 
 def test_a_sorted_list_gives_each_lane_its_records_by_key_and_ties_as_pushed():

@@ -41,6 +41,15 @@ class EqualityCost:
         """`force**2 / weight / 2`, summed over MuJoCo's rows: the part of the dual cost that noslip drops."""
         return 0.5 * (self.gradient(y) @ y)
 
+    @property
+    def sticking_weight(self) -> Real:
+        """The force of friction that holds, per unit of slip."""
+        return self.weight
+
+    def shift(self, y: Vector) -> Vector:
+        """For each row of friction, minus the residual at which it would hold with the force that it has at y."""
+        return join([0.0], -self.gradient(y)[1:] * (1 / self.sticking_weight))
+
     def grip(self, y: Vector) -> Vector:
         """The limits of a contact's friction, while it presses as hard as at y."""
         return zeros(0)
@@ -96,6 +105,10 @@ class PyramidalCost(EqualityCost):
     def gradient(self, y: Vector) -> Vector:
         return _from_edges(LimitCost(self.weight).gradient(_edges(y)))
 
+    @property
+    def sticking_weight(self) -> Real:
+        return 2 * self.weight
+
     def grip(self, y: Vector) -> Vector:
         """For each axis, what its two edges push with."""
         return -LimitCost(self.weight).gradient(_edges(y)).reshape(-1, 2).sum(1)
@@ -137,6 +150,9 @@ class FrictionLossCost(EqualityCost):
 
     def softness(self, y: Vector) -> Real:
         return self.gradient(y) @ self.gradient(y) * (0.5 / self.weight)
+
+    def shift(self, y: Vector) -> Vector:
+        return -self.gradient(y) * (1 / self.weight)
 
     def _weights(self, y: Vector) -> Vector:
         return np.where(abs(self.weight * y) < self.most, self.weight, 0.0)

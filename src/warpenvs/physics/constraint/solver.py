@@ -6,7 +6,6 @@ the quadratic still fits there, that is the answer. Without cones or dry frictio
 
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass
 
 import numpy as np
 
@@ -15,7 +14,6 @@ from warpenvs.compiler import (
     FLOAT64,
     Bool,
     Int,
-    Place,
     Real,
     Scope,
     Sums,
@@ -34,8 +32,9 @@ from warpenvs.physics.constraint.articulated import Articulated
 from warpenvs.physics.constraint.contacts import ContactRows, ContactSet, LinkMotions
 from warpenvs.physics.constraint.costs import EllipticCost, EqualityCost, FrictionLossCost, LimitCost, PyramidalCost
 from warpenvs.physics.constraint.joint_space import JointSpace
-from warpenvs.physics.constraint.noslip import Sweeps
+from warpenvs.physics.constraint.noslip import Islands, Shifts, Sweeps
 from warpenvs.physics.constraint.quadratic import BodyContact, Quadratic, RowTerm
+from warpenvs.physics.constraint.residuals import Residuals
 from warpenvs.physics.constraint.rows import Row
 from warpenvs.physics.constraint.warm_start import ContactMemory, RowMemory
 from warpenvs.physics.model import Model
@@ -50,16 +49,6 @@ TOLERANCES = {FLOAT32: 1e-7, FLOAT64: 1e-16}
 # The last cost here that a model has decides.
 FULL_STEPS = {EqualityCost: 1, LimitCost: 2, PyramidalCost: 2, FrictionLossCost: 8, EllipticCost: 1}
 MAX_SEARCH_STEPS = 20
-
-
-@dataclass(frozen=True)
-class _Residuals:
-    """Of one row, or of the rows of one contact."""
-
-    cost: EqualityCost
-    invweight: Real
-    here: Place[Vector]
-    ahead: Place[Vector]  # at the Newton point
 
 
 class Solver:
@@ -79,10 +68,7 @@ class Solver:
         self._frames = frames
         self._loads = loads
         self._launch = launch
-        self._sweeps: Sweeps | None = None
-        self._rows = [
-            (row, _Residuals(row.cost, row.invweight, Variable(zeros(1)), Variable(zeros(1)))) for row in rows
-        ]
+        self._rows = [(row, Residuals(row.cost, row.invweight, Variable(zeros(1)), Variable(zeros(1)))) for row in rows]
         self._contacts = {each: [each.found.beside(zeros(each.kind.condim)) for _ in range(2)] for each in contacts}
         self._with_world = [each for each in contacts if each.kind.with_world]
         self._between_bodies = [each for each in contacts if not each.kind.with_world]
@@ -92,25 +78,48 @@ class Solver:
         self._full_steps = [1, *(steps for cost, steps in FULL_STEPS.items() if cost in costs)][-1]
         self._curved = EllipticCost in costs
         self._noslip = model.noslip if costs & {PyramidalCost, EllipticCost, FrictionLossCost} else None
+        self._sweeps: Sweeps | None = None
+        self._shifts: Shifts | None = None
 
     def solve(self, guess: Vector) -> Vector:
         """The accelerations. The guess decides only how soon they are found."""
         if not self._rows and not self._contacts:
             return self._algebra.minimum(self._quadratic()).acceleration
+        noslip = self._noslip
         with self._launch.ahead():
             is_first = Variable[Bool](True)
         with self._warm_started(guess):
             # Recalled residuals are those of no point, so they need a full step. Cones do better without one.
-            answer = self._iterate(guess, select(is_first.get() & self._curved, 0, self._full_steps))
+            full_steps = select(is_first.get() & self._curved, 0, self._full_steps)
+            if noslip is not None and noslip.primal:
+                answer = self._iterate_with_shifts(noslip, guess, full_steps)
+            else:
+                answer = self._iterate(guess, full_steps)
         is_first.set(False)
-        return answer if self._noslip is None else answer + self._without_slip(self._noslip)
+        return answer if noslip is None or noslip.primal else answer + self._sweep(noslip)
 
-    def _without_slip(self, options: NoSlip) -> Vector:
+    def _sweep(self, noslip: NoSlip) -> Vector:
         """What the noslip pass adds to the accelerations."""
         rows = [(row, residuals.ahead.get()) for row, residuals in self._rows]
         contacts = {each: ahead for each, (_, ahead) in self._contacts.items()}
-        self._sweeps = Sweeps(self._model, options, self._frames, self._loads, rows, contacts)
+        self._sweeps = Sweeps(self._model, noslip, self._islands(noslip), self._frames, self._loads, rows, contacts)
         return self._sweeps.run()
+
+    def _iterate_with_shifts(self, noslip: NoSlip, guess: Vector, full_steps: Int) -> Vector:
+        """The soft problem, and then one solve for each of noslip's iterations."""
+        self._shifts = shifts = Shifts(self._islands(noslip), self._rows, self._contacts)
+        answer = Variable(guess)
+        later_full_steps = 0 if self._curved else self._full_steps
+        for solves, keep_going in iterate(2**31 - 1):
+            answer.set(self._iterate(answer.get(), select(solves == 0, full_steps, later_full_steps)))
+            keep_going(solves < noslip.iterations)
+            keep_going(shifts.are_unsettled())
+            shifts.advance()
+        return answer.get()
+
+    def _islands(self, noslip: NoSlip) -> Islands:
+        rows = [row for row, _ in self._rows]
+        return Islands(self._model, noslip, self._frames, self._loads, rows, list(self._contacts))
 
     @contextmanager
     def _warm_started(self, guess: Vector) -> Iterator[None]:
@@ -167,22 +176,28 @@ class Solver:
                     forces = self._sweeps.contact_forces(contacts, slot, forces)
                 yield contacts, contact, rows, rows.force(forces)
 
+    def _each_row(self) -> Iterator[tuple[Row, Residuals]]:
+        for index, (row, residuals) in enumerate(self._rows):
+            yield row if self._shifts is None else self._shifts.row(index, row), residuals
+
     def _each_contact(
         self, kinds: Iterable[ContactSet]
-    ) -> Iterator[tuple[ContactSet, Contact, ContactRows, _Residuals]]:
+    ) -> Iterator[tuple[ContactSet, Contact, ContactRows, Residuals]]:
         for contacts in kinds:
             here, ahead = self._contacts[contacts]
             for slot, contact, rows in contacts.slots():
-                yield contacts, contact, rows, _Residuals(rows.cost, rows.invweight, here(slot), ahead(slot))
+                if self._shifts is not None:
+                    rows = self._shifts.contact(contacts, slot, rows)
+                yield contacts, contact, rows, Residuals(rows.cost, rows.invweight, here(slot), ahead(slot))
 
-    def _residuals(self) -> Iterator[_Residuals]:
+    def _residuals(self) -> Iterator[Residuals]:
         for _, residuals in self._rows:
             yield residuals
         for *_, residuals in self._each_contact(self._contacts):
             yield residuals
 
-    def _evaluate(self, acceleration: Vector) -> Iterator[tuple[_Residuals, Vector]]:
-        for row, residuals in self._rows:
+    def _evaluate(self, acceleration: Vector) -> Iterator[tuple[Residuals, Vector]]:
+        for row, residuals in self._each_row():
             yield residuals, row.residuals(acceleration)
         motions = LinkMotions(self._model, self._frames, acceleration)
         for contacts, _, rows, residuals in self._each_contact(self._contacts):
@@ -191,7 +206,7 @@ class Solver:
     def _quadratic(self) -> Quadratic:
         """The one that fits the costs where the residuals now are."""
         terms = []
-        for row, residuals in self._rows:
+        for row, residuals in self._each_row():
             here = residuals.here.get()
             ((weight, _),) = row.cost.quadratic(here, row.jacobian[None])
             terms.append(RowTerm(row.jacobian, weight, weight * row.aref - row.cost.constant(here)[0]))

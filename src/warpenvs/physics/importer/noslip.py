@@ -11,17 +11,22 @@ from warpenvs.physics.model.noslip import NoSlip
 
 
 def unsupported(source: mujoco.MjModel) -> Iterator[str]:
-    opt = source.opt
-    is_primal = opt.enableflags & int(mujoco.mjtEnableBit.mjENBL_PRIMALNOSLIP)
-    if is_primal and opt.noslip_iterations > 0 and opt.solver != int(mujoco.mjtSolver.mjSOL_PGS):
-        yield 'flag primalnoslip="enable", with option noslip_iterations (supported: the default noslip pass)'
+    if source.opt.noslip_iterations > 0 and np.isnan(source.opt.noslip_tolerance):
+        yield "option noslip_tolerance = nan"
 
 
 def noslip_options(source: mujoco.MjModel) -> NoSlip | None:
     opt = source.opt
     if opt.noslip_iterations <= 0:
         return None
-    return NoSlip(opt.noslip_iterations, opt.noslip_tolerance, not disabled(source, "ISLAND"), _ranks(source))
+    asks_primal = bool(opt.enableflags & int(mujoco.mjtEnableBit.mjENBL_PRIMALNOSLIP))
+    return NoSlip(
+        primal=asks_primal and opt.solver != int(mujoco.mjtSolver.mjSOL_PGS),
+        iterations=opt.noslip_iterations,
+        tolerance=opt.noslip_tolerance,
+        islands=not disabled(source, "ISLAND"),
+        ranks=_ranks(source),
+    )
 
 
 def _ranks(source: mujoco.MjModel) -> dict[tuple[int, int], int]:

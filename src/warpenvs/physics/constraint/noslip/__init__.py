@@ -1,9 +1,11 @@
-"""MuJoCo's noslip pass: after the solver, friction is solved again without its softness, and all else is left as it is.
+"""MuJoCo's noslip, which takes the softness out of friction.
 
-sweeps: the pass.      blocks: the best friction of one contact.      paths: how a contact moves the dofs.
-islands: when to stop.
+sweeps: its usual form, a pass after the solver.      blocks, paths: one contact's best friction, and what that moves.
+shifts: its primal form, a loop around the solver.      islands: when either stops.
 """
 
+from warpenvs.physics.constraint.noslip.islands import Islands
+from warpenvs.physics.constraint.noslip.shifts import Shifts
 from warpenvs.physics.constraint.noslip.sweeps import Sweeps
 
-__all__ = ["Sweeps"]
+__all__ = ["Islands", "Shifts", "Sweeps"]

@@ -23,7 +23,7 @@ from warpenvs.physics.constraint.noslip.paths import HeldFriction, Paths
 from warpenvs.physics.constraint.rows import Row
 from warpenvs.physics.model import Model
 from warpenvs.physics.model.noslip import NoSlip
-from warpenvs.physics.smooth.dynamics import Load, joint_space
+from warpenvs.physics.smooth.dynamics import Load
 from warpenvs.physics.smooth.kinematics import Frames
 
 
@@ -56,6 +56,7 @@ class Sweeps:
         self,
         model: Model,
         options: NoSlip,
+        islands: Islands,
         frames: Frames,
         loads: dict[int, Load],
         rows: list[tuple[Row, Vector]],
@@ -67,7 +68,7 @@ class Sweeps:
         self._factor, _ = eliminate(model, frames.axes, loads, array(model.armature), zeros(model.nv))
         self._held = Array[Real]([0.0] * model.nv)
         self._paths = Paths(model, frames, self._factor, self._held)
-        self._islands = Islands(model, options, joint_space(model, frames, loads)[0].diagonal())
+        self._islands = islands
         self._losses = dict(self._enter_rows(rows))
         # For each contact, the forces of friction and their limits.
         self._frictions = {each: each.found.beside(_friction_like(each)) for each in contacts if each.kind.condim > 1}
@@ -78,13 +79,13 @@ class Sweeps:
         in_order = self._visits.sorted_by(lambda visit: visit.rank)
         for _, keep_going in iterate(self._options.iterations):
             for part, losses in groupby(self._losses.values(), lambda loss: loss.part):
-                with when(self._islands.is_sweeping(part)):
+                with when(self._islands.goes_on(part)):
                     self._sweep_losses(part, list(losses))
             for visit in in_order():
                 for kind, contacts in enumerate(self._frictions):
                     with when(visit.kind == kind):
                         self._visit(contacts, visit.slot)
-            keep_going(self._islands.end_sweep())
+            keep_going(self._islands.end_round())
         return self._factor.released(self._changes())
 
     def row_forces(self, index: int, soft: Vector) -> Vector:
@@ -103,19 +104,14 @@ class Sweeps:
     def _enter_rows(self, rows: list[tuple[Row, Vector]]) -> Iterator[tuple[int, _Loss]]:
         islands = self._islands
         for index, (row, residuals) in enumerate(rows):
-            parts = sorted({islands.of_dofs[dof] for dof in np.flatnonzero(nonzero(row.jacobian))})
-            if not parts:
-                continue
-            for other in parts[1:]:
-                with when(row.cost.weight > 0):
-                    islands.join(other, parts[0])
-            islands.gain(parts[0], row.cost.softness(residuals))
-            if isinstance(row.cost, FrictionLossCost):
+            part = islands.of_row(row)
+            islands.gain(part, row.cost.softness(residuals))
+            if isinstance(row.cost, FrictionLossCost) and nonzero(row.jacobian).any():
                 jacobian = self._factor.row_jacobian(row.jacobian)
                 response = jacobian * (1 / self._factor.pivots)
                 most = array([row.cost.most])
                 force = Variable(-row.cost.gradient(residuals))
-                yield index, _Loss(parts[0], jacobian, response, jacobian @ response, residuals, most, force)
+                yield index, _Loss(part, jacobian, response, jacobian @ response, residuals, most, force)
 
     def _enter_contacts(self) -> List[_Visit]:
         islands = self._islands
@@ -124,11 +120,7 @@ class Sweeps:
             ranks = Table([MOST_NUMBERS * self._options.rank(pair) for pair in contacts.pairs])
             for slot, contact, rows in contacts.slots():
                 residuals = residuals_at(slot).get()
-                first, second = map(islands.of_links.at, rows.links)
-                if not contacts.kind.with_world:
-                    with when(first != second):
-                        islands.join(first, second)
-                islands.gain(second, rows.cost.softness(residuals))
+                islands.gain(islands.of_contact(rows), rows.cost.softness(residuals))
                 if contacts in self._frictions:
                     forces = -rows.cost.gradient(residuals)
                     self._frictions[contacts](slot).set((forces[1:], rows.cost.grip(residuals)))
@@ -152,8 +144,8 @@ class Sweeps:
 
     def _visit(self, contacts: ContactSet, slot: Int) -> None:
         contact, rows = contacts.at(slot)
-        part = self._islands.of_links.at(rows.links[1])
-        with when(self._islands.is_sweeping(part)):
+        part = self._islands.of_contact(rows)
+        with when(self._islands.goes_on(part)):
             friction = self._frictions[contacts](slot)
             old, most = friction.get()
             held = HeldFriction(self._paths, contacts, contact.pair, rows)
