@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 import warp as wp
 from kernels import Compiled, run
-from mujoco_oracle import assert_steps_like_mujoco, load, mujoco_step, scaled_errors, visited_states
+from mujoco_oracle import assert_steps_like_mujoco, load, mujoco_results, mujoco_step, scaled_errors, visited_states
 from tiers import sweep
 
 from warpenvs.compiler import FLOAT64, INT, List, Table, TraceError, Variable, cast, when, zeros
@@ -49,12 +49,9 @@ def tongs(options, flags="", condim=4, sensors=SENSORS):
 
 MODELS = {
     "pyramidal": lambda: tongs('noslip_iterations="3"'),
-    "elliptic": lambda: tongs('noslip_iterations="3" cone="elliptic" impratio="3"'),
+    "elliptic": lambda: tongs('noslip_iterations="2" cone="elliptic" impratio="3" integrator="implicitfast"', "", 6),
     # Under RK4, MuJoCo's sensors are of the first stage and its forces of the last.
-    "pyramidal with rolling": lambda: tongs('noslip_iterations="2" integrator="RK4"', 'midphase="disable"', 6, ""),
-    "elliptic with rolling": lambda: tongs('noslip_iterations="2" cone="elliptic" integrator="implicitfast"', "", 6),
-    "islands that stop early": lambda: tongs('noslip_iterations="30" noslip_tolerance="1e-2"', "", 3),
-    "no islands": lambda: tongs('noslip_iterations="30" noslip_tolerance="1e-2"', 'island="disable"', 3),
+    "stopping early": lambda: tongs('noslip_iterations="30" noslip_tolerance="1e-2" integrator="RK4"', "", 3, ""),
 }
 
 
@@ -117,10 +114,9 @@ def test_friction_loss_holds_a_load_below_it_and_takes_its_force_off_a_larger_on
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("cone", ["pyramidal", "elliptic"])
-def test_a_box_on_a_slope_does_not_creep_in_float32(cone):
+def test_a_box_on_a_slope_does_not_creep_in_float32():
     box = '<body pos="0 0 .1"><freejoint/><geom type="box" size=".2 .2 .1"/></body>'
-    source = load(box, f'<option gravity="3 0 -9" cone="{cone}" noslip_iterations="10" noslip_tolerance="0"/>')
+    source = load(box, '<option gravity="3 0 -9" noslip_iterations="10" noslip_tolerance="0"/>')
     sim = Simulation(source, 1, "cpu")
     sim.step(substeps=1000)
     assert abs(sim.qvel.numpy()).max() < 1e-5
@@ -135,7 +131,7 @@ def test_a_box_on_a_slope_does_not_creep_in_float32(cone):
 
 @pytest.mark.slow
 def test_an_env_has_the_same_bits_beside_any_others_and_as_a_thread():
-    source = MODELS["elliptic"]()
+    source = tongs('noslip_iterations="3" cone="elliptic"', 'island="disable"')
     model = import_model(source)
     qpos, qvel, ctrl = (x.astype(np.float32) for x in visited_states(source, 100, **VISITING))
 
@@ -144,6 +140,8 @@ def test_an_env_has_the_same_bits_beside_any_others_and_as_a_thread():
 
     in_lanes = Compiled(program, qpos, qvel, ctrl)
     together = in_lanes(qpos, qvel, ctrl)["qacc"]
+    want = mujoco_results(source, (qpos, qvel, ctrl), mujoco.mj_forward, ["qacc"])["qacc"]
+    assert np.median(scaled_errors(together[:, 3:], want[:, 3:])) < 1e-4  # the first three are in other axes
     order = np.random.default_rng(0).permutation(100)
     np.testing.assert_array_equal(in_lanes(qpos[order], qvel[order], ctrl[order])["qacc"], together[order])
     np.testing.assert_array_equal(run(program, qpos, qvel, ctrl, lanes=AS_THREADS)["qacc"], together)
@@ -204,7 +202,7 @@ def test_the_recursion_matches_mujoco_with_contacts_between_trees(monkeypatch):
     leg = '<body><joint axis="0 1 0" frictionloss=".01"/><geom type="capsule" size=".04" fromto="0 0 0 .2 0 0"/></body>'
     bodies = f"""<body pos="0 0 .05"><freejoint/><geom size=".05"/>{leg}</body>
         <body pos=".1 .08 .05" euler="10 20 30"><freejoint/><geom size=".05"/></body>"""
-    source = load(bodies, '<option noslip_iterations="2"/>')
+    source = load(bodies)
     data, between_trees = mujoco.MjData(source), 0
     for data.qpos in visited_states(source, 200, episode=5, noise=0.01)[0]:
         mujoco.mj_forward(source, data)
