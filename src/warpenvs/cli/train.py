@@ -22,6 +22,9 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--resume", action="store_true", help="go on with the run in it, if there is one")
     parser.add_argument("--overwrite", action="store_true", help="replace the run in it")
     add_machine(parser, num_envs="256, over all ranks")
+    for network in ("actor", "critic"):
+        meaning = f"of the observation, that the {network} reads; default: all"
+        parser.add_argument(f"--{network}-groups", nargs="+", metavar="GROUP", help=meaning)
     add_settings(parser, {"--seed": "default: 0", "--total-steps": "over all envs; default: 5e6"})
 
 

@@ -15,8 +15,9 @@ __all__ = ["RolloutConfig", "export_minari", "load_config", "load_episodes", "lo
 def load_policy(run: str | PathLike[str], device: str = "cpu") -> Callable[[Any], Any]:
     """A training run's policy, as a function from raw observations to its likeliest actions.
 
-    It takes one observation or a batch, in NumPy or torch, and answers in the same library. If the run's task
-    is not registered, it imports the module that the run names, and says so on stderr.
+    It takes one observation or a batch, in NumPy or torch, and answers in the same library. An observation is
+    a vector, or a dict with the groups that the actor reads. If the run's task is not registered, it imports the
+    module that the run names, and says so on stderr.
     """
     from warpenvs.run.train.evaluation import saved_policy  # rollouts need not wait for torch to load
 

@@ -48,9 +48,12 @@ class EnvConfig:
     variation: dict[str, Any] = field(default_factory=dict, hash=False)
 
     def __post_init__(self) -> None:
-        for name, hint in typing.get_type_hints(type(self), include_extras=True).items():
-            value = convert(name, getattr(self, name), hint)
-            object.__setattr__(self, name, copy.deepcopy(value))
+        hints = typing.get_type_hints(type(self), include_extras=True)
+        for each in fields(self):
+            given = getattr(self, each.name)
+            check = each.metadata.get("check")
+            value = check(given, each.name) if check else convert(each.name, given, hints[each.name])
+            object.__setattr__(self, each.name, copy.deepcopy(value))
         if self.max_episode_steps == 0:
             raise ValueError("max_episode_steps must be positive, or -1 for no limit, got 0")
         object.__setattr__(self, "task", task_name(self.task))

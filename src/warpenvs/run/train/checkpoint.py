@@ -16,7 +16,7 @@ from warpenvs.envs.snapshot import Snapshot
 from warpenvs.files import blaming, read_archive, require_keys, write_archive
 from warpenvs.run.config import config_from
 from warpenvs.run.train.config import TrainConfig
-from warpenvs.run.train.ppo import EPISODE_SUMS, LOSSES, Agent, Learner, flat
+from warpenvs.run.train.ppo import EPISODE_SUMS, LOSSES, Agent, Learner
 
 FILE = "checkpoint.npz"
 VERSION = 1
@@ -121,7 +121,7 @@ class Checkpoint:
             running = self._array("episodes/running", (learner.config.num_envs, *learner.running.shape[1:]))
             learner.running.copy_(running[share.start : share.stop])
             snapshot = Snapshot(self.envs, {name: rows.numpy() for name, rows in self._part("envs").items()})
-            learner.observation = flat(learner.envs.restore(snapshot, source=np.array(share)))
+            learner.observation = learner.envs.restore(snapshot, source=np.array(share))
 
     def _moment(self, name: str, moment: str, parameter: torch.Tensor) -> torch.Tensor:
         """Fused Adam takes it for granted that a moment lies in memory as its parameter does."""

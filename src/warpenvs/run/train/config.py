@@ -1,16 +1,26 @@
 """The config of a training run."""
 
 import math
-from dataclasses import dataclass
-from typing import Annotated
+from dataclasses import dataclass, field
+from typing import Annotated, Any
 
-from warpenvs.checks import between, choice, positive, several
+from warpenvs.checks import between, choice, positive, refuse, several
 from warpenvs.run.config import BuildCount, EnvConfig, EnvCount
 
 _Count = Annotated[int, between(1, 2**62)]
 _Positive = Annotated[float, positive]
 _Share = Annotated[float, between(0, 1)]
 _NotNegative = Annotated[float, between(0, math.inf)]
+
+
+def _group_names(value: Any, key: str) -> tuple[str, ...] | None:
+    """One name stands for a list of it."""
+    if value is None:
+        return None
+    names = [value] if isinstance(value, str) else value
+    if not (isinstance(names, (list, tuple)) and names and all(isinstance(name, str) for name in names)):
+        refuse(key, "a list of the names of one or more groups", value)
+    return tuple(sorted({*names}))
 
 
 @dataclass(frozen=True)
@@ -38,6 +48,9 @@ class TrainConfig(EnvConfig):
     activation: Annotated[str, choice(["tanh", "relu", "elu"])] = "tanh"
     initial_std: _Positive = 0.5  # of continuous actions, in half-widths of their range
     checkpoint_seconds: _NotNegative = 30.0
+    # The groups of the observation that each network reads; None for all.
+    actor_groups: tuple[str, ...] | None = field(default=None, metadata={"check": _group_names})
+    critic_groups: tuple[str, ...] | None = field(default=None, metadata={"check": _group_names})
 
     def __post_init__(self) -> None:
         super().__post_init__()

@@ -21,9 +21,11 @@ from warpenvs.envs.eager import EagerEnv
 from warpenvs.envs.registry import TASKS, entry
 from warpenvs.envs.rendering import CAMERA_KEYWORDS
 from warpenvs.envs.vector import WarpVectorEnv
+from warpenvs.files import blaming
 from warpenvs.rng.seeds import MAX_SEED
 from warpenvs.run.train.checkpoint import Checkpoint
 from warpenvs.run.train.config import TrainConfig
+from warpenvs.run.train.inputs import grouped_space
 from warpenvs.run.train.ppo import Agent
 from warpenvs.run.train.training import torch_threads
 from warpenvs.run.video import Video, check_video
@@ -46,27 +48,31 @@ class Score:
 
 def saved_policy(run: str | os.PathLike[str], device: str) -> Callable[[Any], Any]:
     saved = Checkpoint.read(run)
-    with closing(_envs(saved.config(device=device), 1)) as envs:
+    with closing(nominal_envs(saved.config(device=device), 1)) as envs:
         return _policy(saved, envs)
 
 
-def _policy(saved: Checkpoint, envs: WarpVectorEnv) -> Callable[[Any], Any]:
-    agent = Agent(saved.config(), envs.single_observation_space, envs.single_action_space).to(envs.device)
+def saved_agent(saved: Checkpoint, envs: WarpVectorEnv) -> Agent:
+    config = saved.config()
+    with blaming(saved.path):  # the task may have lost a group since
+        agent = Agent(config, grouped_space(envs), envs.single_action_space).to(envs.device)
     saved.load_agent(agent)
+    return agent
 
-    def tensor(values: Any) -> torch.Tensor:
-        return (values if is_tensor(values) else torch.tensor(np.asarray(values))).to(envs.device, torch.float32)
+
+def _policy(saved: Checkpoint, envs: WarpVectorEnv) -> Callable[[Any], Any]:
+    agent = saved_agent(saved, envs)
+    device = envs.device
 
     def policy(observation: Any) -> Any:
-        named = isinstance(observation, dict)
-        action = agent.act({name: tensor(x) for name, x in observation.items()} if named else tensor(observation))
-        first = next(iter(observation.values())) if named else observation
-        return action.to(first.device) if is_tensor(first) else action.cpu().numpy()[()]
+        inputs, given = agent.actor_inputs.read(observation, device)
+        action = agent.act(inputs)
+        return action.to(given.device) if is_tensor(given) else action.cpu().numpy()[()]
 
     return policy
 
 
-def _envs(config: TrainConfig, count: int, **options: Any) -> WarpVectorEnv:
+def nominal_envs(config: TrainConfig, count: int, **options: Any) -> WarpVectorEnv:
     """The task as it is specified, without what training varied."""
     nominal = replace(config, num_envs=count, randomize={}, variation={}, max_episode_steps=_time_limit(config))
     return WarpVectorEnv(
@@ -103,7 +109,7 @@ def evaluate(
         check_video(video := os.path.expanduser(video), [0], 1)
     with ExitStack() as stack:
         stack.enter_context(torch_threads(1))  # the batches are small, and a score should not depend on the cores
-        envs = _envs(config, 1 if reference else episodes, render_mode=video and "rgb_array")
+        envs = nominal_envs(config, 1 if reference else episodes, render_mode=video and "rgb_array")
         stack.callback(envs.close)
         film = None if video is None else Video(video, [0], envs.metadata["render_fps"])
         if film:

@@ -17,16 +17,17 @@ from torch import Tensor, nn
 
 from warpenvs.run.train.config import TrainConfig
 from warpenvs.run.train.graphs import Graphed, Tensors
+from warpenvs.run.train.inputs import NetworkInputs, grouped_space
 from warpenvs.run.train.ranks import Ranks
 
 _ACTIVATIONS = {"tanh": nn.Tanh, "relu": nn.ReLU, "elu": nn.ELU}
-_CLIP = 10.0  # of normalised observations and rewards
+CLIP = 10.0  # of normalised observations and rewards
 EPISODE_SUMS = ("episodes", "return_sum", "length_sum", "diverged")
 LOSSES = ("policy_loss", "value_loss", "entropy", "approx_kl")
 
 
 class Normalizer(nn.Module):
-    """A running mean and variance, the same on every rank."""
+    """A running mean and variance of each entry, the same on every rank."""
 
     mean: Tensor
     variance: Tensor
@@ -53,8 +54,9 @@ class Normalizer(nn.Module):
     def scale(self) -> Tensor:
         return (self.variance + 1e-8).rsqrt().float()
 
-    def forward(self, rows: Tensor) -> Tensor:
-        return (rows - self.mean.float()).mul_(self.scale()).clamp_(-_CLIP, _CLIP)
+    def forward(self, rows: Tensor, pick: Callable[[Tensor], Tensor] = lambda entries: entries) -> Tensor:
+        """`pick` is for rows that have only some of the entries."""
+        return (rows - pick(self.mean).float()).mul_(pick(self.scale())).clamp_(-CLIP, CLIP)
 
 
 def _network(sizes: Sequence[int], activation: str, last_gain: float, generator: torch.Generator) -> nn.Sequential:
@@ -72,13 +74,6 @@ def _generator(device: str, seed: int, *key: int) -> torch.Generator:
     return torch.Generator(device).manual_seed(int(state[0]))
 
 
-def flat(observation: Any) -> Tensor:
-    """Named groups are put side by side, in the order of their names."""
-    if isinstance(observation, dict):
-        return torch.cat([observation[name] for name in sorted(observation)], -1)
-    return observation
-
-
 class Agent(nn.Module):
     """The actor gives logits, or the mean of a Gaussian whose -1 and 1 are the action's bounds."""
 
@@ -89,15 +84,24 @@ class Agent(nn.Module):
         super().__init__()
         self.discrete = isinstance(actions, spaces.Discrete)
         generator = _generator("cpu", config.seed)
-        inputs, outputs = spaces.flatdim(observations), spaces.flatdim(actions)
-        self.normalize = Normalizer(inputs)
-        self.actor = _network([inputs, *config.hidden, outputs], config.activation, 0.01, generator)
-        self.critic = _network([inputs, *config.hidden, 1], config.activation, 1.0, generator)
+        outputs = spaces.flatdim(actions)
+        self.actor_inputs = NetworkInputs(observations, config.actor_groups, "actor_groups")
+        self.critic_inputs = NetworkInputs(observations, config.critic_groups, "critic_groups")
+        self.normalize = Normalizer(spaces.flatdim(observations))
+        self.actor = _network([self.actor_inputs.size, *config.hidden, outputs], config.activation, 0.01, generator)
+        self.critic = _network([self.critic_inputs.size, *config.hidden, 1], config.activation, 1.0, generator)
         if not self.discrete:
             self.log_std = nn.Parameter(torch.full((outputs,), math.log(config.initial_std)))
             bounded = actions.bounded_below & actions.bounded_above
             self.register_buffer("low", torch.tensor(np.where(bounded, actions.low, -1.0)).float())
             self.register_buffer("high", torch.tensor(np.where(bounded, actions.high, 1.0)).float())
+
+    def outputs(self, normalized: Tensor) -> Tensor:
+        """The actor's, for whole observations."""
+        return self.actor(self.actor_inputs.pick(normalized))
+
+    def values(self, normalized: Tensor) -> Tensor:
+        return self.critic(self.critic_inputs.pick(normalized))[..., 0]
 
     def draw(self, noise: Tensor, generator: torch.Generator) -> Tensor:
         """Fill it with what `sample` needs."""
@@ -121,9 +125,9 @@ class Agent(nn.Module):
         return actions if self.discrete else torch.lerp(self.low, self.high, actions.clamp(-1, 1) / 2 + 0.5)
 
     @torch.no_grad()
-    def act(self, observation: Any) -> Tensor:
-        """The likeliest action."""
-        outputs = self.actor(self.normalize(flat(observation)))
+    def act(self, inputs: Tensor) -> Tensor:
+        """The likeliest action, for the raw entries of the actor's groups."""
+        outputs = self.actor(self.normalize(inputs, self.actor_inputs.pick))
         return self.for_env(outputs.argmax(-1) if self.discrete else outputs)
 
 
@@ -152,7 +156,7 @@ def advantages(
 
 
 class Learner:
-    """One rank's share of the training. `envs` has torch output and same-step autoreset."""
+    """One rank's share of the training. `envs` has torch output, flat observations and same-step autoreset."""
 
     def __init__(self, config: TrainConfig, envs: Any, ranks: Ranks) -> None:
         self.config = config
@@ -160,7 +164,7 @@ class Learner:
         self.ranks = ranks
         device = ranks.device
         graphed = ranks.is_one_gpu
-        self.agent = Agent(config, envs.single_observation_space, envs.single_action_space).to(device)
+        self.agent = Agent(config, grouped_space(envs), envs.single_action_space).to(device)
         # A tensor, since a graph would hold a number as it was. Adam wants a double on a CPU, and else a float.
         self.learning_rate = torch.zeros((), dtype=torch.float64 if device == "cpu" else torch.float32, device=device)
         self.optimizer = torch.optim.Adam(
@@ -174,7 +178,7 @@ class Learner:
         self._descend: Callable[..., Tensors] = Graphed(self.descend, device) if graphed else self.descend
 
     def reset(self, seed: int) -> None:
-        self.observation.copy_(flat(self.envs.reset(seed=seed)[0]))
+        self.observation.copy_(self.envs.reset(seed=seed)[0])
         self.running.zero_()
 
     def iterate(self, iteration: int) -> Tensor:
@@ -201,13 +205,13 @@ class Learner:
         rollout = self.collect(noise)
         ended = rollout.terminated | rollout.truncated
         sums = self.count_episodes(rollout, ended)
-        rewards = (rollout.rewards * self.return_scale.scale()).clamp_(-_CLIP, _CLIP)
+        rewards = (rollout.rewards * self.return_scale.scale()).clamp_(-CLIP, CLIP)
         if first:  # the actor's first outputs are near zero on any scale
             agent.normalize.learn(rollout.observations, self.ranks)
         observations = agent.normalize(rollout.observations)
-        values, next_values = (agent.critic(x)[..., 0] for x in (observations, agent.normalize(rollout.successors)))
+        values, next_values = (agent.values(x) for x in (observations, agent.normalize(rollout.successors)))
         gains = advantages(rewards, values, next_values, rollout.terminated, ended, config.gamma, config.gae_lambda)
-        logs, _ = agent.log_probability(agent.actor(observations), rollout.actions)
+        logs, _ = agent.log_probability(agent.outputs(observations), rollout.actions)
         # Only now, so that the update sees observations as the rollout did.
         if not first:
             agent.normalize.learn(rollout.observations, self.ranks)
@@ -218,10 +222,9 @@ class Learner:
         before = self.observation
         steps = []
         for step_noise in noise:
-            action = agent.sample(agent.actor(agent.normalize(before)), step_noise)
-            observation, reward, terminated, truncated, info = self.envs.step(agent.for_env(action))
-            after = flat(observation)
-            successor = torch.where(info["_final_obs"][:, None], flat(info["final_obs"]), after)
+            action = agent.sample(agent.outputs(agent.normalize(before)), step_noise)
+            after, reward, terminated, truncated, info = self.envs.step(agent.for_env(action))
+            successor = torch.where(info["_final_obs"][:, None], info["final_obs"], after)
             steps.append((before, action, reward, terminated, truncated, info["diverged"], successor))
             before = after
         rollout = Experience(*map(torch.stack, zip(*steps, strict=True)))
@@ -262,12 +265,12 @@ class Learner:
     ) -> tuple[Tensor, Tensor]:
         config = self.config
         agent = self.agent
-        logs, entropy = agent.log_probability(agent.actor(observations), actions)
+        logs, entropy = agent.log_probability(agent.outputs(observations), actions)
         log_ratio = (logs - old_logs).clamp(max=20)  # an infinite ratio would make every weight NaN
         ratio = log_ratio.exp()
         gains = (gains - gains.mean()) / (gains.std(correction=0) + 1e-8)
         policy = -torch.minimum(gains * ratio, gains * ratio.clamp(1 - config.clip, 1 + config.clip)).mean()
-        value = 0.5 * nn.functional.mse_loss(agent.critic(observations)[:, 0], returns)
+        value = 0.5 * nn.functional.mse_loss(agent.values(observations), returns)
         with torch.no_grad():
             parts = torch.stack([policy, value, entropy, (ratio - 1 - log_ratio).mean()])
         return policy + config.value_weight * value - config.entropy_weight * entropy, parts
