@@ -18,6 +18,7 @@ from warpenvs.geometry.spatial import (
 from warpenvs.physics.constraint.linalg import nonzero, solve_any, solve_unsymmetric
 from warpenvs.physics.derived.constraint_forces import ConstraintForces, constraint_forces
 from warpenvs.physics.derived.data import Derived
+from warpenvs.physics.derived.solver_sensors import no_solver_readings, solver_readings
 from warpenvs.physics.forward import Dynamics, State, forward
 from warpenvs.physics.model import Integrator, Model
 from warpenvs.physics.model.bodies import JointType
@@ -39,7 +40,7 @@ class Step:
 def step(model: Model, state: State, ctrl: Vector, substeps: Int) -> Step:
     """Advance by `substeps` timesteps. A float64 `qpos` keeps its precision in the coordinates that carry a tree."""
     current = Variable(State(narrow_qpos(model, state.qpos), *map(narrowed, (state.qvel, state.warm_start, state.act))))
-    final = Variable((current.get(), ConstraintForces.none(model)))
+    final = Variable((current.get(), ConstraintForces.none(model), no_solver_readings(model)))
     overflow = Variable[Bool](False)
     ctrl = narrowed(ctrl)
     launch = Scope()
@@ -49,12 +50,12 @@ def step(model: Model, state: State, ctrl: Vector, substeps: Int) -> Step:
             dynamics = forward(model, at, ctrl, launch)
             overflow.set(overflow.get() | dynamics.contact_overflow | dynamics.actuation.contact_overflow)
             with when(last & (substep == substeps - 1)):
-                final.set((at, constraint_forces(model, dynamics)))
+                final.set((at, constraint_forces(model, dynamics), solver_readings(model, dynamics)))
             return dynamics
 
         current.set(INTEGRATORS[model.integrator](model, current.get(), evaluate))
-    at, solved = final.get()
-    return Step(current.get(), Derived(model, at.qpos, at.qvel, ctrl, solved, at.act), overflow.get())
+    at, solved, sensed = final.get()
+    return Step(current.get(), Derived(model, at.qpos, at.qvel, ctrl, solved, at.act, sensed), overflow.get())
 
 
 def advance(model: Model, qpos: Vector, change: Vector) -> Vector:

@@ -62,7 +62,7 @@ class Agreement:
 
 
 def _inputs(state: PhysicalState, forces: AppliedForces) -> dict[str, Any]:
-    return {name: getattr(state, name) for name in ("ctrl", *_MOVED, "mocap")} | vars(forces)
+    return {name: getattr(state, name) for name in ("ctrl", *_MOVED, "mocap", "eq_active")} | vars(forces)
 
 
 class _Tapped(MujocoSystem):
