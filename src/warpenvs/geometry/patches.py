@@ -3,6 +3,7 @@
 import math
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
+from functools import partial
 
 import numpy as np
 
@@ -27,6 +28,7 @@ from warpenvs.geometry.spatial import cross, normalized
 _LEAST_FACING = 0.3  # the cosine between a facet's normal and the contact's, below which it is seen too much on edge
 _SLACK = 1e-6  # of the smaller shape's size, by which a facet is widened so that edges which coincide count as inside
 _LINE_SLACK = 1e-2  # likewise, of a round side's radius: the line along it moves with the normal's error
+_ALONGSIDE = 0.05  # rad between such a line and an edge, within which it needs that slack
 _DISTINCT = 0.01  # of the smaller shape's size: a point that is nearer to the others than this adds nothing
 
 
@@ -59,13 +61,13 @@ def overlap(first: Facet, second: Facet, normal: Vector, size: Real) -> Iterator
     with when(facing & (first.count > 1) & (second.count > 1)):
         # Points beside a line would set its cylinder rolling, so a line cuts nothing but another line.
         with when(~second.is_line | first.is_line):
-            yield from _rim_over(first, second, normal, size)
+            yield from _rim_over(first, second, normal, size, backwards=False)
         with when(~first.is_line):
-            yield from _rim_over(second, first, -normal, size)
+            yield from _rim_over(second, first, -normal, size, backwards=True)
 
 
-def _rim_over(own: Facet, other: Facet, toward: Vector, size: Real) -> Iterator[tuple[Vector, Real]]:
-    """The corners of the overlap that lie on one facet's rim."""
+def _rim_over(own: Facet, other: Facet, toward: Vector, size: Real, backwards: bool) -> Iterator[tuple[Vector, Real]]:
+    """The corners of the overlap that lie on one facet's rim. Facing rims run opposite ways, so one goes backwards."""
     origin = other.corners.at(0).get()
     slant = other.normal * (1 / (other.normal @ toward))
 
@@ -86,24 +88,28 @@ def _rim_over(own: Facet, other: Facet, toward: Vector, size: Real) -> Iterator[
         for index in repeat(own.count, most=MAX_CORNERS):
             stretches.at(index).set(inside(_Edge(*edges.at(index).get(), *stretches.at(index).get())))
 
-    slack = _SLACK * size + select(own.is_line, _LINE_SLACK * own.radius, 0.0)
+    slack = _SLACK * size
+    line_slack = select(own.is_line, _LINE_SLACK * own.radius, 0.0)
+    along = normalized(edges.at(0).get()[1], zeros(3))
     with when(other.is_disc):
         center = 0.5 * (origin + other.corners[len(other.corners) // 2].get())
-        cut(lambda edge: edge.in_circle(center, other.radius + slack))
+        cut(partial(_Edge.in_circle, center=center, radius=other.radius + slack))
     with when(~other.is_disc):
         for point, inward in _half_planes(other):
-            cut(lambda edge, point=point, inward=inward: edge.in_half_plane(point, inward, slack))
+            room = slack + select(other.is_line | (abs(inward @ along) < _ALONGSIDE), line_slack, 0.0)
+            cut(partial(_Edge.in_half_plane, point=point, inward=inward, slack=room))
 
     start = Variable(final)
     for index in repeat(own.count, most=MAX_CORNERS):
         enters, leaves = stretches.at(index).get()
         step = own.corners.at(index).get() - start.get()
         with when(enters < leaves):
-            crosses = own.is_line & ((leaves - enters) ** 2 * (step @ step) < (4 * slack) ** 2)
-            enters = select(crosses, 0.5 * (enters + leaves), enters)
+            crosses = own.is_line & ((leaves - enters) ** 2 * (step @ step) < (10 * line_slack) ** 2)
+            first, second = (leaves, enters) if backwards else (enters, leaves)
+            first = select(crosses, 0.5 * (enters + leaves), first)
             # Where an edge leaves the other facet, one of that facet's enters, unless its corners are only some.
-            for end in repeat(select((leaves < 1) & other.is_thinned & ~own.is_line, 2, 1), most=2):
-                point = start.get() + select(end == 0, enters, leaves) * step
+            for end in repeat(select((second > 0) & (second < 1) & other.is_thinned & ~own.is_line, 2, 1), most=2):
+                point = start.get() + select(end == 0, first, second) * step
                 distance = slant @ (origin - point)
                 yield point + 0.5 * distance * toward, distance
         start.set(own.corners.at(index).get())
