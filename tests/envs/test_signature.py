@@ -35,7 +35,7 @@ EVERYTHING = """<mujoco>
 </mujoco>"""
 DERIVED = """
     actuator_actadr body_dofadr body_dofnum body_invweight0 body_jntadr body_jntnum body_rootid body_simple body_treeid
-    body_weldid dof_invweight0 dof_parentid geom_aabb geom_rbound hfield_adr jnt_dofadr jnt_qposadr tendon_adr
+    body_weldid dof_invweight0 dof_jntid dof_parentid geom_aabb geom_rbound hfield_adr jnt_dofadr jnt_qposadr tendon_adr
     tendon_invweight0 tendon_length0 tree_bodyadr mesh_vertadr mesh_graph mesh_graphadr mesh_polyadr mesh_polymap
     mesh_polymapadr mesh_polymapnum mesh_polynormal mesh_polynum mesh_polyvert mesh_polyvertadr mesh_polyvertnum
 """

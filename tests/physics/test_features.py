@@ -320,25 +320,16 @@ REFUSED = {
     'tendon "t" has tendon_dampingpoly': tendon('damping="1 2"'),
     'tendon "t" has tendon_stiffnesspoly': tendon('stiffness="1 2"'),
     'tendon "t" has tendon_springyield': tendon('stiffness="1" springyield="1"'),
-    'tendon "t" wraps around a geom': [
-        '<site name="hook" pos="-1 0 1"/><geom name="post" size=".1" pos="0 0 1"/>' + arm(),
-        '<tendon><spatial name="t"><site site="hook"/><geom geom="post"/><site site="tip"/></spatial></tendon>',
+    'geom "rod" has fluidshape="ellipsoid" under integrator implicitfast': [
+        arm(geom='fluidshape="ellipsoid"'),
+        '<option integrator="implicitfast" density="1"/>',
     ],
-    'geom "rod" has geom_fluid': [arm(geom='fluidshape="ellipsoid"')],
     "integrator implicit ": option('integrator="implicit"'),
     "integrator discrete": option('integrator="discrete"'),
-    "implicitfast in a fluid": option('integrator="implicitfast" density="1"'),
     "option noslip_iterations": option('noslip_iterations="2"'),
     "option fricmix": option('fricmix="min"'),
     "option solmix": option('solmix="series"'),
     **{f'flag {name}="enable"': flag(name) for name in ("sleep", "diagexact", "speculative")},
-    'actuator "a" has a refsite': driven('<motor name="a" site="tip" refsite="tip"/>'),
-    "mjTRN_BODY": driven('<adhesion body="arm" ctrlrange="0 1"/>'),
-    "mjDYN_MUSCLE": driven('<general joint="elbow" dyntype="muscle"/>'),
-    "mjTRN_SLIDERCRANK": [
-        '<site name="post"/>' + arm(),
-        '<actuator><general cranksite="tip" slidersite="post" cranklength="1"/></actuator>',
-    ],
     "mjDYN_USER": driven('<general joint="elbow" dyntype="user"/>'),
     'actuator "a" has more than one activation': driven('<general name="a" joint="elbow" dyntype="user" actdim="2"/>'),
     "mjGAIN_DCMOTOR": driven('<dcmotor joint="elbow" motorconst="1" resistance="1"/>'),
@@ -346,11 +337,12 @@ REFUSED = {
     "mjGAIN_SO3": on_a_ball('<orientation joint="f"/>'),
     "mjGAIN_USER": driven('<general joint="elbow" gaintype="user"/>'),
     "mjBIAS_USER": driven('<general joint="elbow" biastype="user"/>'),
-    'actuator "a" has actuator_armature': driven('<motor name="a" joint="elbow" armature="1"/>'),
-    'actuator "a" has actuator_damping': driven('<motor name="a" joint="elbow" damping="1"/>'),
+    'actuator "a" has armature on a tendon': [
+        arm(),
+        tendon("")[1] + '<actuator><motor name="a" tendon="t" armature="1"/></actuator>',
+    ],
+    'actuator "a" has actuator_dampingpoly': driven('<motor name="a" joint="elbow" damping="1 2"/>'),
     "actuator_delay": driven('<motor joint="elbow" delay=".01" nsample="5"/>'),
-    "position servo on a ball joint": on_a_ball('<position joint="f"/>'),
-    "in its parent's frame": on_a_ball('<motor jointinparent="f"/>'),
 }
 
 

@@ -87,3 +87,14 @@ def test_contacts_that_only_adhesion_finds_can_overflow():
     sim.set_state(np.array([[0.0], [-0.95]]), np.zeros((2, 1)))
     sim.step()
     assert sim.contact_overflow.numpy().tolist() == [False, True]
+
+
+@pytest.mark.parametrize("integrator", sweep(["implicitfast", "Euler"], quick=["implicitfast"]))
+def test_actuators_add_their_own_armature_and_damping(integrator):
+    """Geared, summed over a joint's actuators, and even if their group is switched off."""
+    rest = f"""<option integrator="{integrator}" actuatorgroupdisable="1"/><default><geom contype="0"/></default>
+    <tendon><spatial name="t"><site site="post"/><site site="left"/></spatial></tendon><actuator>
+    <motor joint="ball" gear="2 1 0" armature=".1" damping=".3"/><motor jointinparent="ball" damping=".2" group="1"/>
+    <motor joint="free" gear="3 0 1 0 0 0" armature=".2" damping="1"/><motor tendon="t" gear="2" damping="4"/>
+    </actuator>"""
+    assert_steps_like_mujoco(load(LINKAGE, rest), substeps=10, episode=5, noise=0.7)

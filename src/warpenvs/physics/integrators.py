@@ -24,7 +24,8 @@ from warpenvs.physics.model import Integrator, Model
 from warpenvs.physics.model.bodies import JointType
 from warpenvs.physics.smooth.actuation import next_activations
 from warpenvs.physics.smooth.dynamics import joint_space
-from warpenvs.physics.smooth.kinematics import from_tree_axes, narrow_qpos, narrowed
+from warpenvs.physics.smooth.fluid import fluid_damping
+from warpenvs.physics.smooth.kinematics import from_tree_axes, narrow_qpos, narrowed, to_tree_axes
 
 # Forward dynamics at a state; the flag says whether this is the integrator's last evaluation of the substep.
 Evaluate = Callable[[State, Bool], Dynamics]
@@ -82,9 +83,10 @@ def euler(model: Model, state: State, evaluate: Evaluate) -> State:
 
 
 def implicit_fast(model: Model, state: State, evaluate: Evaluate) -> State:
-    """Also takes the damping of tendons and actuators implicitly, and a lone free body's gyroscopic forces."""
+    """Also takes the damping of tendons, actuators and fluids implicitly, and a lone free body's gyroscopic forces."""
     dynamics = evaluate(state, True)
-    damping = np.diag(array(model.damping))
+    qvel = to_tree_axes(model, dynamics.frames, state.qvel)
+    damping = np.diag(array(model.damping)) + fluid_damping(model, dynamics.frames, qvel)
     dampers = [
         *zip([tendon.damping for tendon in model.tendons], dynamics.tendons, strict=True),
         *zip(dynamics.actuation.damping, dynamics.actuation.coordinates, strict=True),

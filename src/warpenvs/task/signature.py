@@ -26,14 +26,14 @@ FIELDS = """
     tendon_limited tendon_range tendon_margin tendon_solref_lim tendon_solimp_lim
     tendon_frictionloss tendon_solref_fri tendon_solimp_fri tendon_actfrclimited tendon_actfrcrange
     geom_type geom_bodyid geom_pos geom_quat geom_size geom_contype geom_conaffinity geom_condim geom_priority
-    geom_friction geom_margin geom_gap geom_solref geom_solimp geom_dataid
+    geom_friction geom_margin geom_gap geom_solref geom_solimp geom_dataid geom_fluid
     mesh_vertnum hfield_nrow hfield_ncol hfield_size
     pair_geom1 pair_geom2 pair_dim pair_friction pair_margin pair_gap pair_solref pair_solreffriction pair_solimp
     eq_type eq_objtype eq_obj1id eq_obj2id eq_active0 eq_data eq_solref eq_solimp
     actuator_trntype actuator_trnid actuator_gear actuator_gaintype actuator_gainprm actuator_biastype actuator_biasprm
     actuator_dyntype actuator_dynprm actuator_actearly actuator_actlimited actuator_actrange
     actuator_ctrllimited actuator_ctrlrange actuator_forcelimited actuator_forcerange actuator_group
-    actuator_cranklength actuator_lengthrange
+    actuator_cranklength actuator_lengthrange actuator_armature actuator_damping
     key_qpos key_qvel key_act key_ctrl key_mpos key_mquat
 """
 # Too long to store, or with ints that a comparison to rounding would not tell apart.

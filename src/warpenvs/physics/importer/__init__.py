@@ -9,15 +9,16 @@ from warpenvs.compiler import Matrix
 from warpenvs.geometry.geoms import Geom, GeomType
 from warpenvs.geometry.spatial import tidy
 from warpenvs.physics.importer import pairs
-from warpenvs.physics.importer.actuators import actuator
+from warpenvs.physics.importer.actuators import actuator, on_dofs_from_actuators
 from warpenvs.physics.importer.assets import assets
 from warpenvs.physics.importer.common import bounds, constant_pose, disabled, solver_params
 from warpenvs.physics.importer.equalities import equalities
+from warpenvs.physics.importer.fluids import fluid
 from warpenvs.physics.importer.noslip import noslip_options
 from warpenvs.physics.importer.sensors import gaps, sensor
 from warpenvs.physics.importer.support import refuse, too_large, unsupported_features
 from warpenvs.physics.importer.tendons import tendon
-from warpenvs.physics.model import WORLD, Fluid, Integrator, InverseWeights, Model
+from warpenvs.physics.model import WORLD, Integrator, InverseWeights, Model
 from warpenvs.physics.model.bodies import Body, Joint, JointType, Site
 from warpenvs.physics.model.constraints import FrictionLoss, Limit
 
@@ -40,8 +41,8 @@ def import_model(source: mujoco.MjModel) -> Model:
     joints = [_joint(source, index) for index in range(source.njnt)]
     touching = tuple(pairs.pair(source, *each) for each in pairs.candidates(source).tolist())
     sensors = tuple(sensor(source, index) for index in range(source.nsensor))
-    has_fluid = (opt.density > 0 or opt.viscosity > 0) and _has_passive_forces(source)
     rubbing = () if disabled(source, "FRICTIONLOSS", "CONSTRAINT") else np.flatnonzero(source.dof_frictionloss).tolist()
+    damping = source.dof_damping + on_dofs_from_actuators(source, source.actuator_damping)
     weights = (
         source.body_invweight0[:, 0],
         source.dof_invweight0,
@@ -54,7 +55,7 @@ def import_model(source: mujoco.MjModel) -> Model:
         implicit_damping=not disabled(source, "EULERDAMP"),
         gravity=opt.gravity * (not disabled(source, "GRAVITY")),
         magnetic=opt.magnetic.copy(),
-        fluid=Fluid(opt.density, opt.viscosity, opt.wind.copy()) if has_fluid else None,
+        fluid=fluid(source) if _has_passive_forces(source) else None,
         elliptic=opt.cone == int(mujoco.mjtCone.mjCONE_ELLIPTIC),
         impratio=opt.impratio,
         noslip=noslip_options(source),
@@ -72,8 +73,8 @@ def import_model(source: mujoco.MjModel) -> Model:
         actuators=tuple(actuator(source, index) for index in range(source.nu)),
         sensors=sensors,
         dof_parents=tuple(source.dof_parentid.tolist()),
-        armature=source.dof_armature.copy(),
-        damping=source.dof_damping * (not disabled(source, "DAMPER")),
+        armature=source.dof_armature + on_dofs_from_actuators(source, source.actuator_armature),
+        damping=damping * (not disabled(source, "DAMPER")),
         frictionloss={dof: _dof_friction(source, dof) for dof in rubbing},
         invweights=InverseWeights(*map(np.array, weights)),
         assets=assets(source, touching, sensors),

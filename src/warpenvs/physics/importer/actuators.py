@@ -1,7 +1,7 @@
 """Actuators, and what is refused of them."""
 
 import math
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 
 import mujoco
 import numpy as np
@@ -13,8 +13,8 @@ from warpenvs.physics.model.bodies import JointType
 from warpenvs.physics.model.drives import Actuator, DynamicsType, MuscleCurves, MuscleTimes, TransmissionType
 
 # Those that are implemented, that MuJoCo derives from others, or that do not affect the dynamics.
-FIELDS = """acc0 actadr actearly actlimited actnum actrange biasprm biastype cranklength ctrladr ctrllimited
-    ctrlrange ctrlspec dynprm dyntype forcelimited forcerange gainprm gaintype gear group historyadr length0
+FIELDS = """acc0 actadr actearly actlimited actnum actrange armature biasprm biastype cranklength ctrladr ctrllimited
+    ctrlrange ctrlspec damping dynprm dyntype forcelimited forcerange gainprm gaintype gear group historyadr length0
     lengthrange outadr plugin trnid trntype user"""
 # The values that are implemented, of fields that choose among kinds.
 KINDS = {
@@ -24,6 +24,7 @@ KINDS = {
     "actuator_biastype": (mujoco.mjtBias, "NONE AFFINE MUSCLE"),
 }
 
+_ON_JOINTS = [int(mujoco.mjtTrn.mjTRN_JOINT), int(mujoco.mjtTrn.mjTRN_JOINTINPARENT)]
 _MUSCLE_GAIN = int(mujoco.mjtGain.mjGAIN_MUSCLE)
 _MUSCLE_BIAS = int(mujoco.mjtBias.mjBIAS_MUSCLE)
 
@@ -66,6 +67,20 @@ def actuator(source: mujoco.MjModel, index: int) -> Actuator:
         actearly=bool(source.actuator_actearly[index]),
         enabled=not (switched_off or disabled(source, "ACTUATION")),
     )
+
+
+def on_dofs_from_actuators(source: mujoco.MjModel, values: Vector) -> Vector:
+    """What the actuators' own armature or damping adds to that of each dof."""
+    return _geared(source, values, _ON_JOINTS, source.njnt)[source.dof_jntid]
+
+
+def on_tendons_from_actuators(source: mujoco.MjModel, values: Vector) -> Vector:
+    return _geared(source, values, [TransmissionType.TENDON], source.ntendon)
+
+
+def _geared(source: mujoco.MjModel, values: Vector, trntypes: Sequence[int], targets: int) -> Vector:
+    chosen = np.isin(source.actuator_trntype, trntypes)
+    return np.bincount(source.actuator_trnid[chosen, 0], (values * source.actuator_gear[:, 0] ** 2)[chosen], targets)
 
 
 def _gaps(source: mujoco.MjModel, body: int) -> dict[frozenset[int], float]:
@@ -128,5 +143,7 @@ def unsupported(model: mujoco.MjModel) -> Iterator[str]:
             lmin, lmax = model.actuator_gainprm[actuator, 4:6]
             if not lmin < 1 < lmax:
                 yield f"{name} is a muscle without lmin < 1 < lmax"
+        if model.actuator_armature[actuator] and model.actuator_trntype[actuator] == TransmissionType.TENDON:
+            yield f"{name} has armature on a tendon"
         if model.actuator_actnum[actuator] > 1:
             yield f"{name} has more than one activation"

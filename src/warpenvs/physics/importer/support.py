@@ -12,7 +12,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from warpenvs.geometry.geoms import GeomType
-from warpenvs.physics.importer import actuators, noslip, tendons
+from warpenvs.physics.importer import actuators, fluids, noslip, tendons
 from warpenvs.physics.importer.common import describe
 from warpenvs.physics.integrators import INTEGRATORS
 from warpenvs.physics.model import Integrator
@@ -37,7 +37,7 @@ _KNOWN_FIELDS = {
         qposadr range solimp solref stiffness type user""",
     "dof": """M0 Madr armature bodyid damping frictionloss invweight0 jntid length parentid simplenum solimp solref
         treeid""",
-    "geom": """aabb bodyid castshadow conaffinity condim contype dataid friction gap group margin matid plugin
+    "geom": """aabb bodyid castshadow conaffinity condim contype dataid fluid friction gap group margin matid plugin
         pos priority quat rbound rgba sameframe size solimp solref type user""",
     "pair": "dim friction gap geom1 geom2 margin signature solimp solref solreffriction",
     "tendon": tendons.FIELDS,
@@ -71,7 +71,12 @@ def too_large(model: mujoco.MjModel, pairs: int = 0) -> list[str]:
 def unsupported_features(model: mujoco.MjModel, pairs: NDArray[np.int_]) -> list[str]:
     elements = [words for count, words in _ELEMENTS.items() if getattr(model, count)]
     parts = [_options(model), _joints(model), _geoms(model, pairs), _kinds(model)]
-    parts += [actuators.unsupported(model), tendons.unsupported(model), noslip.unsupported(model)]
+    parts += [
+        actuators.unsupported(model),
+        tendons.unsupported(model),
+        fluids.unsupported(model),
+        noslip.unsupported(model),
+    ]
     return list(dict.fromkeys(itertools.chain(elements, *parts, _fields(model))))
 
 
@@ -83,8 +88,6 @@ def _options(model: mujoco.MjModel) -> Iterator[str]:
     if model.opt.integrator not in INTEGRATORS:
         supported = ", ".join(integrator.name for integrator in INTEGRATORS)
         yield f"integrator {Integrator(model.opt.integrator).name.lower()} (supported: {supported})"
-    if model.opt.integrator == Integrator.IMPLICITFAST and (model.opt.density > 0 or model.opt.viscosity > 0):
-        yield "integrator implicitfast in a fluid, with option density or viscosity"
     default = mujoco.MjOption()
     for option in sorted(set(dir(default)) - set(_KNOWN_OPTIONS.split())):
         if not option.startswith("_") and not np.array_equal(getattr(model.opt, option), getattr(default, option)):

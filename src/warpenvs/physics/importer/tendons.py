@@ -4,6 +4,7 @@ from collections.abc import Iterator
 
 import mujoco
 
+from warpenvs.physics.importer.actuators import on_tendons_from_actuators
 from warpenvs.physics.importer.common import bounds, describe, disabled, solver_params
 from warpenvs.physics.model.constraints import FrictionLoss, Limit
 from warpenvs.physics.model.drives import Stretch, Tendon, Wrap
@@ -39,6 +40,7 @@ def tendon(source: mujoco.MjModel, index: int) -> Tendon:
             wrap = None
         else:
             wrap = Wrap(place, round(value) if value >= 0 else None)
+    damping = source.tendon_damping[index] + on_tendons_from_actuators(source, source.actuator_damping)[index]
     limit = friction = None
     if source.tendon_limited[index] and not disabled(source, "LIMIT", "CONSTRAINT"):
         soft = solver_params(source, source.tendon_solref_lim[index], source.tendon_solimp_lim[index])
@@ -51,7 +53,7 @@ def tendon(source: mujoco.MjModel, index: int) -> Tendon:
         stretches=tuple(stretches),
         stiffness=float(source.tendon_stiffness[index]) * (not disabled(source, "SPRING")),
         slack=bounds(True, source.tendon_lengthspring[index]),
-        damping=float(source.tendon_damping[index]) * (not disabled(source, "DAMPER")),
+        damping=float(damping) * (not disabled(source, "DAMPER")),
         length0=float(source.tendon_length0[index]),
         limit=limit,
         friction=friction,

@@ -9,12 +9,13 @@ from functools import cached_property
 
 import numpy as np
 
-from warpenvs.compiler import Bool, Matrix, Real, Vector
+from warpenvs.compiler import Bool, Matrix, Vector
 from warpenvs.geometry.assets import Assets
 from warpenvs.geometry.geoms import Geom
 from warpenvs.physics.model.bodies import Body, Joint, Site
 from warpenvs.physics.model.constraints import ConnectOrWeld, FrictionLoss, JointEquality
 from warpenvs.physics.model.drives import Actuator, Tendon
+from warpenvs.physics.model.fluids import Fluid
 from warpenvs.physics.model.noslip import NoSlip
 from warpenvs.physics.model.pairs import Pair
 from warpenvs.physics.model.sensors import Sensor
@@ -28,13 +29,6 @@ class Integrator(IntEnum):
     IMPLICIT = 2
     IMPLICITFAST = 3
     DISCRETE = 4
-
-
-@dataclass(frozen=True)
-class Fluid:
-    density: Real
-    viscosity: Real
-    wind: Vector
 
 
 @dataclass(frozen=True)
