@@ -3,6 +3,8 @@
 from collections.abc import Iterator
 from dataclasses import replace
 
+import numpy as np
+
 from warpenvs.compiler import Bool, List, Real, Variable, Vector, maximum, minimum, traced, when, zeros
 from warpenvs.geometry.boxes import best_face, box_box
 from warpenvs.geometry.geoms import GeomType
@@ -13,6 +15,7 @@ from warpenvs.geometry.spatial import cross
 
 _LEVEL = 0.0888  # the slope up to which MuJoCo has a face or an edge touch at several points: 5.1 degrees
 _FLUSH = 1e-4  # rad between a contact's normal and a face's, within which the contact is on that face
+_RESTING = 0.026  # rad: likewise, within which it takes that face's normal; MuJoCo's does within 5.1 degrees
 _SHORT = 2e-3  # of the depth: by how much the facets' deepest point may fall short of it
 _SMOOTH = (GeomType.SPHERE, GeomType.ELLIPSOID)
 
@@ -39,16 +42,20 @@ def convex_convex(
         with when(deepest.distance < margin):
             smooth = a.is_a(*_SMOOTH) | b.is_a(*_SMOOTH)
             size = minimum(a.shape.bounding_radius, b.shape.bounding_radius)
-            normal = deepest.normal
             found = List[tuple[Vector, Real]]()
             least = Variable(margin + 0.0)
             point = Variable(deepest.point)
+            normal = Variable(deepest.normal)
             with when((multi_point & ~smooth) | a.is_a(GeomType.ELLIPSOID)):
-                under = b.facet(-normal)
-                with when(a.is_a(GeomType.ELLIPSOID) & _is_flush(under, normal)):
-                    point.set(a.farthest(normal) + 0.5 * deepest.distance * normal)  # far more precise
+                second = b.facet(-deepest.normal)
+                with when(a.is_a(GeomType.ELLIPSOID) & _faces(second, deepest.normal, _FLUSH)):
+                    point.set(a.farthest(deepest.normal) + 0.5 * deepest.distance * deepest.normal)  # more precise
                 with when(~smooth):
-                    for corner, distance in overlap(a.facet(normal), under, normal, size):
+                    first = a.facet(deepest.normal)
+                    with when(~boxes):
+                        normal.set(_resting_normal(first, second, deepest.normal))
+                    first, second = first.rolled(normal.get()), second.rolled(-normal.get())
+                    for corner, distance in overlap(first, second, normal.get(), size):
                         with when((distance < margin) & (any_slope | boxes | _is_level(corner, distance, deepest))):
                             found.push((corner, maximum(distance, deepest.distance)))
                             least.set(minimum(least.get(), distance))
@@ -56,7 +63,7 @@ def convex_convex(
             error = 4 * TOLERANCE * (a.shape.bounding_radius + b.shape.bounding_radius)
             with when(least.get() >= minimum(deepest.distance + _SHORT * (margin - deepest.distance) + error, margin)):
                 found.push((point.get(), deepest.distance))
-            yield from reduce_manifold(found, normal, size)
+            yield from reduce_manifold(found, normal.get(), size)
 
 
 def _deepest(a: Solid, b: Solid, margin: Real, boxes: Bool, face: tuple[Real, Vector]) -> ContactPoint:
@@ -70,9 +77,15 @@ def _deepest(a: Solid, b: Solid, margin: Real, boxes: Bool, face: tuple[Real, Ve
     return replace(found.get(), number=0)
 
 
-def _is_flush(facet: Facet, normal: Vector) -> Bool:
+def _faces(facet: Facet, normal: Vector, within: float) -> Bool:
     tilt = cross(facet.normal, normal)
-    return (facet.count > 2) & (tilt @ tilt < _FLUSH**2)
+    return (facet.count > 2) & (tilt @ tilt < within**2)
+
+
+def _resting_normal(first: Facet, second: Facet, normal: Vector) -> Vector:
+    """A face's, if that is nearly it. Soft contacts tilt a body at a rim, and the true normal would push it along."""
+    normal_or_first = np.where(_faces(first, normal, _RESTING), first.normal, normal)
+    return np.where(_faces(second, normal, _RESTING), -second.normal, normal_or_first)
 
 
 def _is_level(point: Vector, distance: Real, deepest: ContactPoint) -> Bool:

@@ -96,11 +96,11 @@ class Facet:
 
     @property
     def is_line(self) -> Bool:
-        return cast(self.count == 2, BOOL)
+        return cast(self.count == 2, BOOL) & cast(self.radius > 0, BOOL)
 
     @property
     def is_disc(self) -> Bool:
-        return ~self.is_line & (self.radius > 0)
+        return cast(self.count > 2, BOOL) & cast(self.radius > 0, BOOL)
 
     @property
     def whole_count(self) -> Int:
@@ -109,6 +109,17 @@ class Facet:
     @property
     def is_thinned(self) -> Bool:
         return self.is_disc if self.of_hull is None else self.is_disc | (self.of_hull[0] > self.count)
+
+    def rolled(self, direction: Vector) -> "Facet":
+        """A line moves round its side, to face the direction. Its corners are changed in place."""
+        normal = Variable(self.normal)
+        with when(self.is_line):
+            ends = [self.corners.at(end) for end in range(2)]
+            axis = normalized(ends[1].get() - ends[0].get(), zeros(3))
+            normal.set(normalized(direction - (direction @ axis) * axis, self.normal))
+            for end in ends:
+                end.add(self.radius * (normal.get() - self.normal))
+        return replace(self, normal=normal.get())
 
     def last_corner(self) -> Vector:
         found = Variable(zeros(3))
