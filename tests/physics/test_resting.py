@@ -2,7 +2,6 @@
 
 import mujoco
 import numpy as np
-import pytest
 from scipy.spatial.transform import Rotation
 
 from warpenvs.physics import Simulation

@@ -13,7 +13,7 @@ from warpenvs.checks import check_names, convert
 from warpenvs.render.scene import Changes
 from warpenvs.rng.seeds import BUILD_KEYS
 from warpenvs.task.built import BuiltTask
-from warpenvs.task.system import Parameter
+from warpenvs.task.parameters import Parameter
 
 NOISES = ("action_noise", "observation_noise")
 WHEN = ("never", "reset", "build")  # numbered as the kernel has them

@@ -13,7 +13,7 @@ from warpenvs.compiler import DType, Matrix, Real, Vector, array, zeros
 from warpenvs.compiler.trace.scalar import same
 from warpenvs.geometry.spatial import Pose
 from warpenvs.physics.collision.terrain import Terrain
-from warpenvs.physics.constraint.surfaces import least_friction, precision
+from warpenvs.physics.constraint.surfaces import precision
 from warpenvs.physics.derived.data import Derived
 from warpenvs.physics.derived.sensors import SensorFrame, Sensors
 from warpenvs.physics.forward import State
@@ -26,16 +26,16 @@ from warpenvs.physics.parameters import (
     INERTIAL,
     inverse_weight_counts,
     inverse_weights,
-    nominal_parameters,
     with_parameters,
 )
 from warpenvs.physics.smooth.kinematics import narrowed, with_mocap
 from warpenvs.physics.switching import RELPOSE_SIZE, with_switches
 from warpenvs.render.camera import Camera
 from warpenvs.task.names import index_of
+from warpenvs.task.parameters import Parameter, model_parameters
 from warpenvs.task.signature import model_signature
 from warpenvs.task.state import AppliedForces, PhysicalState
-from warpenvs.task.system import POSITIVE, Advance, Parameter, Readings, System
+from warpenvs.task.system import Advance, Readings, System
 
 
 class MujocoSystem(System):
@@ -91,18 +91,7 @@ class MujocoSystem(System):
         return {"init_qpos": self.initial.qpos.copy(), "init_qvel": self.initial.qvel.copy()}
 
     def parameters(self) -> dict[str, Parameter]:
-        nominal = nominal_parameters(self.model)
-        # A geom whose friction never decides a contact may be as slippery as it is already.
-        slippery = np.minimum(least_friction(self.model), nominal["friction"])
-        reason = "Less makes contacts too stiff for float32. A model file with such friction computes in float64."
-        special = {
-            "mass": Parameter(nominal["mass"], np.minimum(nominal["mass"], POSITIVE) * 1e-3),
-            # With one draw for all geoms, because a contact takes the higher friction of its two.
-            "friction": Parameter(nominal["friction"], slippery, reason, shared=True),
-            **{name: Parameter(nominal[name], POSITIVE) for name in ("inertia", "size")},
-            **{name: Parameter(nominal[name], -np.inf) for name in ("gain", "gravity")},
-        }
-        return {name: special.get(name, Parameter(values)) for name, values in nominal.items()}
+        return model_parameters(self.model)
 
     def constant_count(self, names: Collection[str]) -> int:
         return sum(inverse_weight_counts(self.model)) if set(names) & set(INERTIAL) else 0

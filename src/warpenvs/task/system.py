@@ -15,20 +15,8 @@ from warpenvs.compiler import FLOAT64, Bool, DType, Matrix, Real, Vector, zeros
 from warpenvs.compiler.runtime.buffers import Buffers
 from warpenvs.render.camera import Camera
 from warpenvs.render.view import Orbit
+from warpenvs.task.parameters import Parameter
 from warpenvs.task.state import AppliedForces, PhysicalState
-
-
-@dataclass(frozen=True)
-class Parameter:
-    """Something that may differ by env."""
-
-    nominal: NDArray[np.float64]  # a number or a vector
-    least: Any = 0.0  # the lowest value allowed, for all entries or for each
-    reason: str = ""  # for that limit, if it is not obvious
-    shared: bool = False  # whether one draw serves all entries
-
-
-POSITIVE = 1e-9  # as a `least`, for what is divided by
 
 
 @dataclass(frozen=True)
