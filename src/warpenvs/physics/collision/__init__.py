@@ -1,6 +1,6 @@
 """Finding contacts.
 
-contact: what is found.      search: each pair to its collider.      broad, bounds: which pairs are near.
+contact: what is found.      search: each pair to its collider.      clusters, broad, bounds: which are near.
 planes, rounded, terrain: the colliders, beside `geometry.convex`.
 """
 

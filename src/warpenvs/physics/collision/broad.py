@@ -1,7 +1,7 @@
 """Which pairs of geoms are near enough to test, in the shared frame.
 
-Geoms ride on carriers: each link is one, and so is each geom that cannot move. Two carriers sleep until they may have
-closed the gap that was last found between their geoms. That outlasts no launch, and changes no result.
+Each cluster of geoms rides on a carrier. Two carriers sleep until they may have closed the gap that was last found
+between their geoms. That outlasts no launch, and changes no result.
 """
 
 import math
@@ -31,8 +31,9 @@ from warpenvs.compiler.trace.scalar import same
 from warpenvs.geometry.shapes import Shape
 from warpenvs.geometry.spatial import Pose, join
 from warpenvs.physics.collision.bounds import Bound
+from warpenvs.physics.collision.clusters import clusters
 from warpenvs.physics.collision.planes import Plane
-from warpenvs.physics.model import WORLD, Model
+from warpenvs.physics.model import Model
 from warpenvs.physics.smooth.kinematics import Frames
 
 Candidate = tuple[int, int, float]  # two geoms and their margin
@@ -55,20 +56,17 @@ class Carriers:
     def __init__(self, model: Model, frames: Frames, geoms: Iterable[int], launch: Scope) -> None:
         self._model = model
         self._launch = launch
-        riders: dict[tuple[int, int], list[int]] = {}  # by link, or else by geom
-        for geom in sorted(geoms):
-            link = model.bodies[model.geoms[geom].body].weld
-            riders.setdefault((link, geom if link == WORLD else -1), []).append(geom)
-        self._of = {geom: carrier for carrier, each in enumerate(riders.values()) for geom in each}
-        poses = [frames.shared_pose(model, link or model.geoms[geom].body) for link, geom in riders]
+        with launch.ahead():
+            carriers = clusters(model, frames, geoms)
+        self._of = {geom: carrier for carrier, (_, riders) in enumerate(carriers) for geom in riders}
+        self._local = {geom: pose for _, riders in carriers for geom, pose in riders.items()}
+        poses = [frames.shared_pose(model, body) for body, _ in carriers]
         rows = np.stack([join(pose.position, pose.rotation.flat) for pose in poses])
         self._constants = [x[0] if all(not traced(y) and same(y, x[0]) for y in x) else None for x in rows.T]
         with launch.ahead():
-            self._local = {geom: _on_carrier(model, geom) for geom in self._of}
             self._bounds = {geom: Bound.of(model.geoms[geom]).placed(pose) for geom, pose in self._local.items()}
             around = [
-                Bound.around([self._bounds[geom] for geom in each], _long_axis(model, link))
-                for (link, _), each in riders.items()
+                Bound.around([self._bounds[x] for x in riders], _long_axis(model, body)) for body, riders in carriers
             ]
             self._around = Table(around)
             reaches = [bound.reach for bound in around]
@@ -171,15 +169,6 @@ def _runs(ends: list[tuple[int, int]], margins: list[float]) -> tuple[list[int],
     return order, runs
 
 
-def _on_carrier(model: Model, geom: int) -> Pose:
-    pose = model.geoms[geom].pose
-    body = model.geoms[geom].body
-    while model.bodies[body].weld not in (body, WORLD):
-        pose = model.bodies[body].pose @ pose
-        body = model.bodies[body].parent
-    return pose
-
-
-def _long_axis(model: Model, link: int) -> np.ndarray:
-    body = model.bodies[link]
+def _long_axis(model: Model, index: int) -> np.ndarray:
+    body = model.bodies[index]
     return array(body.principal_axes[:, np.argmin(body.gyration)])

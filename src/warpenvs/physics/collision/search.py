@@ -121,7 +121,8 @@ class _Search:
     def _rows(self, group: _Group) -> Callable[[Int], tuple[_Test, Any, Shape]]:
         """By its place, a test with what the collider wants of its first geom, and the shape of its second."""
         firsts, seconds = (list(dict.fromkeys(test.geoms[side] for test in group.tests)) for side in (0, 1))
-        tests = Table([replace(x, geoms=(firsts.index(x.geoms[0]), seconds.index(x.geoms[1]))) for x in group.tests])
+        of_first, of_second = ({geom: place for place, geom in enumerate(geoms)} for geoms in (firsts, seconds))
+        tests = Table([replace(x, geoms=(of_first[x.geoms[0]], of_second[x.geoms[1]])) for x in group.tests])
         first: Callable[[Int], Any]
         if group.run == self._solids:
             first = self._carriers.shapes(firsts)
