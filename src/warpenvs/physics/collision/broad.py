@@ -19,6 +19,7 @@ from warpenvs.compiler import (
     Scope,
     Table,
     Variable,
+    Vector,
     any_lane,
     array,
     repeat,
@@ -29,16 +30,17 @@ from warpenvs.compiler import (
 )
 from warpenvs.compiler.trace.scalar import same
 from warpenvs.geometry.shapes import Shape
-from warpenvs.geometry.spatial import Pose, join
+from warpenvs.geometry.spatial import Pose, join, quaternion_matrix
 from warpenvs.physics.collision.bounds import Bound
 from warpenvs.physics.collision.clusters import clusters
 from warpenvs.physics.collision.planes import Plane
-from warpenvs.physics.model import Model
+from warpenvs.physics.model import WORLD, Model
 from warpenvs.physics.smooth.kinematics import Frames
 
 Candidate = tuple[int, int, float]  # two geoms and their margin
 
 _ROUNDING = 1e-5  # the share of a length that is given up, so that float32's errors never hide a contact
+_MOST_UNROLLED_MOCAPS = 16  # more are posed in a loop, which keeps the kernel short
 _MANY_PAIRS = 12  # of two carriers; their geoms are then mostly small, and spheres are enough to part them
 
 
@@ -60,9 +62,14 @@ class Carriers:
             carriers = clusters(model, frames, geoms)
         self._of = {geom: carrier for carrier, (_, riders) in enumerate(carriers) for geom in riders}
         self._local = {geom: pose for _, riders in carriers for geom, pose in riders.items()}
-        poses = [frames.shared_pose(model, body) for body, _ in carriers]
-        rows = np.stack([join(pose.position, pose.rotation.flat) for pose in poses])
-        self._constants = [x[0] if all(not traced(y) and same(y, x[0]) for y in x) else None for x in rows.T]
+        mocaps = [carrier for carrier, (body, _) in enumerate(carriers) if body in model.mocaps]
+        looped = mocaps if len(mocaps) > _MOST_UNROLLED_MOCAPS else []
+        rows = {
+            carrier: _row(frames.shared_pose(model, body))
+            for carrier, (body, _) in enumerate(carriers)
+            if carrier not in looped
+        }
+        self._constants = [None if looped else _constant([row[item] for row in rows.values()]) for item in range(12)]
         with launch.ahead():
             self._bounds = {geom: Bound.of(model.geoms[geom]).placed(pose) for geom, pose in self._local.items()}
             around = [
@@ -70,16 +77,30 @@ class Carriers:
             ]
             self._around = Table(around)
             reaches = [bound.reach for bound in around]
-            self._poses = Array([0.0 if traced(x) else float(x) for x in rows.flat])
-        self._moved = Table([self._move(carrier, row, reaches[carrier]) for carrier, row in enumerate(rows)])
+            self._poses = Array.blank(0.0, 12 * len(carriers))
+            for carrier, row in rows.items():
+                for place, x in enumerate(row, start=12 * carrier):
+                    self._poses.at(place).set(0.0 if traced(x) else float(x))
+            bodies = {carrier: model.bodies[carriers[carrier][0]] for carrier in looped}
+            placings = Table([(x, body.pose.position, body.orientation, reaches[x]) for x, body in bodies.items()])
+            for carrier, *_ in placings:
+                for item in range(12):
+                    self._poses.at(12 * carrier + item).set(0.0)
+        self._moved = Array.blank(0.0, len(carriers))
+        for carrier, row in rows.items():
+            self._moved.at(carrier).set(self._move(carrier, row, reaches[carrier]))
+        for carrier, position, orientation, reach in placings:
+            pose = frames.seen_from(frames.shared, WORLD, Pose(position, quaternion_matrix(orientation)))
+            self._moved.at(carrier).set(self._move(carrier, _row(pose), reach))
 
-    def _move(self, carrier: int, pose: np.ndarray, reach: Real) -> Real:
+    def _move(self, carrier: Int, pose: Vector, reach: Real) -> Real:
         """Keep the new pose, and return the most that a point of the carrier has moved since the last."""
         changes = []
-        for place, x in enumerate(pose, start=12 * carrier):
-            changes.append(x - self._poses.at(place).get() if traced(x) else 0.0)
-            if traced(x):
-                self._poses.at(place).set(x)
+        for item, x in enumerate(pose):
+            kept = self._poses.at(12 * carrier + item)
+            changes.append(x - kept.get() if traced(x) else 0.0)
+            if traced(x) or traced(carrier):
+                kept.set(x)
         shift, turn = np.split(array(changes), [3])
         # A unit vector moves by at most `sqrt(turn @ turn / 2)`, and `(a + b)**2 <= 2 * a**2 + 2 * b**2`.
         return sqrt(2 * (shift @ shift) + reach**2 * (turn @ turn))
@@ -116,7 +137,7 @@ class Carriers:
                 gaps.at(number).set(0.0)
         for number, run in Table(runs).numbered():
             gap = gaps.at(number)
-            gap.set(gap.get() * (1 - _ROUNDING) - (self._moved.at(run.ends[0]) + self._moved.at(run.ends[1])))
+            gap.set(gap.get() * (1 - _ROUNDING) - sum(self._moved.at(end).get() for end in run.ends))
             with when(any_lane(gap.get() <= 0)):
                 first, second = map(self._pose, run.ends)
                 between = Pose((second.position - first.position) @ first.rotation, first.rotation.T @ second.rotation)
@@ -136,17 +157,27 @@ class Carriers:
                             yield index
                     gap.set(select(least.get() > gap.get(), least.get(), gap.get()))
 
-    def near_surfaces(self, candidates: Sequence[Candidate], tops: dict[int, Plane]) -> Iterator[Int]:
-        """Likewise where each first geom lies below a plane."""
-        places = {geom: place for place, geom in enumerate(tops)}
+    def near_surfaces(
+        self, candidates: Sequence[Candidate], surfaces: list[int], top: Callable[[Int], Plane]
+    ) -> Iterator[Int]:
+        """Likewise where each first geom lies below a plane. `top` gives that, by the geom's place in `surfaces`."""
+        places = {geom: place for place, geom in enumerate(surfaces)}
         order, runs = _runs([(places[a], self._of[b]) for a, b, _ in candidates], [x for *_, x in candidates])
-        planes = Table(list(tops.values()))
         indices = Table(order)
         for run in Table(runs):
             bound = self._around.at(run.ends[1]).placed(self._pose(run.ends[1]))
-            with when(bound.height(planes.at(run.ends[0])) < run.margin):
+            with when(bound.height(top(run.ends[0])) < run.margin):
                 for row in repeat(run.count, most=max(each.count for each in runs)):
                     yield indices.at(run.first + row)
+
+
+def _row(pose: Pose) -> Vector:
+    return join(pose.position, pose.rotation.flat)
+
+
+def _constant(values: list[Real]) -> Real | None:
+    """Their one value, if they have one while tracing."""
+    return values[0] if all(not traced(x) and same(x, values[0]) for x in values) else None
 
 
 def _gap(first: Bound, second: Bound, margin: Real, try_rough: Bool) -> Real:

@@ -4,11 +4,12 @@ from collections import defaultdict
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
 from itertools import accumulate
-from typing import Any
+from typing import Any, TypeVar
 
 import numpy as np
 
 from warpenvs.compiler import Int, List, Real, Scope, Table, array, narrow, when, zeros
+from warpenvs.geometry.assets import HeightField
 from warpenvs.geometry.convex import convex_convex
 from warpenvs.geometry.geoms import Geom, GeomType
 from warpenvs.geometry.shapes import ContactPoint, Shape, Solid
@@ -17,11 +18,14 @@ from warpenvs.physics.collision import planes, rounded
 from warpenvs.physics.collision.broad import Candidate, Carriers
 from warpenvs.physics.collision.contact import MOST_NUMBERS, Contact, ContactKind, capacity, kind_of, pairs_of
 from warpenvs.physics.collision.planes import Plane
-from warpenvs.physics.collision.terrain import Terrain, field_pose, terrain_capsule, terrain_solid
+from warpenvs.physics.collision.terrain import Terrain, terrain_capsule, terrain_solid
 from warpenvs.physics.model import Model
-from warpenvs.physics.smooth.kinematics import Frames
+from warpenvs.physics.smooth.kinematics import Frames, narrowed
 
-_MOST_UNROLLED = 24  # pairs with planes; written out they run a little faster, and take longer to compile
+T = TypeVar("T")
+
+_MOST_UNROLLED = 24  # surfaces, or pairs with planes; written out they run a little faster, and take longer to compile
+_NO_FIELD = HeightField(0, 0, 0, np.zeros(4))
 
 _ROUND = (GeomType.SPHERE, GeomType.CAPSULE)
 # A sphere or capsule has a collider of its own with these. All other pairs of solids take `convex_convex`.
@@ -57,6 +61,14 @@ class _Group:
     tests: list[_Test]
 
 
+@dataclass(frozen=True)
+class _Surface:
+    """A plane or a height field."""
+
+    pose: Pose  # in the world
+    field: HeightField
+
+
 def _candidates(groups: list[_Group]) -> list[Candidate]:
     return [(*test.geoms, test.margin) for group in groups for test in group.tests]
 
@@ -80,8 +92,10 @@ class _Search:
         if carried:
             self._carriers = Carriers(model, frames, carried, launch)
         if surfaces:
-            tops = {geom: self._plane(geom) for geom in sorted({geom for geom, _, _ in of_surfaces})}
-            self._test(surfaces, self._carriers.near_surfaces(of_surfaces, tops))
+            below = sorted({geom for geom, _, _ in of_surfaces})
+            self._test(
+                surfaces, self._carriers.near_surfaces(of_surfaces, below, self._of_surfaces(below, self._plane))
+            )
         if solids:
             self._test(solids, self._carriers.near_each_other(of_solids))
 
@@ -100,13 +114,15 @@ class _Search:
         if first.type == GeomType.PLANE:
             return self._planes, second.type
         if first.type == GeomType.HFIELD:
-            return self._terrain, (first.asset, second.type in _ROUND)
+            field = self._model.assets.fields[first.asset]
+            return self._terrain, (field.rows, field.columns, second.type in _ROUND)
         return self._solids, _WITH_ROUND.get(second.type) if first.type in _ROUND else None
 
     def _write_out(self, on_planes: list[_Group]) -> None:
         for group in on_planes:
             for test in group.tests:
-                self._planes(replace(group, tests=[test]), test, self._plane(test.geoms[0]), self._shape(test.geoms[1]))
+                plane = self._plane(self._surface(test.geoms[0]))
+                self._planes(replace(group, tests=[test]), test, plane, self._shape(test.geoms[1]))
 
     def _test(self, groups: list[_Group], near: Iterator[Int]) -> None:
         """`near` is a loop over places among the tests of all these groups."""
@@ -127,9 +143,9 @@ class _Search:
         if group.run == self._solids:
             first = self._carriers.shapes(firsts)
         elif group.run == self._planes:
-            first = Table([self._plane(geom) for geom in firsts]).at
+            first = self._of_surfaces(firsts, self._plane)
         else:
-            first = Table([field_pose(self._frames, self._model.geoms[geom]) for geom in firsts]).at
+            first = self._of_surfaces(firsts, self._field)
         second = self._carriers.shapes(seconds)
 
         def row(place: Int) -> tuple[_Test, Any, Shape]:
@@ -142,16 +158,32 @@ class _Search:
         geom = self._model.geoms[index]
         return Shape.of(geom, self._frames.shared_pose(self._model, geom.body) @ geom.pose, self._model.assets)
 
-    def _plane(self, index: int) -> Plane:
-        """Of a height field, that of its greatest height."""
+    def _surface(self, index: int) -> _Surface:
         geom = self._model.geoms[index]
-        frames = self._frames
-        pose = frames.bodies[geom.body] @ geom.pose
-        frame = frames.trees[frames.shared]
-        normal = array(pose.rotation[:, 2])
-        height = narrow(normal @ (frame.position - pose.position))
-        top = self._model.assets.fields[geom.asset].size[2] if geom.type == GeomType.HFIELD else 0.0
-        return Plane(normal @ frame.rotation, height - top)
+        field = self._model.assets.fields[geom.asset] if geom.type == GeomType.HFIELD else _NO_FIELD
+        return _Surface(self._frames.bodies[geom.body] @ geom.pose, field)
+
+    def _of_surfaces(self, geoms: list[int], derive: Callable[[_Surface], T]) -> Callable[[Int], T]:
+        """By their places. What a few give is worked out once, and what many give at each use, in no more code."""
+        surfaces = list(map(self._surface, geoms))
+        if len(surfaces) <= _MOST_UNROLLED:
+            return Table(list(map(derive, surfaces))).at
+        table = Table(surfaces)
+        return lambda place: derive(table.at(place))
+
+    def _plane(self, surface: _Surface) -> Plane:
+        """Of a height field, that of its greatest height."""
+        frame = self._frames.trees[self._frames.shared]
+        normal = array(surface.pose.rotation[:, 2])
+        height = narrow(normal @ (frame.position - surface.pose.position))
+        return Plane(normal @ frame.rotation, height - surface.field.size[2])
+
+    def _field(self, surface: _Surface) -> tuple[Pose, HeightField]:
+        """With the shared frame as seen from it."""
+        own = surface.pose
+        shared = self._frames.trees[self._frames.shared]
+        offset = narrowed(shared.position - own.position)
+        return Pose(offset @ own.rotation, own.rotation.T @ shared.rotation), surface.field
 
     def _solid(self, shape: Shape, group: _Group, side: int) -> Solid:
         return Solid(shape, {self._model.geoms[test.geoms[side]].type for test in group.tests}, self._model.assets)
@@ -183,9 +215,10 @@ class _Search:
         for meeting in meetings:
             self._push_meeting(group, test, meeting)
 
-    def _terrain(self, group: _Group, test: _Test, shared: Pose, shape: Shape) -> None:
-        field, is_round = group.detail
-        terrain = Terrain(self._model.assets, field)
+    def _terrain(self, group: _Group, test: _Test, ground: tuple[Pose, HeightField], shape: Shape) -> None:
+        *_, is_round = group.detail
+        shared, field = ground
+        terrain = Terrain(replace(self._model.assets, fields=(field,)), 0)
         shape = replace(shape, pose=shared @ shape.pose)
         if is_round:
             meetings = terrain_capsule(terrain, shape, test.margin)
