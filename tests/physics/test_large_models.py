@@ -6,7 +6,8 @@ from pathlib import Path
 import mujoco
 import numpy as np
 import pytest
-from mujoco_oracle import assert_steps_like_mujoco, load
+from mujoco_oracle import load, mujoco_step, scaled_errors, visited_states
+from tiers import sweep
 
 from warpenvs.physics import Simulation
 from warpenvs.physics.importer import import_model
@@ -15,7 +16,7 @@ from warpenvs.physics.simulation import build_kernel
 BENCHMARK = runpy.run_path(Path(__file__).parent.parent.parent / "benchmarks" / "build_time.py")
 
 
-@pytest.mark.parametrize("scene", ["obstacles", "cluster", pytest.param("tiles", marks=pytest.mark.slow)])
+@pytest.mark.parametrize("scene", sweep(["obstacles", "cluster", "tiles"], quick=["obstacles"]))
 def test_a_kernel_has_no_lines_for_each_geom(scene):
     models = (mujoco.MjModel.from_xml_string(BENCHMARK["model_text"](scene, count)) for count in (80, 240))
     small, large = (build_kernel(import_model(model)).source.count("\n") for model in models)
@@ -45,8 +46,14 @@ def crowd():
 
 
 def test_a_crowd_of_geoms_is_met_as_in_mujoco():
-    rows = assert_steps_like_mujoco(crowd(), count=400, substeps=10, episode=10, noise=0.25, share=0.98)
-    assert np.mean(rows > 0) > 0.2
+    source = crowd()
+    states = qpos, qvel, _ = visited_states(source, 400, episode=10, noise=0.25)
+    sim = Simulation(source, len(qpos), "cpu")
+    sim.set_state(qpos, qvel)
+    sim.step(substeps=10)
+    want = mujoco_step(source, states, 10, ("qvel", "nefc"))
+    errors = scaled_errors(sim.qvel.numpy(), want["qvel"])
+    assert np.mean(want["nefc"] > 0) > 0.2 and np.quantile(errors, 0.98) < 1e-3
 
 
 @pytest.mark.slow

@@ -27,6 +27,7 @@ from warpenvs.compiler import (
     sqrt,
     traced,
     when,
+    zeros,
 )
 from warpenvs.compiler.trace.scalar import same
 from warpenvs.geometry.shapes import Shape
@@ -62,13 +63,10 @@ class Carriers:
             carriers = clusters(model, frames, geoms)
         self._of = {geom: carrier for carrier, (_, riders) in enumerate(carriers) for geom in riders}
         self._local = {geom: pose for _, riders in carriers for geom, pose in riders.items()}
-        mocaps = [carrier for carrier, (body, _) in enumerate(carriers) if body in model.mocaps]
-        looped = mocaps if len(mocaps) > _MOST_UNROLLED_MOCAPS else []
-        rows = {
-            carrier: _row(frames.shared_pose(model, body))
-            for carrier, (body, _) in enumerate(carriers)
-            if carrier not in looped
-        }
+        bodies = dict(enumerate(body for body, _ in carriers))
+        mocaps = {carrier: model.bodies[body] for carrier, body in bodies.items() if body in model.mocaps}
+        looped = mocaps if len(mocaps) > _MOST_UNROLLED_MOCAPS else {}
+        rows = {x: _row(frames.shared_pose(model, body)) for x, body in bodies.items() if x not in looped}
         self._constants = [None if looped else _constant([row[item] for row in rows.values()]) for item in range(12)]
         with launch.ahead():
             self._bounds = {geom: Bound.of(model.geoms[geom]).placed(pose) for geom, pose in self._local.items()}
@@ -77,21 +75,24 @@ class Carriers:
             ]
             self._around = Table(around)
             reaches = [bound.reach for bound in around]
+            placings = Table([(x, body.pose.position, body.orientation, reaches[x]) for x, body in looped.items()])
             self._poses = Array.blank(0.0, 12 * len(carriers))
             for carrier, row in rows.items():
-                for place, x in enumerate(row, start=12 * carrier):
-                    self._poses.at(place).set(0.0 if traced(x) else float(x))
-            bodies = {carrier: model.bodies[carriers[carrier][0]] for carrier in looped}
-            placings = Table([(x, body.pose.position, body.orientation, reaches[x]) for x, body in bodies.items()])
+                self._first_pose(carrier, row)
             for carrier, *_ in placings:
-                for item in range(12):
-                    self._poses.at(12 * carrier + item).set(0.0)
+                self._first_pose(carrier, zeros(12))
+        moves = {carrier: self._move(carrier, row, reaches[carrier]) for carrier, row in rows.items()}
         self._moved = Array.blank(0.0, len(carriers))
-        for carrier, row in rows.items():
-            self._moved.at(carrier).set(self._move(carrier, row, reaches[carrier]))
+        for carrier, moved in moves.items():
+            self._moved.at(carrier).set(moved)
         for carrier, position, orientation, reach in placings:
             pose = frames.seen_from(frames.shared, WORLD, Pose(position, quaternion_matrix(orientation)))
             self._moved.at(carrier).set(self._move(carrier, _row(pose), reach))
+
+    def _first_pose(self, carrier: Int, pose: Vector) -> None:
+        """Its constants, which `_move` leaves alone, and zeros for the rest."""
+        for item, x in enumerate(pose):
+            self._poses.at(12 * carrier + item).set(0.0 if traced(x) else float(x))
 
     def _move(self, carrier: Int, pose: Vector, reach: Real) -> Real:
         """Keep the new pose, and return the most that a point of the carrier has moved since the last."""
