@@ -13,6 +13,7 @@ from warpenvs.adapters.episodes import EpisodeStatistics
 from warpenvs.adapters.factory import missing_library, same_step_batch
 from warpenvs.adapters.infos import env_infos, final_infos
 from warpenvs.checks import convert
+from warpenvs.envs.goals import GOAL_METHODS, goal_method
 from warpenvs.envs.vector import WarpVectorEnv
 
 try:
@@ -182,6 +183,9 @@ class _Sb3VecEnv(VecEnv):
             return self._pick(self.vector_env.render(*args, **kwargs), indices)
         if method_name == "get_wrapper_attr":
             return self._pick(self.get_attr(*args, **kwargs), indices)
+        if method_name in GOAL_METHODS:
+            method = goal_method(self.vector_env._task, self.observation_space, method_name)
+            return self._pick([method(*args, **kwargs)] * self.num_envs, indices)
         raise AttributeError(f"{method_name} cannot be called env by env; the batch's methods are on `vector_env`")
 
     def env_is_wrapped(self, wrapper_class: type, indices: VecEnvIndices = None) -> list[bool]:
