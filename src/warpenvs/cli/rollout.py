@@ -25,7 +25,9 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         "--max-episode-steps": "default: the task's; -1 for none",
     }
     add_settings(parser, counts)
-    parser.add_argument("--policy", help="random (the default), zero, controller, module:function, or recorded actions")
+    parser.add_argument(
+        "--policy", help="random (the default), zero, controller, module:function, a training run, or recorded actions"
+    )
     parser.add_argument("--save", metavar="DIR", help="write the trajectories to a new folder")
     parser.add_argument("--minari", metavar="ID", help="export them as a new Minari dataset, such as ant/random-v0")
     parser.add_argument("--video", metavar="FILE", help="write an .mp4, .mkv, .mov or .gif")

@@ -9,7 +9,7 @@ import sys
 from rich import progress
 
 from warpenvs.cli.arguments import add_machine, add_settings, config_of, overrides
-from warpenvs.cli.output import progress_display
+from warpenvs.cli.output import print_table, progress_display
 
 _BARS = "▁▂▃▄▅▆▇█"
 
@@ -70,6 +70,9 @@ def run(arguments: argparse.Namespace) -> None:
     print(f"{result.task}: {result.steps:,} steps{resumed}, in {result.seconds:,.0f} s on {result.device}{ranks}")
     if len(returns := curve(Checkpoint.read(result.out).history, 40).returns):
         print(f"return in training: {returns[0]:,.1f} {_sparkline(returns.tolist())} {result.training_return:,.1f}")
+    if result.reward_terms:
+        rows = [[name, f"{mean:.4g}"] for name, mean in result.reward_terms.items()]
+        print_table(["reward term", "mean per step"], rows)
     print(f"learning curve: {os.path.join(result.out, CURVE)}")
 
 

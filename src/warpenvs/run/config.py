@@ -83,7 +83,7 @@ class RolloutConfig(EnvConfig):
     num_rebuilds: BuildCount = 1
     steps: _Limit = None  # with neither limit: all of a recording, or else 1,000
     episodes: _Limit = None
-    policy: str = "random"  # or "zero", "controller", "module:function", or the path of recorded actions
+    policy: str = "random"  # or "zero", "controller", "module:function", or the path of a run or of recorded actions
     save: str | None = None  # a new folder for the trajectories
     minari: str | None = None  # the id of a new Minari dataset
     video: str | None = None

@@ -16,6 +16,7 @@ from warpenvs.rng.seeds import POLICY
 from warpenvs.run.config import RolloutConfig
 from warpenvs.run.controllers import CONTROLLERS
 from warpenvs.run.rollouts.trajectories import recorded_actions
+from warpenvs.run.train import CHECKPOINT
 
 Policy = Callable[[Any], Any]
 
@@ -35,6 +36,12 @@ def random_actions(space: Space[Any], num_envs: int, seed: int) -> Callable[[], 
 
 def is_recording(policy: str) -> bool:
     return policy not in _NAMES and not _FUNCTION.fullmatch(policy)
+
+
+def is_training_run(policy: str) -> bool:
+    """Its folder, or its checkpoint."""
+    path = Path(policy)
+    return is_recording(policy) and ((path / CHECKPOINT).is_file() or (path.suffix == ".npz" and path.is_file()))
 
 
 def make_policy(config: RolloutConfig, space: Any, num_envs: int) -> Policy:
@@ -75,7 +82,7 @@ def _imported(module: str, path: str) -> Policy:
 def recording(config: RolloutConfig) -> NDArray[Any]:
     """The actions for one build, by step."""
     if not Path(config.policy).exists():
-        kinds = f"{', '.join(_NAMES)}, module:function, or the path of recorded actions"
+        kinds = f"{', '.join(_NAMES)}, module:function, or the path of a training run or of recorded actions"
         raise ValueError(f"there is no policy {config.policy!r}.{suggestion(config.policy, _NAMES)} Give {kinds}.")
     return recorded_actions(Path(config.policy), config.task, config.rebuild)
 

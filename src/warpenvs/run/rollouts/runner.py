@@ -4,7 +4,7 @@ import contextlib
 import tempfile
 import time
 from collections.abc import Callable
-from dataclasses import asdict, dataclass, field
+from dataclasses import asdict, dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
@@ -12,8 +12,8 @@ import numpy as np
 
 from warpenvs.compiler.runtime.buffers import is_array, to_numpy
 from warpenvs.envs.vector import WarpVectorEnv
-from warpenvs.run.config import RolloutConfig
-from warpenvs.run.policies import Policy, is_recording, make_policy, recording
+from warpenvs.run.config import RolloutConfig, merged
+from warpenvs.run.policies import Policy, is_recording, is_training_run, make_policy, recording
 from warpenvs.run.rollouts.minari_export import checked_minari, export_minari
 from warpenvs.run.rollouts.statistics import Statistics
 from warpenvs.run.rollouts.trajectories import TrajectoryWriter
@@ -58,8 +58,13 @@ class Rollout:
     """Checks and builds everything at once, so that a mistake or a compilation comes before any progress is shown."""
 
     def __init__(self, config: RolloutConfig, policy: Policy | None = None) -> None:
-        self._config = config
         self._policy_name = config.policy if policy is None else _name(policy)
+        if policy is None and is_training_run(config.policy):
+            from warpenvs.run.train.policy import TrainedPolicy  # other policies need not wait for torch to load
+
+            policy = trained = TrainedPolicy(config.policy, config.task)
+            config = replace(config, keywords=merged(trained.keywords, config.keywords))
+        self._config = config
         self._builds = [config.for_rebuild(config.rebuild + k) for k in range(config.num_rebuilds)]
         self.limits = self._limits(replays=policy is None and is_recording(config.policy))
         count = config.num_envs if config.episodes is None else min(config.num_envs, self.limits[0])

@@ -2,7 +2,7 @@
 
 import dataclasses
 import os
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
@@ -15,12 +15,14 @@ from warpenvs.envs.registry import stored_task
 from warpenvs.envs.snapshot import Snapshot
 from warpenvs.files import blaming, read_archive, require_keys, write_archive
 from warpenvs.run.config import config_from
+from warpenvs.run.train import CHECKPOINT
 from warpenvs.run.train.config import TrainConfig
 from warpenvs.run.train.ppo import EPISODE_SUMS, LOSSES, Agent, Learner
 
-FILE = "checkpoint.npz"
 VERSION = 1
 COLUMNS = ("steps", "seconds", *EPISODE_SUMS, *LOSSES)  # of the history; the first two are running totals
+# By TensorBoard's tag, a number for each of the last iterations: a resumed task may have gained a term.
+Series = dict[str, list[float]]
 _MOMENTS = ("step", "exp_avg", "exp_avg_sq")
 _NEVER_NEGATIVE = ("/step", "/exp_avg_sq", "variance", "count")  # the ends of arrays' names
 # Every config that was stored has these. A default in place of a lost one would give another policy, or another run.
@@ -37,9 +39,10 @@ class Checkpoint:
     settings: dict[str, Any]  # of the config
     envs: dict[str, Any]  # the header of their snapshot
     arrays: dict[str, NDArray[Any]]  # by "part/name", with the envs of all ranks
+    tags: list[str] = field(default_factory=list)  # of the arrays "series/0" and on
 
     @classmethod
-    def of(cls, learner: Learner, history: list[list[float]], folder: Path) -> "Checkpoint":
+    def of(cls, learner: Learner, history: list[list[float]], series: Series, folder: Path) -> "Checkpoint":
         """Every rank must call this."""
         snapshot = learner.envs.snapshot()
         gather = learner.ranks.concatenate
@@ -56,14 +59,15 @@ class Checkpoint:
         }
         arrays = {f"{part}/{name}": x.cpu().numpy() for part, named in parts.items() for name, x in named.items()}
         arrays["history"] = np.reshape(history, (-1, len(COLUMNS)))
+        arrays |= {f"series/{k}": np.array(values, float) for k, values in enumerate(series.values())}
         header = snapshot._header | {"num_envs": learner.config.num_envs}
-        return cls(folder / FILE, settings_of(learner.config), header, arrays)
+        return cls(folder / CHECKPOINT, settings_of(learner.config), header, arrays, list(series))
 
     @classmethod
     def read(cls, folder: str | os.PathLike[str]) -> "Checkpoint":
         """From a run's folder, or from the file itself."""
         path = Path(folder).expanduser()
-        path = path if path.is_file() else path / FILE
+        path = path if path.is_file() else path / CHECKPOINT
         if not path.is_file():
             raise FileNotFoundError(f"{os.fspath(folder)} holds no training run: there is no {path}")
         header, arrays = read_archive(path, "checkpoint", VERSION)
@@ -75,7 +79,9 @@ class Checkpoint:
             checked_count(header["envs"]["rebuild"], "its rebuild", 0, 2**31 - 1)
             _check_numbers(arrays)
             _check_history(arrays["history"])
-        return cls(path, header["config"], header["envs"], arrays)
+            tags = header.get("series", [])
+            _check_series(tags, arrays)
+        return cls(path, header["config"], header["envs"], arrays, tags)
 
     def write(self) -> None:
         """Only what could be read again takes the place of an old checkpoint."""
@@ -83,7 +89,8 @@ class Checkpoint:
             _check_numbers(self.arrays)
         except ValueError as error:
             raise ValueError(f"training is no longer finite, and {self.path} is left as it was: {error}") from None
-        write_archive(self.path, "checkpoint", VERSION, {"config": self.settings, "envs": self.envs}, self.arrays)
+        header = {"config": self.settings, "envs": self.envs, "series": self.tags}
+        write_archive(self.path, "checkpoint", VERSION, header, self.arrays)
 
     @property
     def task(self) -> str:
@@ -104,6 +111,10 @@ class Checkpoint:
     @property
     def history(self) -> list[list[float]]:
         return self.arrays["history"].tolist()
+
+    @property
+    def series(self) -> Series:
+        return {tag: self.arrays[f"series/{k}"].tolist() for k, tag in enumerate(self.tags)}
 
     def load_agent(self, agent: Agent) -> None:
         with blaming(self.path):
@@ -155,6 +166,14 @@ def _check_numbers(arrays: dict[str, NDArray[Any]]) -> None:
             raise ValueError(f"its {name} must be finite numbers")
         if name.endswith(_NEVER_NEGATIVE) and (array < 0).any():
             raise ValueError(f"its {name} must not be negative")
+
+
+def _check_series(tags: Any, arrays: dict[str, NDArray[Any]]) -> None:
+    if not isinstance(tags, list) or not all(isinstance(tag, str) for tag in tags):
+        raise ValueError(f"its series must be a list of names, got {tags!r}")
+    for k, tag in enumerate(tags):
+        if arrays[f"series/{k}"].ndim != 1 or len(arrays[f"series/{k}"]) > len(arrays["history"]):
+            raise ValueError(f"its series {tag!r} does not fit its history")
 
 
 def _check_history(history: NDArray[Any]) -> None:

@@ -58,7 +58,7 @@ def export(run: str | os.PathLike[str], out: str | os.PathLike[str] | None = Non
     with replacing(path) as draft, closing(nominal_envs(config, 1)) as envs:
         agent = saved_agent(saved, envs)
         inputs = agent.actor_inputs.shapes or {"observation": (agent.actor_inputs.size,)}
-        outputs = {"_action" if "action" in inputs else "action": () if agent.discrete else (len(agent.low),)}
+        outputs = {"_action" if "action" in inputs else "action": envs.single_action_space.shape or ()}
         exported = Exported(config.task, str(path), steps, float(envs._task.system.dt), inputs, outputs)
         model = _model(agent, exported)
         helper.set_model_props(model, _metadata(exported, agent, envs._task, config.keywords))

@@ -24,8 +24,8 @@ class Logs:
                     path.unlink()
             self._writer = SummaryWriter(str(folder.absolute()), flush_secs=5, max_queue=1000)
 
-    def add(self, row: list[float]) -> None:
-        """A row of the history."""
+    def add(self, row: list[float], others: dict[str, float]) -> None:
+        """A row of the history, and that iteration's other numbers by tag."""
         now = dict(zip(COLUMNS, row, strict=True))
         scalars = {f"losses/{name}": now[name] for name in LOSSES}
         scalars[_SPEED] = now["steps"] / now["seconds"]
@@ -34,7 +34,7 @@ class Logs:
             scalars["charts/episodic_length"] = now["length_sum"] / now["episodes"]
             scalars["charts/diverged"] = now["diverged"]
         with writing(self._folder):
-            for name, value in scalars.items():
+            for name, value in (scalars | others).items():
                 self._writer.add_scalar(name, value, int(now["steps"]))
 
     def flush(self) -> None:

@@ -1,4 +1,4 @@
-"""A training run's policy, for recording."""
+"""A training run's policy, for rollouts, recordings and checks."""
 
 import hashlib
 from typing import Any

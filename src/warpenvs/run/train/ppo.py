@@ -19,6 +19,7 @@ from warpenvs.run.train.config import TrainConfig
 from warpenvs.run.train.graphs import Graphed, Tensors
 from warpenvs.run.train.inputs import NetworkInputs, grouped_space
 from warpenvs.run.train.ranks import Ranks
+from warpenvs.run.train.terms import term_names, term_sums
 
 _ACTIVATIONS = {"tanh": nn.Tanh, "relu": nn.ReLU, "elu": nn.ELU}
 CLIP = 10.0  # of normalised observations and rewards
@@ -133,8 +134,9 @@ class Agent(nn.Module):
 
 @dataclass
 class Experience:
-    """Each is (steps, envs, ...)."""
+    """Each but the first is (steps, envs, ...)."""
 
+    term_sums: Tensor  # (terms,): of the reward, over all steps and envs
     observations: Tensor
     actions: Tensor
     rewards: Tensor
@@ -170,6 +172,7 @@ class Learner:
         self.optimizer = torch.optim.Adam(
             self.agent.parameters(), self.learning_rate, eps=1e-5, fused=True, capturable=graphed
         )
+        self.terms = term_names(envs)
         self.return_scale = Normalizer(1).to(device)
         # Of each env's episode so far: its return, its length and its discounted return.
         self.running = torch.zeros(envs.num_envs, 3, dtype=torch.float64, device=device)
@@ -182,14 +185,15 @@ class Learner:
         self.running.zero_()
 
     def iterate(self, iteration: int) -> Tensor:
-        """Collect a batch and learn from it. Returns `EPISODE_SUMS` and `LOSSES`, over all ranks."""
+        """Collect a batch and learn from it. Returns `EPISODE_SUMS`, `LOSSES` and the terms' means, over all ranks."""
         config = self.config
         # Seeded afresh, so that a resumed run draws what an unbroken one would.
         generator = _generator(self.ranks.device, config.seed, iteration, self.ranks.rank)
-        sums, *batch = self._experience(self.exploration(generator), iteration == 0)
+        sums, terms, *batch = self._experience(self.exploration(generator), iteration == 0)
         remaining = 1 - iteration / config.iterations if config.anneal else 1.0
         self.learning_rate.fill_(config.learning_rate * remaining)
-        return self.ranks.sum(torch.cat([sums, self.update(batch, generator) / self.ranks.count]))
+        losses = self.update(batch, generator) / self.ranks.count
+        return self.ranks.sum(torch.cat([sums, losses, terms / config.batch_size]))
 
     def exploration(self, generator: torch.Generator) -> Tensor:
         """The noise for each step of a rollout."""
@@ -199,7 +203,7 @@ class Learner:
 
     @torch.no_grad()
     def experience(self, noise: Tensor, first: bool) -> Tensors:
-        """Step the envs. Returns this rank's `EPISODE_SUMS`, and then the arguments of `loss` for all samples."""
+        """Step the envs. Returns this rank's `EPISODE_SUMS` and term sums, then `loss`'s arguments for all samples."""
         config = self.config
         agent = self.agent
         rollout = self.collect(noise)
@@ -215,19 +219,23 @@ class Learner:
         # Only now, so that the update sees observations as the rollout did.
         if not first:
             agent.normalize.learn(rollout.observations, self.ranks)
-        return sums, *(each.flatten(0, 1) for each in (observations, rollout.actions, logs, gains, gains + values))
+        samples = observations, rollout.actions, logs, gains, gains + values
+        return sums, rollout.term_sums, *(each.flatten(0, 1) for each in samples)
 
     def collect(self, noise: Tensor) -> Experience:
         agent = self.agent
         before = self.observation
         steps = []
+        infos = []
         for step_noise in noise:
             action = agent.sample(agent.outputs(agent.normalize(before)), step_noise)
             after, reward, terminated, truncated, info = self.envs.step(agent.for_env(action))
             successor = torch.where(info["_final_obs"][:, None], info["final_obs"], after)
             steps.append((before, action, reward, terminated, truncated, info["diverged"], successor))
+            infos.append(info)
             before = after
-        rollout = Experience(*map(torch.stack, zip(*steps, strict=True)))
+        by_step = [torch.stack(each) for each in zip(*steps, strict=True)]
+        rollout = Experience(term_sums(infos, self.terms), *by_step)
         self.observation.copy_(before)
         return rollout
 

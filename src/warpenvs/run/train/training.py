@@ -9,13 +9,14 @@ from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass, replace
 from pathlib import Path
+from statistics import fmean
 from typing import Any
 
 import torch
 
 from warpenvs.envs.vector import WarpVectorEnv
 from warpenvs.rng.seeds import spread_seed
-from warpenvs.run.train.checkpoint import COLUMNS, Checkpoint
+from warpenvs.run.train.checkpoint import COLUMNS, Checkpoint, Series
 from warpenvs.run.train.config import TrainConfig
 from warpenvs.run.train.curves import curve
 from warpenvs.run.train.folder import RunFolder, earlier_run
@@ -23,6 +24,8 @@ from warpenvs.run.train.ppo import Learner
 from warpenvs.run.train.ranks import Ranks, cores_per_rank, joined
 
 _STEPS, _SECONDS = COLUMNS.index("steps"), COLUMNS.index("seconds")
+_TERMS = "rewards/"  # begins their tags
+_STRETCHES = 50  # of a run
 
 
 @dataclass(frozen=True)
@@ -36,6 +39,7 @@ class Trained:
     seconds: float  # spent on iterations, those before a resume included
     steps_per_second: float
     training_return: float | None  # the mean over the last stretch in which episodes ended, exploration included
+    reward_terms: dict[str, float]  # the mean of each per step, over the last stretch
 
 
 def train(
@@ -55,6 +59,7 @@ def train(
         with ranks.together():
             saved = earlier_run(out, config, resume, overwrite)
             history = saved.history if saved else []
+            series: Series = saved.series if saved else {}
             learner = start(config, ranks, saved.envs["rebuild"] if saved else None)
             stack.callback(learner.envs.close)
             if saved:
@@ -65,7 +70,7 @@ def train(
                 # Another process may have trained here while this one compiled.
                 if (latest := earlier_run(out, config, resume, overwrite)) and latest.history != history:
                     raise FileExistsError(f"another process has just trained in {out}")
-        first = Checkpoint.of(learner, history, out)
+        first = Checkpoint.of(learner, history, series, out)
         resumed_at = len(history) * config.batch_size
         with ranks.together():
             if folder:
@@ -74,13 +79,17 @@ def train(
         interrupted = stack.enter_context(_deferred_signals())
         due = time.monotonic() + config.checkpoint_seconds
         while len(history) < config.iterations:
-            history.append(_iteration(learner, history))
+            row, others = _iteration(learner, history)
+            history.append(row)
+            series = {tag: series.get(tag, []) for tag in others}  # a resumed task may have lost a term
+            for tag, value in others.items():
+                series[tag].append(value)
             if folder:
-                folder.log(history[-1])
+                folder.log(row, others)
                 watch(history)
             stop, save = ranks.any(interrupted.is_set(), time.monotonic() >= due)
             if stop or save or len(history) == config.iterations:
-                checkpoint = Checkpoint.of(learner, history, out)
+                checkpoint = Checkpoint.of(learner, history, series, out)
                 due = time.monotonic() + config.checkpoint_seconds
                 with ranks.together():
                     if folder:
@@ -91,10 +100,12 @@ def train(
                 )
     steps = int(history[-1][_STEPS])
     seconds = history[-1][_SECONDS]
-    returns = curve(history).returns
+    returns = curve(history, _STRETCHES).returns
     last = float(returns[-1]) if len(returns) else None
+    stretch = max(1, len(history) // _STRETCHES)
+    terms = {tag.removeprefix(_TERMS): fmean(x[-stretch:]) for tag, x in series.items() if tag.startswith(_TERMS)}
     result = Trained(
-        config.task, str(out), ranks.device, ranks.count, steps, resumed_at, seconds, steps / seconds, last
+        config.task, str(out), ranks.device, ranks.count, steps, resumed_at, seconds, steps / seconds, last, terms
     )
     return result if folder else None
 
@@ -123,8 +134,8 @@ def _first_seed(learner: Learner) -> int:
     return spread_seed(learner.config.seed) + learner.ranks.share(learner.config.num_envs).start
 
 
-def _iteration(learner: Learner, history: list[list[float]]) -> list[float]:
-    """Returns the history's next row. Reading it is the one time that an iteration waits for the device."""
+def _iteration(learner: Learner, history: list[list[float]]) -> tuple[list[float], dict[str, float]]:
+    """Returns the history's next row, and other numbers by tag. Only to read them does it wait for the device."""
     config = learner.config
     done = len(history)
     started = time.perf_counter()
@@ -137,7 +148,9 @@ def _iteration(learner: Learner, history: list[list[float]]) -> list[float]:
             f"the losses are no longer finite after {done * config.batch_size:,} steps; try a lower learning_rate"
         )
     seconds = time.perf_counter() - started + (history[-1][_SECONDS] if history else 0.0)
-    return [(done + 1) * config.batch_size, seconds, *results]
+    row = [(done + 1) * config.batch_size, seconds, *results]
+    terms = {_TERMS + name: mean for name, mean in zip(learner.terms, row[len(COLUMNS) :], strict=True)}
+    return row[: len(COLUMNS)], terms
 
 
 @contextmanager
