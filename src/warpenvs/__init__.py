@@ -5,8 +5,10 @@ import typing as _typing
 from warpenvs.envs.custom import register
 from warpenvs.envs.registry import register_tasks as _register_tasks
 from warpenvs.task.contract import Task
+from warpenvs.task.declarations import TaskTable as Table
+from warpenvs.task.declarations import Tunable
 
-__all__ = ["Rng", "Sim", "Task", "register"]
+__all__ = ["Rng", "Sim", "Table", "Task", "Tunable", "register"]
 __version__ = "0.1.0"
 
 if _typing.TYPE_CHECKING:

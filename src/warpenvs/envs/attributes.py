@@ -2,7 +2,7 @@
 
 import copy
 import warnings
-from abc import ABC, abstractmethod
+from abc import abstractmethod
 from typing import TYPE_CHECKING, Any
 
 import mujoco
@@ -11,15 +11,14 @@ from numpy.typing import NDArray
 
 from warpenvs.compiler.runtime.buffers import checked, to_numpy
 from warpenvs.envs.data import Data, SingleData, read_only
-from warpenvs.task.built import BuiltTask
+from warpenvs.envs.inputs import InputAccess
 from warpenvs.task.eager import EagerMujoco
 from warpenvs.task.state import AppliedForces, PhysicalState
 
 
-class TaskAttributes(ABC):
+class TaskAttributes(InputAccess):
     """A task's keywords and constants can be read. They are compiled into its kernel, so setting one is refused."""
 
-    _task: BuiltTask
     _model: mujoco.MjModel | None = None
 
     @property
@@ -34,7 +33,7 @@ class TaskAttributes(ABC):
     def set_state(self, qpos: Any, qvel: Any) -> None: ...
 
     def _constants(self) -> dict[str, Any]:
-        return self._task.attributes() if "_task" in vars(self) else {}
+        return {**self._task.attributes(), **self.tunables} if "_task" in vars(self) else {}
 
     if not TYPE_CHECKING:  # or a type checker would take every misspelt attribute for a constant
 
@@ -47,6 +46,8 @@ class TaskAttributes(ABC):
         def __setattr__(self, name: str, value: Any) -> None:
             # The reference keeps most of its keywords under an underscore.
             if name.removeprefix("_") in self._constants():
+                if name in self.tunables:
+                    raise AttributeError(f"{name} is a tunable; use set_tunable({name!r}, value)")
                 raise AttributeError(f"{name} is compiled into the env; use a keyword, or randomize= and set_parameter")
             super().__setattr__(name, value)
 

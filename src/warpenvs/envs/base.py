@@ -3,14 +3,14 @@
 import json
 import os
 from abc import abstractmethod
-from dataclasses import asdict
+from dataclasses import asdict, replace
 from functools import cached_property
 from typing import Any
 
 import numpy as np
 
 from warpenvs.checks import checked_count
-from warpenvs.compiler.runtime.buffers import checked, checked_mask, dtype_name, is_array, to_numpy
+from warpenvs.compiler.runtime.buffers import checked, checked_mask, dtype_name, is_array, is_tensor, to_numpy
 from warpenvs.compiler.runtime.launch import MAX_ENVS
 from warpenvs.envs.attributes import TaskAttributes
 from warpenvs.envs.copying import Copier
@@ -22,6 +22,8 @@ from warpenvs.envs.rendering import Pictures
 from warpenvs.envs.snapshot import Snapshot, read_snapshot
 from warpenvs.files import reason
 from warpenvs.rng.seeds import MAX_SEED
+from warpenvs.task.declarations import KINDS_TAKEN
+from warpenvs.task.inputs import tunable_value
 
 
 class BaseEnv(TaskAttributes):
@@ -93,6 +95,16 @@ class BaseEnv(TaskAttributes):
         if name not in self._engine.draws:
             raise ValueError(f"{name} is compiled into this env; make it with randomize={{{name!r}: None}} to set it")
 
+    def _send_input(self, name: str) -> None:
+        self._engine.send_input(name)
+
+    def _table_copy(self, name: str, values: Any) -> Any:
+        """A tensor stays on its device, if the env's memory is torch's too."""
+        if not (is_tensor(values) and is_tensor(self._engine.state["qpos"])):
+            return super()._table_copy(name, values)
+        kinds = KINDS_TAKEN[self._task.inputs.tables[name].dtype.kind]
+        return checked(values, f"the table {name}", tuple(values.shape), kinds).detach().clone()
+
     @cached_property
     def _copier(self) -> Copier:
         return Copier(self._engine.batch)
@@ -112,13 +124,17 @@ class BaseEnv(TaskAttributes):
             "variation": {key: value for key, value in asdict(self._variation).items() if value},
             "randomize": {name: asdict(draw) for name, draw in engine.draws.items()},
         }
-        return Snapshot(header, self._copier.take())
+        inputs = self._task.inputs
+        if inputs.values:
+            header["tunables"] = {name: values.tolist() for name, values in inputs.values.items()}
+        return Snapshot(header, self._copier.take(), dict(inputs.replaced))
 
     @cached_property
     def _identity(self) -> dict[str, Any]:
         """What another env must share for a snapshot to mean the same there. A model's path may differ."""
         task = self._engine.task
-        keywords = {name: value for name, value in task.keywords.items() if name != "xml_file"}
+        free = ("xml_file", *task.inputs.tunables)
+        keywords = {name: value for name, value in task.keywords.items() if name not in free}
         name = self._name.rpartition(":")[2]
         return {"task": name, "keywords": json.loads(json.dumps(keywords)), "model": task.signature()}
 
@@ -126,7 +142,8 @@ class BaseEnv(TaskAttributes):
         """Go back to a snapshot, or to one in a file, and return the observation.
 
         `mask` picks the envs that change. `source` says which saved env each one becomes: an int for all, or an int
-        array with one for each. Without either, the build and the ranges of randomisation are restored too.
+        array with one for each. Without either, what the envs share is restored too: the build, the ranges of
+        randomisation, the tunables and the tables.
         """
         engine = self._engine
         if not isinstance(saved, (Snapshot, str, os.PathLike)):
@@ -136,6 +153,7 @@ class BaseEnv(TaskAttributes):
         try:
             saved = self._with_switches(saved)
             seed, rebuild, variation, draws = self._checked_header(saved)
+            tunables, tables = self._changed_inputs(saved)
         except (ValueError, TypeError, KeyError, AttributeError, OverflowError) as error:
             raise ValueError(f"{what} does not fit this env: {reason(error)}") from None
         if mask is not None:
@@ -151,8 +169,28 @@ class BaseEnv(TaskAttributes):
             self._vary(sizes=False)
         if whole and draws != engine.draws:
             engine.set_draws(draws)
+        if whole:
+            self._restore_inputs(tunables, tables)
         engine.ready = True
         return self._observe()
+
+    def _changed_inputs(self, saved: Snapshot) -> tuple[dict[str, Any], dict[str, Any]]:
+        """The snapshot's tunables and tables, where they differ. A table is None if it is as `setup` made it."""
+        inputs = self._task.inputs
+        # A keyword may have become a tunable since, or the reverse.
+        stored = _keywords_and_tunables(saved)
+        tunables = {name: tunable_value(name, x, stored[name]) for name, x in inputs.tunables.items() if name in stored}
+        tables = {name: None for name in inputs.replaced if name not in saved._tables}
+        for name, values in saved._tables.items():
+            if values is not inputs.replaced.get(name):
+                self._checked_table(name, values)
+                tables[name] = values
+        return {name: x for name, x in tunables.items() if not np.array_equal(x, inputs.values[name])}, tables
+
+    def _restore_inputs(self, tunables: dict[str, Any], tables: dict[str, Any]) -> None:
+        for held, changed in ((self._task.inputs.values, tunables), (self._task.inputs.replaced, tables)):
+            for name, values in changed.items():
+                self._change(held, name, values)
 
     def _with_switches(self, saved: Snapshot) -> Snapshot:
         """A snapshot from before the task switched any equality has them all as the model does."""
@@ -163,7 +201,7 @@ class BaseEnv(TaskAttributes):
         initial = self._engine.task.system.initial
         count = len(saved._arrays["qpos"])
         added = {name: np.tile(np.asarray(getattr(initial, name), float), (count, 1)) for name in SWITCHES}
-        return Snapshot(saved._header, saved._arrays | added)
+        return replace(saved, _arrays=saved._arrays | added)
 
     def _checked_header(self, saved: Snapshot) -> tuple[int, int, Variation, dict[str, Draw]]:
         """Raise unless the snapshot fits. Returns what its envs share: seed, rebuild, variation and draws."""
@@ -172,8 +210,8 @@ class BaseEnv(TaskAttributes):
         engine = self._engine
         if header["task"] != own["task"]:
             raise ValueError(f"it is of {header['task']}, not {own['task']}")
-        for name, value in header["keywords"].items():
-            if value != own["keywords"].get(name):
+        for name, value in _keywords_and_tunables(saved).items():
+            if name not in self._task.inputs.tunables and value != own["keywords"].get(name):
                 raise ValueError(f"it has {name}={value!r}, not {own['keywords'].get(name)!r}")
         for name, values in header["model"].items():
             if name.startswith("variable ") and name not in own["model"]:
@@ -227,3 +265,7 @@ class BaseEnv(TaskAttributes):
         vars(self).pop("_copier", None)
         self._pictures.close()
         self._engine.close(for_good)
+
+
+def _keywords_and_tunables(saved: Snapshot) -> dict[str, Any]:
+    return {**saved._header["keywords"], **saved._header.get("tunables", {})}

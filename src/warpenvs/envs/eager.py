@@ -168,6 +168,9 @@ class EagerEnv(SingleAttributes, gymnasium.Env[Any, Any]):
     def qvel(self) -> NDArray[np.float64]:
         return self._stepper.state.physics.qvel.copy()
 
+    def _send_input(self, name: str) -> None:
+        """The rules read them where they are."""
+
     def _physics(self) -> PhysicalState:
         return self._stepper.state.physics
 
@@ -188,12 +191,17 @@ class EagerEnv(SingleAttributes, gymnasium.Env[Any, Any]):
         """For `pickle` and `copy.deepcopy`: how to build the env again, its run, and what others have set on it."""
         run = {name: value for name, value in vars(self._stepper).items() if name != "task"}
         kept = {name: x for name, x in vars(self).items() if name[0] != "_" or name.startswith("_np_random")}
-        return {"arguments": self._arguments, "run": run, "kept": kept}
+        inputs = {"tunables": dict(self.tunables), "tables": dict(self._task.inputs.replaced)}
+        return {"arguments": self._arguments, "run": run, "kept": kept, **inputs}
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         type(self).__init__(self, **state["arguments"])
         vars(self._stepper).update(state["run"])
         vars(self).update(state["kept"])
+        for name, value in state.get("tunables", {}).items():
+            self.set_tunable(name, value)
+        for name, values in state.get("tables", {}).items():
+            self.set_table(name, values)
 
 
 def _joined(observation: Observation) -> NDArray[Any]:

@@ -1,7 +1,7 @@
 """Snapshots: everything that determines the future of a batch of envs, and its file format."""
 
 import os
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
 from warpenvs.compiler.runtime.buffers import to_numpy
@@ -16,6 +16,7 @@ class Snapshot:
 
     _header: dict[str, Any]  # fit for JSON
     _arrays: dict[str, Any]  # each (num_envs, items)
+    _tables: dict[str, Any] = field(default_factory=dict)  # those of the task's that have been replaced
 
     @property
     def num_envs(self) -> int:
@@ -24,16 +25,24 @@ class Snapshot:
     def __repr__(self) -> str:
         return f"<snapshot of {self.num_envs} {self._header['task']} envs>"
 
-    def _on_host(self) -> dict[str, Any]:
-        return {name: to_numpy(array) for name, array in self._arrays.items()}
-
     def __reduce__(self) -> tuple[Any, ...]:
-        return Snapshot, (self._header, self._on_host())
+        return Snapshot, (self._header, _on_host(self._arrays), _on_host(self._tables))
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write a file that `restore` takes. It holds no pickle, and replaces an old one only once it is whole."""
-        write_archive(path, "snapshot", VERSION, self._header, self._on_host())
+        header = self._header | ({"tables": list(self._tables)} if self._tables else {})
+        tables = {f"table_{number}": table for number, table in enumerate(self._tables.values())}
+        write_archive(path, "snapshot", VERSION, header, _on_host(self._arrays | tables))
+
+
+def _on_host(arrays: dict[str, Any]) -> dict[str, Any]:
+    return {name: to_numpy(array) for name, array in arrays.items()}
 
 
 def read_snapshot(path: str | os.PathLike[str]) -> Snapshot:
-    return Snapshot(*read_archive(path, "snapshot", VERSION))
+    header, arrays = read_archive(path, "snapshot", VERSION)
+    try:
+        tables = {name: arrays.pop(f"table_{number}") for number, name in enumerate(header.pop("tables", ()))}
+    except (KeyError, TypeError):
+        raise ValueError(f"{os.fspath(path)} is damaged: it lacks a table that it lists") from None
+    return Snapshot(header, arrays, tables)

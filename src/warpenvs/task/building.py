@@ -10,6 +10,7 @@ from warpenvs.physics.importer.reading import read_model_file
 from warpenvs.task.built import BuiltTask
 from warpenvs.task.contract import Task
 from warpenvs.task.conventions import Conventions
+from warpenvs.task.inputs import declared_tunables
 from warpenvs.task.keywords import chosen, defaults, instance
 from warpenvs.task.lint import check_members, set_up
 from warpenvs.task.mujoco_system import MujocoSystem
@@ -32,7 +33,8 @@ def build(task: type[Task], name: str, given: Mapping[str, Any], env_keywords: I
     rules.dt = rules.model.opt.timestep * frame_skip
     set_up(rules)
 
-    identity = (task, *keywords.items()) if task.__module__.startswith("warpenvs.") else None
+    compiled = [(name, value) for name, value in keywords.items() if name not in declared_tunables(task)]
+    identity = (task, *compiled) if task.__module__.startswith("warpenvs.") else None
     system = MujocoSystem(rules.model, frame_skip, rules.keyframe)
     return BuiltTask(rules, keywords, system, Conventions(identity=identity))
 

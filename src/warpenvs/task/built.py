@@ -11,6 +11,7 @@ from numpy.typing import NDArray
 
 from warpenvs.task.contract import Task
 from warpenvs.task.conventions import Conventions
+from warpenvs.task.inputs import Inputs
 from warpenvs.task.names import index_of
 from warpenvs.task.state import EnvState
 from warpenvs.task.system import System
@@ -22,7 +23,8 @@ class BuiltTask:
     def __init__(self, rules: Task, keywords: dict[str, Any], system: System, conventions: Conventions) -> None:
         self.name = type(rules).__name__  # for messages
         self.rules = rules
-        self.keywords = keywords  # every one, with its value
+        self.keywords = keywords  # every one, with the value that it was built with
+        self.inputs = Inputs(rules, keywords)
         self.system = system
         self.conventions = conventions
         self.called: set[str] = set()  # the rules that have run, on this system or another
@@ -38,7 +40,9 @@ class BuiltTask:
 
     def identity(self) -> Hashable:
         """Equal for tasks that trace to the same kernel; None if there is no telling."""
-        return None if self.conventions.identity is None else (self.conventions.identity, self.system.identity())
+        if self.conventions.identity is None:
+            return None
+        return self.conventions.identity, self.system.identity(), self.inputs.identity()
 
     def signature(self) -> dict[str, list[float]]:
         """What a snapshot must share with an env beside the keywords."""

@@ -12,6 +12,8 @@ from warpenvs.compiler import Bool, Real, Vector
 from warpenvs.compiler.strict import Scalar, kind_of_all, objects
 from warpenvs.compiler.trace.scalar import Value, same
 from warpenvs.task.built import BuiltTask
+from warpenvs.task.declarations import current_reader
+from warpenvs.task.inputs import InputReader
 from warpenvs.task.lint import model_unchanged, traced_once
 from warpenvs.task.rng import Rng
 from warpenvs.task.sim import FORCES, Sim, unchanged
@@ -116,6 +118,7 @@ class Calls:
             if task.conventions.lints and self._arithmetic.is_traced:  # untraced, a rule may keep notes for debugging
                 checks.enter_context(traced_once(self._rules, method))
             task.called.add(method)
+            checks.callback(current_reader.reset, current_reader.set(InputReader(task.inputs, self._arithmetic)))
             yield self._sim
         for loan in loans:
             if loan.has_unread_write:

@@ -19,7 +19,7 @@ if TYPE_CHECKING:
 class Task:
     """The rules for one env of a MuJoCo model. A subclass needs `xml_file`, `observe` and `reward`.
 
-    Each public class attribute that holds plain data is a keyword of the env, with that default.
+    Each public class attribute that holds plain data or a `Tunable` is a keyword of the env, with that default.
 
     The methods that take `sim` run once, on stand-ins for the numbers, and become a kernel. So write `np.where` in
     place of an `if` on the state, and keep what must last between steps in `sim.vars`, not in `self`.

@@ -1,4 +1,4 @@
-"""The keywords of a user's task: its class attributes that hold plain data."""
+"""The keywords of a user's task: its class attributes that hold plain data or a `Tunable`."""
 
 import inspect
 import math
@@ -10,6 +10,8 @@ import numpy as np
 
 from warpenvs.checks import convert
 from warpenvs.task.contract import Task
+from warpenvs.task.declarations import Tunable
+from warpenvs.task.inputs import tunable_value
 
 _RESERVED = """
     task num_envs device output autoreset_mode seed rebuild threads max_episode_steps observation randomize variation
@@ -33,8 +35,9 @@ def _plain(value: Any) -> Any:
 def defaults(rules: type[Task]) -> dict[str, Any]:
     found = {}
     for name in dict.fromkeys(name for base in reversed(rules.__mro__) for name in vars(base) if name[0] != "_"):
+        value = inspect.getattr_static(rules, name)
         try:
-            _plain(value := inspect.getattr_static(rules, name))
+            _plain(value.default if isinstance(value, Tunable) else value)
         except TypeError:
             continue
         if name in _RESERVED.split():
@@ -48,6 +51,9 @@ def chosen(rules: type[Task], given: Mapping[str, Any]) -> tuple[tuple[str, Any]
     hints = {name: hint for base in reversed(rules.__mro__) for name, hint in inspect.get_annotations(base).items()}
     values = []
     for name, default in defaults(rules).items():
+        if isinstance(default, Tunable):
+            values.append((name, _plain(tunable_value(name, default, given.get(name, default.default)))))
+            continue
         value = given.get(name, default)
         usual = _plain(default)
         kind = _SCALARS.get(hints.get(name, type(usual)))
@@ -68,6 +74,8 @@ def instance(rules: type[Task], values: Mapping[str, Any]) -> Task:
     task = rules()
     usual = defaults(rules)
     for name, value in values.items():
+        if isinstance(usual[name], Tunable):
+            continue
         if isinstance(value, tuple) and isinstance(usual[name], np.ndarray):
             value = np.array(value, dtype=float if usual[name].dtype.kind == "f" else None)
         elif isinstance(value, tuple) and isinstance(usual[name], list):

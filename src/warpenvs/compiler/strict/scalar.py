@@ -2,7 +2,7 @@
 
 An element is a `Scalar` if it is traced, and NumPy's bool, int64 or float64 if it is known while tracing. Its kind is
 "b", "i" or "f", as `dtype.kind` has it. Widths are not NumPy's: a traced int has 32 bits, and a known float takes the
-width of the traced float that it meets.
+width of the traced float that it meets. So does a number that all envs share, such as a tunable.
 """
 
 from __future__ import annotations
@@ -213,7 +213,8 @@ def traced_dtype(kind: str, operands: Iterable[Element]) -> DType:
     """The type in which an operation of this kind is computed."""
     if kind != "f":
         return BOOL if kind == "b" else INT
-    dtypes = {x.value.dtype for x in operands if isinstance(x, Scalar)}
+    values = [x.value for x in operands if isinstance(x, Scalar)]
+    dtypes = {x.dtype for x in values if not x.uniform} or {x.dtype for x in values}
     return FLOAT32 if dtypes - {BOOL} == {FLOAT32} else FLOAT64
 
 

@@ -1,5 +1,6 @@
 """A task's kernel with the state of a batch: what the vector env and the single env both drive."""
 
+import math
 import warnings
 from collections.abc import Iterable
 from typing import Any
@@ -12,12 +13,14 @@ from numpy.typing import NDArray
 from warpenvs.compiler import Batch, Call
 from warpenvs.compiler.runtime.buffers import Buffers, checked, to_numpy
 from warpenvs.compiler.runtime.kernel import cached_trace
+from warpenvs.envs.kernel.overwriting import overwrite
 from warpenvs.envs.kernel.parameters import DRAW_WIDTH, state_name
 from warpenvs.envs.kernel.program import FLAG_COUNT, RESET, SET_STATE, STEP, Program, option_argument
 from warpenvs.envs.randomization import Draw, parameter
 from warpenvs.rng.seeds import fresh_seeds, seed_arguments
 from warpenvs.task.built import BuiltTask
 from warpenvs.task.divergence import report
+from warpenvs.task.inputs import ARGUMENT
 
 Outputs = dict[str, Any]  # arrays on the device, by the kernel's names for them
 
@@ -60,6 +63,8 @@ class Engine:
         seeding = self._seeding(fresh_seeds(num_envs) if seed is None else seed)
         self._draw_table = buffers.zeros((len(draws), DRAW_WIDTH), np.float64) if draws else None
         self._tables = self._batch.copy_tables(task.system.tables())
+        if ARGUMENT in program.kernel.arguments:
+            self._tables[ARGUMENT] = buffers.zeros((task.inputs.size,), np.float64)
         options = _option_arguments(dict(task.conventions.reset_options))
         self._divergence = buffers.zeros((num_envs,), np.int32)  # the kernel writes only those of envs that diverge
         self._reported: set[str] = set()
@@ -71,6 +76,8 @@ class Engine:
         def for_all(row: Any) -> Any:
             return buffers.upload(np.broadcast_to(row.ravel(), (num_envs, row.size)))
 
+        for name in task.inputs.starts:
+            self.send_input(name)
         self.set_draws(self.draws)
         for name in self.draws:
             self.set_parameter(name, for_all(parameter(task, name).nominal), None)
@@ -106,6 +113,14 @@ class Engine:
         """In place, so that captured steps see the change."""
         if name in self._tables:
             self.buffers.assign(self._tables[name], values)
+
+    def send_input(self, name: str) -> None:
+        """Copy a tunable or a table of the task to the device. In place, so that captured steps see the change."""
+        self._launcher()
+        if ARGUMENT in self._tables:  # or no rule reads any
+            values = self.task.inputs.contents(name)
+            start = self.task.inputs.starts[name]
+            overwrite(self.buffers, self._tables[ARGUMENT][start : start + math.prod(values.shape)], values.reshape(-1))
 
     def set_parameter(self, name: str, values: Any, mask: Any) -> None:
         """The values are checked, and the mask is on the device."""

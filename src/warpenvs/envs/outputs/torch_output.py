@@ -35,6 +35,21 @@ class TorchBuffers(Buffers):
         with torch.inference_mode(target.is_inference()):
             target.copy_(torch.from_numpy(values.copy()))
 
+    def overwrite(self, target: torch.Tensor, values: Any, mask: Any = None) -> None:
+        """In the order of the stream, without waiting for it. `mask` is along the last axis."""
+        with torch.inference_mode(target.is_inference()), torch.no_grad():
+            values = self._tensor(values).to(target.dtype)
+            target.copy_(values if mask is None else torch.where(self._tensor(mask), values, target))
+
+    def _tensor(self, array: Any) -> torch.Tensor:
+        if isinstance(array, wp.array):
+            array = wp.to_torch(array)
+        if isinstance(array, np.ndarray):
+            array = torch.from_numpy(array.copy())
+        if array.is_cpu:
+            self._require_eager_copy()
+        return array.to(self._device, non_blocking=array.is_cpu and not array.is_pinned())
+
     def launch(self, launch: wp.Launch) -> None:
         self.refuse_warp_capture()
         with self.device.context_guard:  # or the launch would change torch's current device

@@ -1,0 +1,76 @@
+"""Reading and changing a task's tunables and tables from outside, for every kind of env alike."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Mapping
+from types import MappingProxyType
+from typing import Any
+
+from warpenvs.compiler.runtime.buffers import is_array, to_numpy
+from warpenvs.task.built import BuiltTask
+from warpenvs.task.declarations import converted
+from warpenvs.task.inputs import tunable_value
+
+
+class InputAccess(ABC):
+    """A change holds for all the envs of a batch, from their next step or reset on. It compiles nothing."""
+
+    _task: BuiltTask
+
+    @abstractmethod
+    def _send_input(self, name: str) -> None:
+        """Bring a tunable's or a table's new contents to where the rules read them."""
+
+    @property
+    def tunables(self) -> Mapping[str, Any]:
+        """The values that the task's tunables have now, by name."""
+        return MappingProxyType({name: self.get_tunable(name) for name in self._task.inputs.tunables})
+
+    def get_tunable(self, name: str) -> Any:
+        """A Python number or bool, or a read-only NumPy array."""
+        self._task.inputs.tunable(name)
+        values = self._task.inputs.values[name]
+        return values if values.ndim else values.item()
+
+    def set_tunable(self, name: str, value: Any) -> None:
+        inputs = self._task.inputs
+        self._change(inputs.values, name, tunable_value(name, inputs.tunable(name), _on_host(value)))
+
+    def get_table(self, name: str) -> Any:
+        """A NumPy copy of the table that the task has under this name."""
+        inputs = self._task.inputs
+        dtype = inputs.table(name).dtype
+        return to_numpy(inputs.contents(name)).astype(dtype)
+
+    def set_table(self, name: str, values: Any) -> None:
+        """Replace the numbers of a table. Its shape stays."""
+        self._change(self._task.inputs.replaced, name, self._checked_table(name, values))
+
+    def _checked_table(self, name: str, values: Any) -> Any:
+        """A copy."""
+        table = self._task.inputs.table(name)
+        values = self._table_copy(name, values)
+        if tuple(values.shape) != table.shape:
+            advice = "For lengths that vary, pad the table, and keep its length in a Tunable."
+            raise ValueError(f"the table {name} has the shape {table.shape}, got {tuple(values.shape)}. {advice}")
+        return values
+
+    def _table_copy(self, name: str, values: Any) -> Any:
+        return converted(f"the table {name}", _on_host(values), self._task.inputs.tables[name].dtype)
+
+    def _change(self, held: dict[str, Any], name: str, values: Any) -> None:
+        """None takes the entry out. If the env is closed or being captured, nothing changes."""
+        before = dict(held)
+        if values is None:
+            del held[name]
+        else:
+            held[name] = values
+        try:
+            self._send_input(name)
+        except Exception:
+            held.clear()
+            held.update(before)
+            raise
+
+
+def _on_host(values: Any) -> Any:
+    return to_numpy(values) if is_array(values) else values
