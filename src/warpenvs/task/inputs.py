@@ -13,7 +13,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from warpenvs.checks import check_names
-from warpenvs.compiler import FLOAT32, FLOAT64, INT, Int, Real, array, cast, clip, select
+from warpenvs.compiler import FLOAT32, FLOAT64, INT, Int, Real, array, cast, clip, select, traced
 from warpenvs.compiler.strict import is_known, kind_of_all, known, lower
 from warpenvs.compiler.trace.addressed import load_at
 from warpenvs.compiler.trace.graph import current
@@ -136,7 +136,7 @@ class InputReader:
             return self._arithmetic.lift(self._inputs.contents(name)[tuple(parts)])
 
         # NumPy works out the shape, with each traced part standing for the places of its own entries.
-        traced_parts = {axis: part for axis, part in enumerate(parts) if not is_known(part)}
+        traced_parts = {axis: part for axis, part in enumerate(parts) if any(map(traced, np.ravel(part)))}
         shape = list(table.shape)
         for axis, part in traced_parts.items():
             shape[axis] = part.size
