@@ -15,16 +15,18 @@ class Slider(warpenvs.Task):
 
     xml_file = str(Path(__file__).with_name("slider.xml"))
     frame_skip = 5
-    bonus: float = 0.5
+    bonus = warpenvs.Tunable(0.5)
+    goals = warpenvs.Tunable([-1.0, 1.0])
+    tick = warpenvs.Tunable(1)
 
     def variables(self):
         return {"goal": 0.0, "action": np.zeros(2)}
 
     def reset(self, sim, rng):
-        sim.vars.goal = rng.uniform(-1, 1)
+        sim.vars.goal = rng.uniform(*self.goals)
 
     def reward(self, sim, action):
-        return {"near": -abs(sim.qpos[0] - sim.vars.goal), "bonus": self.bonus, "clock": 0.1 * sim.steps}
+        return {"near": -abs(sim.qpos[0] - sim.vars.goal), "bonus": self.bonus, "clock": 0.1 * self.tick * sim.steps}
 
     def info(self, sim):
         return {"goal": sim.vars.goal}

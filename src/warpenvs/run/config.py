@@ -21,6 +21,7 @@ from warpenvs.envs.rendering import CAMERA_KEYWORDS, picture_options
 from warpenvs.files import blaming
 from warpenvs.rng.seeds import MAX_SEED
 from warpenvs.run.rollouts.trajectories import MANIFEST, read_manifest
+from warpenvs.task.built import BuiltTask
 
 VERSION = 1
 _LIMITS = {"steps", "episodes"}
@@ -60,6 +61,9 @@ class EnvConfig:
         camera = {name: value for name, value in self.keywords.items() if name in CAMERA_KEYWORDS}
         task = build_task(self.task, {name: x for name, x in self.keywords.items() if name not in camera}, ())
         picture_options(task, None, "state", camera)
+        self._check_against(task)
+
+    def _check_against(self, task: BuiltTask) -> None:
         per_env_draws(task, self.randomize, self.variation)
 
     @property

@@ -6,6 +6,8 @@ from typing import Annotated, Any
 
 from warpenvs.checks import between, choice, positive, refuse, several
 from warpenvs.run.config import BuildCount, EnvConfig, EnvCount
+from warpenvs.run.train.schedules import Points, check_tunables, checked_schedule
+from warpenvs.task.built import BuiltTask
 
 _Count = Annotated[int, between(1, 2**62)]
 _Positive = Annotated[float, positive]
@@ -51,11 +53,17 @@ class TrainConfig(EnvConfig):
     # The groups of the observation that each network reads; None for all.
     actor_groups: tuple[str, ...] | None = field(default=None, metadata={"check": _group_names})
     critic_groups: tuple[str, ...] | None = field(default=None, metadata={"check": _group_names})
+    # By tunable, the values that training gives it. Scoring keeps the task's own.
+    schedule: dict[str, Points] = field(default_factory=dict, hash=False, metadata={"check": checked_schedule})
 
     def __post_init__(self) -> None:
         super().__post_init__()
         if self.iterations < self.num_rebuilds:
             raise ValueError(f"{self.iterations} iterations are too few for {self.num_rebuilds} rebuilds")
+
+    def _check_against(self, task: BuiltTask) -> None:
+        super()._check_against(task)
+        check_tunables(self.schedule, task)
 
     @property
     def batch_size(self) -> int:

@@ -22,6 +22,7 @@ from warpenvs.run.train.curves import curve
 from warpenvs.run.train.folder import RunFolder, earlier_run
 from warpenvs.run.train.ppo import Learner
 from warpenvs.run.train.ranks import Ranks, cores_per_rank, joined
+from warpenvs.run.train.schedules import follow
 
 _STEPS, _SECONDS = COLUMNS.index("steps"), COLUMNS.index("seconds")
 _TERMS = "rewards/"  # begins their tags
@@ -126,6 +127,7 @@ def start(config: TrainConfig, ranks: Ranks, rebuild: int | None = None) -> Lear
     learner = Learner(
         config, WarpVectorEnv(task=config.task, output="torch", autoreset_mode="SameStep", **keywords), ranks
     )
+    follow(config.schedule, learner.envs, 0)
     learner.reset(_first_seed(learner))
     return learner
 
@@ -139,6 +141,8 @@ def _iteration(learner: Learner, history: list[list[float]]) -> tuple[list[float
     config = learner.config
     done = len(history)
     started = time.perf_counter()
+    # From the steps alone, so that a resumed run has the values of an unbroken one.
+    scheduled = follow(config.schedule, learner.envs, done * config.batch_size)
     if learner.envs.build_seed < config.build_seed + done * config.num_rebuilds // config.iterations:
         learner.envs.rebuild()
         learner.reset(_first_seed(learner))
@@ -150,7 +154,8 @@ def _iteration(learner: Learner, history: list[list[float]]) -> tuple[list[float
     seconds = time.perf_counter() - started + (history[-1][_SECONDS] if history else 0.0)
     row = [(done + 1) * config.batch_size, seconds, *results]
     terms = {_TERMS + name: mean for name, mean in zip(learner.terms, row[len(COLUMNS) :], strict=True)}
-    return row[: len(COLUMNS)], terms
+    tunables = {f"schedule/{name}": float(values.mean()) for name, values in scheduled.items()}
+    return row[: len(COLUMNS)], terms | tunables
 
 
 @contextmanager
