@@ -1,0 +1,1 @@
+"""MuJoCo Playground's tasks, with the observations, actions and rewards of EnvPool's port."""
