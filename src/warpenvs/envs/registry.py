@@ -54,6 +54,13 @@ OWN_TASKS = {
     "MoviA-v0": Entry("movi.presets:MoviA", "Push thrown cubes, cylinders and spheres", 480),
     "MoviB-v0": Entry("movi.presets:MoviB", "Push thrown bodies of nine shapes, some concave", 480),
     "MoviSphere-v0": Entry("movi.presets:MoviSphere", "Push thrown spheres", 480),
+    # MuJoCo Playground's, under EnvPool's ids.
+    "Go1JoystickFlatTerrain-v1": Entry(
+        "playground.go1_joystick:Go1JoystickFlatTerrain", "Follow velocity commands with a Go1", 1000
+    ),
+    "Go1JoystickRoughTerrain-v1": Entry(
+        "playground.go1_joystick:Go1JoystickRoughTerrain", "Follow velocity commands with a Go1, on rough ground", 1000
+    ),
 }
 
 _entries: dict[str, Entry] = {}
