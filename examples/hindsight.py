@@ -21,7 +21,7 @@ class Puck(warpenvs.Task):
 
     xml_file = "puck.xml"
     frame_skip = 5
-    near: float = 0.1  # m
+    near = warpenvs.Tunable(0.1)  # m
 
     def reset(self, sim: warpenvs.Sim, rng: warpenvs.Rng) -> None:
         sim.qpos = rng.uniform(-0.5, 0.5, 2)

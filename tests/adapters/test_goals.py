@@ -24,8 +24,9 @@ def example():
     del gym.registry["Puck-v0"], entries()["Puck-v0"], sys.modules["hindsight"]
 
 
-def test_relabelled_rewards_are_the_tasks_under_its_keywords(example):
-    envs = make_vec_env("Puck-v0", 8, seed=0, near=0.3)
+def test_relabelled_rewards_are_the_tasks_under_its_tunables_as_they_are_now(example):
+    envs = make_vec_env("Puck-v0", 8, seed=0)
+    envs.vector_env.set_tunable("near", 0.3)
     buffer = HerReplayBuffer(800, envs.observation_space, envs.action_space, envs, "cpu", n_envs=8)
     before, rng = envs.reset(), np.random.default_rng(0)
     for _ in range(example.STEPS - 1):
