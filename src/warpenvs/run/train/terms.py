@@ -25,5 +25,5 @@ def term_sums(infos: list[dict[str, Any]], names: list[str]) -> Tensor:
     reports = [*infos, *(info["final_info"] for info in infos)]
     values = torch.stack([report[name] for name in names for report in reports]).view(len(names), len(reports), -1)
     reported = torch.stack([report[f"_{names[0]}"] for report in reports])
-    # A step whose reward is not finite has diverged, and reports none.
-    return torch.where(reported, values, 0).sum((1, 2), dtype=torch.float64)
+    # Each is finite, since a step whose reward is not has diverged, and reports zeros.
+    return values.mul_(reported.float()).sum(2).double().sum(1)
