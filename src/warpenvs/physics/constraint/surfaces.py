@@ -100,8 +100,7 @@ def least_friction(model: Model) -> Vector:
     least = np.zeros(len(model.geoms))
     if model.elliptic or precision(model) == FLOAT64:
         return least
-    nominal = nominal_friction(model)
-    stand_ins = _stand_ins(model)
+    nominal = nominal_friction(model).tolist()
     for pair in (pair for pair in model.pairs if pair.condim > 1):
         params = pair.surface.solver_params
         share = max(params.first_impedance, params.last_impedance)
@@ -109,5 +108,5 @@ def least_friction(model: Model) -> Vector:
         # The pair takes the higher of its geoms' frictions, so the lower one may be anything.
         highest = max(nominal[geom] for geom in pair.deciding)
         for geom in (geom for geom in pair.deciding if nominal[geom] == highest):
-            least[geom] = max(least[geom], sliding / _ratios(pair, stand_ins)[0])
+            least[geom] = max(least[geom], sliding * highest / pair.surface.friction[0])
     return least
