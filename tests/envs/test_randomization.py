@@ -12,7 +12,7 @@ import torch
 import warp as wp
 from batches import actions_for, assert_same, make, python
 from host_reads import no_host_reads
-from mujoco_oracle import converged, scaled_errors
+from mujoco_oracle import converged, mjcf, scaled_errors
 from parity import reference_steps
 from scipy import stats
 from tiers import sweep
@@ -279,6 +279,15 @@ def test_the_final_image_has_the_sizes_of_the_episode_that_ended():
 def test_bad_keywords(task, keywords, words):
     with pytest.raises((ValueError, TypeError), match=words):
         make(task, 2, **keywords)
+
+
+@pytest.mark.parametrize("keyword", ["randomize", "variation"])
+def test_sizes_of_too_many_geoms_are_refused_before_anything_compiles(keyword, tmp_path, nothing_compiles):
+    body = '<body><joint name="j"/>' + '<geom size="1"/>' * 513 + "</body>"
+    (path := tmp_path / "heap.xml").write_text(mjcf(body, '<actuator><motor joint="j"/></actuator>'))
+    nothing_compiles()
+    with pytest.raises(ValueError, match="513 geoms that collide"):
+        make("InvertedPendulum-v5", 1, xml_file=str(path), **{keyword: {"size": (1, 2)}})
 
 
 @pytest.mark.parametrize(

@@ -10,6 +10,7 @@ from gymnasium import spaces
 from numpy.typing import NDArray
 
 from warpenvs.checks import check_names, convert
+from warpenvs.physics.importer.pairs import candidates
 from warpenvs.render.scene import Changes
 from warpenvs.rng.seeds import BUILD_KEYS
 from warpenvs.task.built import BuiltTask
@@ -18,6 +19,7 @@ from warpenvs.task.parameters import Parameter
 NOISES = ("action_noise", "observation_noise")
 WHEN = ("never", "reset", "build")  # numbered as the kernel has them
 _LARGEST = 1e10
+_MOST_SIZED_GEOMS = 512  # each takes over a hundred lines of the kernel
 
 
 @dataclass(frozen=True)
@@ -126,7 +128,15 @@ def per_env_draws(task: BuiltTask, randomize: Any, variation: Any) -> tuple[dict
     """From the two keywords. Sizes that differ by build reach the kernel as a parameter that is never drawn."""
     draws = checked_draws(task, randomize)
     variation = checked_variation(task, variation, draws)
-    return draws | ({} if variation.size is None else {"size": Draw(when="never")}), variation
+    draws |= {} if variation.size is None else {"size": Draw(when="never")}
+    if "size" in draws and (model := task.system.mj_model) is not None and model.ngeom > _MOST_SIZED_GEOMS:
+        count = np.count_nonzero(model.body_treeid[model.geom_bodyid[np.unique(candidates(model)[:, :2])]] >= 0)
+        if count > _MOST_SIZED_GEOMS:
+            raise ValueError(
+                f"size cannot vary in {task.name}, whose moving bodies have {count:,} geoms that collide "
+                f"(the limit is {_MOST_SIZED_GEOMS})"
+            )
+    return draws, variation
 
 
 def _table(given: Mapping[str, Any], name: str, known: list[str]) -> dict[str, Any]:
