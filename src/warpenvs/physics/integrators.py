@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from typing import Protocol
 
 import numpy as np
 
@@ -17,6 +18,7 @@ from warpenvs.geometry.spatial import (
 )
 from warpenvs.physics.constraint.linalg import nonzero, solve_any, solve_unsymmetric
 from warpenvs.physics.derived.constraint_forces import ConstraintForces, constraint_forces
+from warpenvs.physics.derived.contact_totals import contact_list, list_solved
 from warpenvs.physics.derived.data import Derived
 from warpenvs.physics.derived.solver_sensors import no_solver_readings, solver_readings
 from warpenvs.physics.forward import Dynamics, State, forward
@@ -38,25 +40,51 @@ class Step:
     contact_overflow: Bool
 
 
-def step(model: Model, state: State, ctrl: Vector, substeps: Int) -> Step:
+class Feedback(Protocol):
+    """Gives each timestep its controls, and the model under its applied forces and mocap poses."""
+
+    def at(self, substep: Int, state: State) -> tuple[Model, Vector]: ...
+
+    def last(self) -> tuple[Model, Vector]:
+        """After the loop, what its last trip was given."""
+
+
+def step(
+    model: Model,
+    state: State,
+    ctrl: Vector,
+    substeps: Int,
+    feedback: Feedback | None = None,
+    lists_contacts: bool = False,
+) -> Step:
     """Advance by `substeps` timesteps. A float64 `qpos` keeps its precision in the coordinates that carry a tree."""
     current = Variable(State(narrow_qpos(model, state.qpos), *map(narrowed, (state.qvel, state.warm_start, state.act))))
     final = Variable((current.get(), ConstraintForces.none(model), no_solver_readings(model)))
     overflow = Variable[Bool](False)
     ctrl = narrowed(ctrl)
+    listed = contact_list(model) if lists_contacts else None
     launch = Scope()
     for substep in repeat(substeps):
+        start = current.get()
+        if feedback is not None:
+            model, ctrl = feedback.at(substep, start)
 
-        def evaluate(at: State, last: Bool, substep: Int = substep) -> Dynamics:
+        def evaluate(
+            at: State, last: Bool, substep: Int = substep, model: Model = model, ctrl: Vector = ctrl
+        ) -> Dynamics:
             dynamics = forward(model, at, ctrl, launch)
             overflow.set(overflow.get() | dynamics.contact_overflow | dynamics.actuation.contact_overflow)
             with when(last & (substep == substeps - 1)):
                 final.set((at, constraint_forces(model, dynamics), solver_readings(model, dynamics)))
+                if listed is not None:
+                    list_solved(model, dynamics, listed)
             return dynamics
 
-        current.set(INTEGRATORS[model.integrator](model, current.get(), evaluate))
+        current.set(INTEGRATORS[model.integrator](model, start, evaluate))
+    if feedback is not None:
+        model, ctrl = feedback.last()
     at, solved, sensed = final.get()
-    return Step(current.get(), Derived(model, at.qpos, at.qvel, ctrl, solved, at.act, sensed), overflow.get())
+    return Step(current.get(), Derived(model, at.qpos, at.qvel, ctrl, solved, at.act, sensed, listed), overflow.get())
 
 
 def advance(model: Model, qpos: Vector, change: Vector) -> Vector:

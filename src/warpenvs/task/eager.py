@@ -2,7 +2,7 @@
 
 import copy
 import warnings
-from collections.abc import Callable
+from collections.abc import Callable, Collection
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -10,6 +10,7 @@ import mujoco
 import numpy as np
 from numpy.typing import NDArray
 
+from warpenvs.physics.derived.contact_totals import ContactTotals, Sides, joins
 from warpenvs.physics.importer import problems
 from warpenvs.physics.importer.reading import caught_warnings
 from warpenvs.physics.importer.sensors import sensor
@@ -21,7 +22,7 @@ from warpenvs.task.built import BuiltTask
 from warpenvs.task.mujoco_system import MujocoSystem
 from warpenvs.task.rng import Rng
 from warpenvs.task.state import AppliedForces, PhysicalState
-from warpenvs.task.system import Advance, Readings
+from warpenvs.task.system import MOTION, Advance, Controller, Readings
 
 Floats = NDArray[np.float64]
 
@@ -86,18 +87,38 @@ class EagerMujoco(MujocoSystem):
             else:
                 data[3:6] = (data[:3] - row[:3]) @ rotation.reshape(3, 3)
 
-    def step(self, state: PhysicalState, forces: AppliedForces) -> Advance:
+    def settle(
+        self, state: PhysicalState, forces: AppliedForces, timesteps: int, controller: Controller | None
+    ) -> Advance:
+        try:
+            return self._advance(state, forces, timesteps, controller)
+        except NotFinite:
+            return Advance(replace(state, qvel=np.full_like(state.qvel, np.nan)))
+
+    def _advance(
+        self, state: PhysicalState, forces: AppliedForces, timesteps: int, controller: Controller | None
+    ) -> Advance:
+        if controller is None:
+            return self._held(state, forces, timesteps)
+        advance = Advance(state)
+        for timestep in range(timesteps):
+            given, forces = controller.inputs(timestep, advance.state)
+            advance = self._held(replace(given, warm_start=advance.state.warm_start), forces, 1)
+        controller.last_inputs()
+        return advance
+
+    def _held(self, state: PhysicalState, forces: AppliedForces, timesteps: int) -> Advance:
         self._anchor(state)
         data = _loaded(self._stepping, state, forces)
         data.warning.number[:] = 0
         with caught_warnings() as messages:
-            mujoco.mj_step(self.stepped_model, data, self.frame_skip)
+            mujoco.mj_step(self.stepped_model, data, timesteps)
         if data.warning.number[_BLOW_UPS].any():  # MuJoCo has gone back to qpos0
             raise NotFinite("the state")
         for message in messages:
             warnings.warn(f"MuJoCo: {message}", stacklevel=1)
         mujoco.mj_rnePostConstraint(self.stepped_model, data)
-        moved = {name: getattr(data, name).copy() for name in ("qpos", "qvel", "act")}
+        moved = {name: getattr(data, name).copy() for name in MOTION}
         return Advance(replace(state, **moved, warm_start=data.qacc_warmstart.copy()), data)
 
     def forward(self, state: PhysicalState, forces: AppliedForces) -> mujoco.MjData:
@@ -155,6 +176,7 @@ class _EagerFrame:
     rotation: Floats
     quaternion: Floats
     velocity: Floats
+    jacobian: Floats
 
 
 class _EagerReadings(Readings):
@@ -175,9 +197,16 @@ class _EagerReadings(Readings):
         else:
             fixed = getattr(model, kind)(index)
             mujoco.mju_mulQuat(quaternion, data.xquat[fixed.bodyid[0]], fixed.quat)
-        return _EagerFrame(part.xpos, part.xmat.reshape(3, 3), quaternion, velocity.reshape(2, 3))
+        jacobian = np.zeros((2, 3, model.nv))
+        body = index if kind == "body" else getattr(model, f"{kind}_bodyid")[index]
+        mujoco.mj_jac(model, data, jacobian[1], jacobian[0], part.xpos, body)
+        return _EagerFrame(part.xpos, part.xmat.reshape(3, 3), quaternion, velocity.reshape(2, 3), jacobian)
 
     def field(self, name: str) -> Floats:
+        if name == "mass_matrix":
+            matrix = np.zeros((self._model.nv, self._model.nv))
+            mujoco.mj_fullM(self._model, self._posed, matrix)
+            return matrix
         return getattr(self._posed, name)
 
     def forces(self, name: str) -> Floats:
@@ -197,7 +226,37 @@ class _EagerReadings(Readings):
                 total += (1 if second else -1) * force[:3] @ contact.frame.reshape(3, 3)
         return total
 
-    def terrain_height(self, geom: int, offset: Floats, axes: Floats) -> float:
+    def contacts(self, sides: Sides, with_forces: bool) -> ContactTotals:
+        dists = []
+        total = np.zeros(3)
+        normal_force = 0.0
+        force = np.zeros(6)
+        for index, contact in enumerate(self._forced.contact):
+            first, second = contact.geom.tolist()
+            if not contact.exclude and joins(sides, first, second):
+                mujoco.mj_contactForce(self._model, self._forced, index, force)
+                sign = (first in sides[0] and second in sides[1]) - (second in sides[0] and first in sides[1])
+                total += sign * force[:3] @ contact.frame.reshape(3, 3)
+                normal_force += force[0]
+                dists.append(contact.dist)
+        return ContactTotals(len(dists), min(dists, default=0.0), total, normal_force)
+
+    def ray_distances(self, origins: Floats, directions: Floats, geoms: Collection[int]) -> Floats:
+        model = self._model
+        groups = model.geom_group.copy()
+        model.geom_group[:] = ~np.isin(np.arange(model.ngeom), list(geoms))  # `mj_ray` picks geoms only by group
+        first_group = np.eye(mujoco.mjNGROUP, dtype=np.uint8)[0]
+        distances = np.full(len(origins), -1.0)
+        for index, (origin, direction) in enumerate(zip(origins.copy(), directions.copy(), strict=True)):
+            if np.linalg.norm(direction) > mujoco.mjMINVAL:
+                distances[index] = mujoco.mj_ray(model, self._posed, origin, direction, first_group, True, -1, None)
+        model.geom_group[:] = groups
+        return distances
+
+    def terrain_height(self, geom: int, offsets: Floats, axes: Floats) -> Floats:
+        return np.array([self._height(geom, offset, axes) for offset in offsets])
+
+    def _height(self, geom: int, offset: Floats, axes: Floats) -> float:
         *half, top, _ = self._model.hfield_size[self._model.geom_dataid[geom]]
         reach = np.array(half) * (1 - 1e-12)  # a ray down the very edge may miss
         start = self._posed.geom_xpos[geom] + [*axes @ np.clip(offset @ axes, -reach, reach), top + 1]

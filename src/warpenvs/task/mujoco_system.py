@@ -9,19 +9,24 @@ import mujoco
 import numpy as np
 from numpy.typing import NDArray
 
-from warpenvs.compiler import DType, Matrix, Real, Vector, array, zeros
-from warpenvs.compiler.trace.scalar import same
+from warpenvs.compiler import Array, DType, Int, Matrix, Table, Vector, array, zeros
+from warpenvs.compiler.trace.graph import current
+from warpenvs.compiler.trace.scalar import node, same
+from warpenvs.geometry.geoms import GeomType
 from warpenvs.geometry.spatial import Pose
 from warpenvs.physics.collision.terrain import Terrain
 from warpenvs.physics.constraint.surfaces import precision
+from warpenvs.physics.derived.contact_totals import ContactSearches, ContactTotals, Sides, contact_totals, joins
 from warpenvs.physics.derived.data import Derived
+from warpenvs.physics.derived.rays import distances
 from warpenvs.physics.derived.sensors import SensorFrame, Sensors
 from warpenvs.physics.forward import State
 from warpenvs.physics.importer import fingerprint, import_model
 from warpenvs.physics.importer.equalities import equalities
 from warpenvs.physics.importer.support import refuse
+from warpenvs.physics.importer.visible import triangle_tables, visible_geoms
 from warpenvs.physics.integrators import step
-from warpenvs.physics.model import Applied, Model
+from warpenvs.physics.model import WORLD, Applied, Model
 from warpenvs.physics.parameters import (
     INERTIAL,
     inverse_weight_counts,
@@ -35,7 +40,11 @@ from warpenvs.task.names import index_of
 from warpenvs.task.parameters import Parameter, model_parameters
 from warpenvs.task.signature import model_signature
 from warpenvs.task.state import AppliedForces, PhysicalState
-from warpenvs.task.system import Advance, Readings, System
+from warpenvs.task.system import Advance, Controller, Readings, System
+
+# The fingerprints of the models at whose meshes a kernel casts rays. Only they need trees of triangles, which are slow
+# to build. It is no attribute of a system, since one may take a kernel that was traced for another.
+_WITH_RAYS_AT_MESHES: set[Hashable] = set()
 
 
 class MujocoSystem(System):
@@ -68,9 +77,26 @@ class MujocoSystem(System):
         return replace(model, applied=Applied(narrowed(forces.qfrc_applied), narrowed(forces.xfrc_applied)))
 
     def step(self, state: PhysicalState, forces: AppliedForces) -> Advance:
+        return self._advance(state, forces, self.frame_skip, None)
+
+    def step_under(self, state: PhysicalState, forces: AppliedForces, controller: Controller) -> Advance:
+        return self._advance(state, forces, self.frame_skip, controller)
+
+    def settle(
+        self, state: PhysicalState, forces: AppliedForces, timesteps: int, controller: Controller | None
+    ) -> Advance:
+        return self._advance(state, forces, timesteps, controller)
+
+    def _advance(
+        self, state: PhysicalState, forces: AppliedForces, timesteps: int, controller: Controller | None
+    ) -> Advance:
         start = State(state.qpos, state.qvel, state.warm_start, state.act)
-        result = step(self.placed(state, forces), start, state.ctrl, self.frame_skip)
+        feedback = None if controller is None else _Placing(self, state, controller)
+        result = step(self.placed(state, forces), start, state.ctrl, timesteps, feedback, not self.lags)
         return Advance(replace(state, **vars(result.state)), result.derived, result.contact_overflow)
+
+    def can_touch(self, sides: Sides) -> bool:
+        return any(joins(sides, pair.first, pair.second) for pair in self.model.pairs)
 
     def readings(self, state: PhysicalState, forces: AppliedForces, solved: Any) -> Readings:
         return _TracedReadings(self, state, forces, solved)
@@ -85,6 +111,8 @@ class MujocoSystem(System):
         return model_signature(self.mj_model)
 
     def tables(self) -> dict[str, NDArray[Any]]:
+        if _WITH_RAYS_AT_MESHES and self.identity() in _WITH_RAYS_AT_MESHES:
+            return self.model.assets.tables | triangle_tables(self.mj_model)
         return self.model.assets.tables
 
     def attributes(self) -> dict[str, Any]:
@@ -134,6 +162,24 @@ def _at_keyframe(model: mujoco.MjModel, name: str) -> PhysicalState:
     return replace(_at_rest(model), **arrays, mocap=mocap)
 
 
+class _Placing:
+    """A controller as the integrators take it."""
+
+    def __init__(self, system: MujocoSystem, state: PhysicalState, controller: Controller) -> None:
+        self._system = system
+        self._state = state
+        self._controller = controller
+
+    def at(self, substep: Int, state: State) -> tuple[Model, Vector]:
+        return self._placed(*self._controller.inputs(substep, replace(self._state, **vars(state))))
+
+    def last(self) -> tuple[Model, Vector]:
+        return self._placed(*self._controller.last_inputs())
+
+    def _placed(self, state: PhysicalState, forces: AppliedForces) -> tuple[Model, Vector]:
+        return self._system.placed(state, forces), narrowed(state.ctrl)
+
+
 class _TracedReadings(Readings):
     def __init__(
         self, system: MujocoSystem, state: PhysicalState, forces: AppliedForces, solved: Derived | None
@@ -148,6 +194,8 @@ class _TracedReadings(Readings):
         self._state = state
         self._sensors = Sensors(self._posed)
         self._force_sensors = Sensors(self._forced)
+        self._has_stepped = solved is not None
+        self._totals: dict[tuple[Sides, bool], ContactTotals] = {}
 
     def frame(self, kind: str, index: int) -> SensorFrame:
         if kind == "body":
@@ -176,5 +224,35 @@ class _TracedReadings(Readings):
         frames = self._forced.frames
         return frames.trees[frames.shared].rotation @ self._forced.constraint_forces.contacts[body][3:]
 
-    def terrain_height(self, geom: int, offset: Vector, axes: Matrix) -> Real:
-        return Terrain(self._model.assets, self._model.geoms[geom].asset).height(array(narrowed(offset) @ axes))
+    @cached_property
+    def _searches(self) -> ContactSearches:
+        return ContactSearches(self._model, self._posed.frames)
+
+    def contacts(self, sides: Sides, with_forces: bool) -> ContactTotals:
+        is_solved = with_forces or self._has_stepped
+        if (sides, is_solved) not in self._totals:
+            lists = [self._forced.contacts] if is_solved else self._searches.lists(sides)
+            self._totals[sides, is_solved] = contact_totals(self._model, lists, sides)
+        return self._totals[sides, is_solved]
+
+    def terrain_height(self, geom: int, offsets: Matrix, axes: Matrix) -> Vector:
+        terrain = Terrain(self._model.assets, self._model.geoms[geom].asset)
+        if len(offsets) == 1:
+            return array([terrain.height(array(narrowed(offsets[0]) @ axes))])
+        heights = Array.blank(0.0, len(offsets))
+        for index, offset in Table(list(narrowed(offsets))).numbered():
+            heights.at(index).set(terrain.height(array(offset @ axes)))
+        return array([heights.at(index).get() for index in range(len(offsets))])
+
+    def ray_distances(self, origins: Matrix, directions: Matrix, geoms: Collection[int]) -> Vector:
+        model = self._model
+        visible = {geom: mesh for geom, mesh in visible_geoms(self._system.mj_model).items() if geom in geoms}
+        if any(model.geoms[geom].type == GeomType.MESH for geom in visible):
+            _WITH_RAYS_AT_MESHES.add(self._system.identity())
+        # As operands, constants divide by zero as a kernel's numbers do, where Python's would raise.
+        starts, ways = (
+            [array([node(x, current().real) for x in row]) for row in each] for each in (origins, directions)
+        )
+        rays = [(-1, start, way) for start, way in zip(starts, ways, strict=True)]
+        seen = replace(model, assets=replace(model.assets, visible=visible))
+        return distances(seen, replace(self._posed.frames, shared=WORLD), rays)

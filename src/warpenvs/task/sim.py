@@ -1,71 +1,35 @@
 """One env as a task's rules see it, under the names of `mujoco.MjData`."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Iterator
+from contextlib import AbstractContextManager, contextmanager, nullcontext
 from dataclasses import replace
-from typing import TYPE_CHECKING, Any, ClassVar
+from typing import TYPE_CHECKING, Any
 
 import mujoco
 import numpy as np
 
-from warpenvs.checks import alternatives, check_names
+from warpenvs.checks import check_names, checked_count
 from warpenvs.compiler import Bool, Int, Matrix, Real, Vector, traced
-from warpenvs.compiler.strict import StrictArray, elements, kind_of_all
-from warpenvs.compiler.trace.scalar import same
+from warpenvs.compiler.strict import StrictArray, is_known
+from warpenvs.compiler.trace.graph import current
 from warpenvs.geometry.geoms import GeomType
-from warpenvs.physics.importer.common import describe
-from warpenvs.physics.model.bodies import JointType
-from warpenvs.physics.switching import RELPOSE_SIZE, relpose
+from warpenvs.physics.importer.visible import visible_geoms
+from warpenvs.physics.switching import RELPOSE_SIZE
 from warpenvs.task.arithmetic import Arithmetic
 from warpenvs.task.loans import Loan, Readout
+from warpenvs.task.loops import VARIABLE, Saved, TimestepRule, redraw
 from warpenvs.task.names import index_of
-from warpenvs.task.state import AppliedForces, EnvState, PhysicalState
+from warpenvs.task.parts import Subtree, geoms_of
+from warpenvs.task.state import MAX_STATE, AppliedForces, EnvState, PhysicalState
 from warpenvs.task.switches import require_switchable
-from warpenvs.task.system import Readings, System
+from warpenvs.task.system import MOTION, Advance, Readings, System
+from warpenvs.task.values import Values, unchanged
+from warpenvs.task.views import BodyView, ContactView, EqualityView, JointView, PartView
 
 FORCES = ("qfrc_applied", "xfrc_applied")
-_ATTACHMENTS = (int(mujoco.mjtEq.mjEQ_CONNECT), int(mujoco.mjtEq.mjEQ_WELD))
-# A joint's entries in qpos and in qvel.
-_JOINT_WIDTHS = {JointType.FREE: (7, 6), JointType.BALL: (4, 3), JointType.SLIDE: (1, 1), JointType.HINGE: (1, 1)}
+_MOST_TRIPS = 2**31 - 1
 
-
-def _fitted(name: str, value: Any, like: Any) -> Any:
-    """The value in the shape of `like`, and of its kind if that holds it."""
-    value = elements(value, kind_of_all(value, like))
-    shape = elements(like).shape
-    if value.size != 1 and value.shape != shape[max(len(shape) - value.ndim, 0) :]:
-        raise ValueError(f"{name} has the shape {shape}, and cannot take a value of shape {value.shape}")
-    return np.broadcast_to(value.reshape(()) if value.size == 1 else value, shape)
-
-
-class Values:
-    """Named values as attributes. One keeps its shape when it is assigned, and no other name can be."""
-
-    __slots__ = ("_arithmetic", "_values")
-    _label: ClassVar[str] = "sim.vars"
-
-    def __init__(self, values: Mapping[str, Any], arithmetic: Arithmetic, kind: str | None = None) -> None:
-        self._arithmetic = arithmetic
-        self._values = {name: arithmetic.lift(value, kind) for name, value in values.items()}
-
-    def _unknown(self, name: str) -> AttributeError:
-        known = [each for each in (*self._values, *dir(type(self))) if each[0] != "_"]
-        return AttributeError(f"{self._label} has no {name!r}.{alternatives(name, known)}")
-
-    def __getattr__(self, name: str) -> Any:
-        if name[0] == "_" or name not in self._values:
-            raise AttributeError(name) if name[0] == "_" else self._unknown(name)
-        return self._values[name]
-
-    def _assign(self, name: str, value: Any) -> None:
-        self._values[name] = value
-
-    def __setattr__(self, name: str, value: Any) -> None:
-        if name[0] == "_" and hasattr(type(self), name):
-            super().__setattr__(name, value)
-        elif name in self._values:
-            self._assign(name, self._arithmetic.lift(_fitted(f"{self._label}.{name}", value, self._values[name])))
-        else:
-            raise AttributeError(f"{self._label}.{name} cannot be set") if name in dir(self) else self._unknown(name)
+Watch = Callable[[], AbstractContextManager[Any]]  # what a function of the task's runs inside
 
 
 def _field(name: str) -> Any:
@@ -82,7 +46,10 @@ class Sim(Values):
     Poses and velocities always match the state. Forces are those of the last timestep, as after `mj_step`.
     """
 
-    __slots__ = ("_latest", "_loans", "_solved", "_start", "_steps", "_system", "_variables", "_warm_start")
+    __slots__ = (
+        *("_latest", "_loans", "_solved", "_start", "_steps", "_system"),
+        *("_timestep", "_timestep_rule", "_variables", "_warm_start"),
+    )
     _label = "sim"
 
     if TYPE_CHECKING:
@@ -112,7 +79,10 @@ class Sim(Values):
         self._warm_start = physics.warm_start
         self._solved: Any = None
         self._loans: list[Loan] = []
-        self._latest: tuple[list[Any], Readings] | None = None  # with the contents that they are of
+        # With the contents that they are of, and by the block of the kernel, outside which they cannot be used.
+        self._latest: dict[Any, tuple[list[Any], Readings]] = {}
+        self._timestep_rule: Callable[[Any], None] | None = None  # for the coming step
+        self._timestep: Int | None = None  # while such a rule runs
 
     def _assign(self, name: str, value: Any) -> None:
         """In place, as in `MjData`, so that slices taken earlier stay live."""
@@ -144,7 +114,10 @@ class Sim(Values):
 
     @property
     def time(self) -> Real:
-        return self.steps * self._system.dt
+        time = self.steps * self._system.dt
+        if self._timestep is None:
+            return time
+        return time + self._arithmetic.lift(self._timestep) * self.model.opt.timestep
 
     actuator_force = _field("actuator_force")
     qfrc_actuator = _field("qfrc_actuator")
@@ -152,22 +125,24 @@ class Sim(Values):
     ten_velocity = _field("ten_velocity")
     cinert = _field("cinert")
     cvel = _field("cvel")
+    qfrc_bias = _field("qfrc_bias")
+    mass_matrix = _field("mass_matrix")
     cfrc_ext = _forces("cfrc_ext")
     qfrc_constraint = _forces("qfrc_constraint")
 
-    def joint(self, name: str | int) -> "JointView":
+    def joint(self, name: str | int) -> JointView:
         return JointView(self, index_of(self.model, "joint", name))
 
-    def body(self, name: str | int) -> "BodyView":
+    def body(self, name: str | int) -> BodyView:
         return BodyView(self, index_of(self.model, "body", name))
 
-    def site(self, name: str | int) -> "PartView":
+    def site(self, name: str | int) -> PartView:
         return PartView(self, "site", index_of(self.model, "site", name))
 
-    def geom(self, name: str | int) -> "PartView":
+    def geom(self, name: str | int) -> PartView:
         return PartView(self, "geom", index_of(self.model, "geom", name))
 
-    def equality(self, name: str | int) -> "EqualityView":
+    def equality(self, name: str | int) -> EqualityView:
         return EqualityView(self, index_of(self.model, "equality", name))
 
     def sensor(self, name: str | int) -> Vector:
@@ -175,8 +150,23 @@ class Sim(Values):
         index = index_of(self.model, "sensor", name)
         return self._lent(f"sim.sensor({name!r})", self._readings().sensor(index))
 
-    def ground_height(self, geom: str | int, point: Any) -> Real:
-        """The z of a level plane or height field at a point's x and y."""
+    def subtree(self, name: str | int) -> Subtree:
+        """A body and all below it, for `contact` and `raycast`."""
+        return Subtree(index_of(self.model, "body", name))
+
+    def contact(self, a: Any, b: Any = None) -> ContactView:
+        """Between two geoms, bodies, subtrees or lists of those. With one, between anything and that."""
+        parts = (None, a) if b is None else (a, b)
+        first, second = (geoms_of(self.model, each) for each in parts)
+        if not self._system.can_touch((first, second)):
+            raise ValueError(
+                "sim.contact is given geoms that never collide with each other. "
+                "See their contype and conaffinity, and the model's pairs and excludes."
+            )
+        return ContactView(self, (first, second))
+
+    def ground_height(self, geom: str | int, point: Any) -> Any:
+        """The z of a level plane or height field at a point's x and y. Points of shape (n, 3) give (n,)."""
         lift = self._arithmetic.lift
         lower = self._arithmetic.lower
         index = index_of(self.model, "geom", geom)
@@ -185,10 +175,89 @@ class Sim(Values):
         origin, turn = lower(frame.position, "f"), lower(frame.rotation, "f")
         if kind not in (GeomType.PLANE, GeomType.HFIELD) or traced(turn[2, 2]) or abs(turn[2, 2] - 1) > 1e-12:
             raise ValueError(f"the geom {geom!r} is not a fixed, level plane or height field")
-        if kind == GeomType.PLANE:
-            return lift(origin[2])
-        offset = lower(point, "f")[:2] - origin[:2]
-        return lift(origin[2] + self._readings().terrain_height(index, offset, turn[:2, :2]))
+        points = lower(point, "f")
+        if not points.ndim or points.shape[-1] < 2 or (points.ndim > 1 and points.shape[-1] > 3):
+            raise ValueError(f"sim.ground_height takes points of shape (..., 2) or (..., 3), got {points.shape}")
+        if kind == GeomType.PLANE or not points.size:
+            return lift(np.broadcast_to(origin[2:], (*points.shape[:-1], 1))[..., 0], "f")
+        offsets = (points[..., :2] - origin[:2]).reshape(-1, 2)
+        heights = self._readings().terrain_height(index, offsets, turn[:2, :2])
+        return lift((origin[2] + heights).reshape(points.shape[:-1]))
+
+    def raycast(self, origins: Any, directions: Any, targets: Any = None, *, exclude: Any = ()) -> Any:
+        """How many times its direction each ray goes before it meets a geom, or -1, as `mj_ray` gives it.
+
+        Origins and directions are (..., 3) in the world's axes, and broadcast. Targets and exclusions are as the sides
+        of `contact`; by default, rays meet every geom that is not wholly transparent.
+        """
+        rays = [self._arithmetic.lower(each, "f") for each in (origins, directions)]
+        if any(each.shape[-1:] != (3,) for each in rays):
+            raise ValueError(f"sim.raycast takes vectors of shape (..., 3), got {rays[0].shape} and {rays[1].shape}")
+        left_out = frozenset() if exclude is None else geoms_of(self.model, exclude)
+        geoms = (geoms_of(self.model, targets) - left_out).intersection(visible_geoms(self.model))
+        if not geoms:
+            raise ValueError("sim.raycast has no geom to meet. Rays pass through those that are wholly transparent.")
+        shape = np.broadcast_shapes(*(each.shape for each in rays))
+        starts, ways = (np.broadcast_to(each, shape).reshape(-1, 3) for each in rays)
+        distances = self._readings().ray_distances(starts, ways, geoms) if len(starts) else np.zeros(0)
+        return self._arithmetic.lift(distances.reshape(shape[:-1]), "f")
+
+    def every_timestep(self, rule: Callable[[Any], None]) -> None:
+        """From `apply_action`: have `rule(timestep)` run before each timestep of the coming step, counting from 0."""
+        if not callable(rule):
+            raise TypeError(f"sim.every_timestep takes a function of the timestep's number, got {type(rule).__name__}")
+        if self._timestep_rule is not None or self._timestep is not None:
+            raise ValueError("a step has one rule for its timesteps. Call sim.every_timestep once, in apply_action.")
+        self._timestep_rule = rule
+
+    def delayed(self, history: Any, timesteps: Any) -> Any:
+        """In a timestep's rule: the row that is in force, if each arrives so many timesteps after its step began.
+
+        Row 0 of `history` is this step's, row 1 that of the step before, and so on. The last holds for all before it.
+        """
+        if self._timestep is None:
+            raise ValueError("sim.delayed is for a function that is given to sim.every_timestep")
+        rows = self._arithmetic.lift(history)
+        delay = self._arithmetic.lift(timesteps)
+        if not np.ndim(rows) or len(rows) < 2:
+            raise ValueError("sim.delayed needs a history with a row for this step, and some for those before")
+        frame_skip = round(self._system.dt / self.model.opt.timestep)
+        longest = (len(rows) - 1) * frame_skip
+        if is_known(delay) and np.any((delay < 0) | (delay > longest)):
+            raise ValueError(f"a history of {len(rows)} rows allows delays from 0 to {longest} timesteps, got {delay}")
+        waiting = delay - self._arithmetic.lift(self._timestep)
+        row = rows[0]
+        for age, older in enumerate(rows[1:]):
+            row = np.where(waiting > age * frame_skip, older, row)
+        return self._arithmetic.lift(row)
+
+    def settle(self, timesteps: int, rule: Callable[[Any], None] | None = None) -> Bool:
+        """Run the physics at once, outside the episode's time. A rule is as that of `every_timestep`.
+
+        Returns False if it dropped contacts, or if it diverged, which undoes it.
+        """
+        count = checked_count(timesteps, "the count of sim.settle's timesteps", 0, _MOST_TRIPS)
+        if self._timestep is not None:
+            raise ValueError("a timestep's rule cannot call sim.settle")
+        if not count:
+            return np.True_
+        before, warm_start = self._saved(), self._warm_start
+        controller = None if rule is None else TimestepRule(self, rule, nullcontext)
+        advance = self._system.settle(*self._physics(), count, controller)
+        self._take(advance)
+        is_sound = np.all(abs(np.hstack([getattr(advance.state, name) for name in MOTION])) <= MAX_STATE)
+        after = {name: x for name, x in self._saved().items() if name not in FORCES}
+        self._restore({name: np.where(is_sound, x, before[name]) for name, x in after.items()})
+        self._warm_start = np.where(is_sound, self._warm_start, warm_start)
+        return self._arithmetic.lift(np.logical_and(is_sound, np.logical_not(advance.contact_overflow)))
+
+    def redraw_until(self, draw: Callable[[], None], accepts: Callable[[], Any], tries: int = 100) -> Bool:
+        """Call `draw`, which changes `sim`, until `accepts()` holds. Each try starts from the state as it is now.
+
+        Returns whether one passed. If none did, the last one stands.
+        """
+        count = checked_count(tries, "the count of sim.redraw_until's tries", 1, _MOST_TRIPS)
+        return self._arithmetic.lift(redraw(self, draw, accepts, count))
 
     def parameter(self, name: str) -> Vector:
         """This env's values of a parameter that `randomize` can name."""
@@ -212,171 +281,62 @@ class Sim(Values):
             require_switchable(self._system, state)
         return state, forces
 
+    def _saved(self) -> Saved:
+        """Copies of all that a rule can change."""
+        variables = {VARIABLE + name: value for name, value in self._variables._values.items()}
+        return {name: self._arithmetic.lower(values) for name, values in (self._values | variables).items()}
+
+    def _restore(self, saved: Saved) -> None:
+        for name, values in saved.items():
+            owner = self._variables if name.startswith(VARIABLE) else self
+            owner._assign(name.removeprefix(VARIABLE), self._arithmetic.lift(values))
+
+    @contextmanager
+    def _at_timestep(self, timestep: Int) -> Iterator[None]:
+        self._timestep = timestep
+        self._solved = None
+        self._latest = {}
+        try:
+            yield
+        finally:
+            self._timestep = None
+
     def _state(self) -> EnvState:
+        if self._timestep_rule is not None:
+            raise ValueError("only apply_action may call sim.every_timestep. In a reset, give the rule to sim.settle.")
         variables = {name: self._arithmetic.lower(value) for name, value in self._variables._values.items()}
         return replace(self._start, physics=self._physics()[0], vars=variables, steps=self._steps)
 
     def _readings(self) -> Readings:
         contents = self._contents(*self._values)
-        if self._latest is None or not unchanged(self._latest[0], contents):
-            self._latest = contents, self._system.readings(*self._physics(), self._solved)
-        return self._latest[1]
+        block = current().block if self._arithmetic.is_traced else None
+        if block not in self._latest or not unchanged(self._latest[block][0], contents):
+            self._latest[block] = contents, self._system.readings(*self._physics(), self._solved)
+        return self._latest[block][1]
 
-    def _step(self) -> Bool:
+    def _step(self, watch: Watch = nullcontext) -> Bool:
         """Returns whether contacts overflowed."""
-        advance = self._system.step(*self._physics())
-        for name in ("qpos", "qvel", "act"):
-            self._assign(name, self._arithmetic.lift(getattr(advance.state, name), "f"))
-        self._values |= {name: self._arithmetic.lift(x) for name, x in _no_forces(self._system).items()}
-        self._warm_start = advance.state.warm_start
-        self._solved = advance.solved
-        self._latest = None
+        rule = self._timestep_rule
+        self._timestep_rule = None
+        if rule is None:
+            advance = self._system.step(*self._physics())
+        else:
+            advance = self._system.step_under(*self._physics(), TimestepRule(self, rule, watch))
+        self._take(advance)
         self._steps = self._steps + 1
         return advance.contact_overflow
+
+    def _take(self, advance: Advance) -> None:
+        for name in MOTION:
+            self._assign(name, self._arithmetic.lift(getattr(advance.state, name), "f"))
+        for name, nothing in _no_forces(self._system).items():
+            self._assign(name, self._arithmetic.lift(nothing))
+        self._warm_start = advance.state.warm_start
+        self._solved = advance.solved
+        self._latest = {}
 
 
 def _no_forces(system: System) -> dict[str, Any]:
     model = system.mj_model
     dofs, bodies = (0, 0) if model is None else (model.nv, model.nbody)
     return {"qfrc_applied": np.zeros(dofs), "xfrc_applied": np.zeros((bodies, 6))}
-
-
-def unchanged(before: list[Any], after: list[Any]) -> bool:
-    return all(same(old, new) or (_is_nan(old) and _is_nan(new)) for old, new in zip(before, after, strict=True))
-
-
-def _is_nan(x: Any) -> bool:
-    return isinstance(x, float) and x != x
-
-
-class _Slice:
-    """A part's own slice of one of the env's arrays."""
-
-    def __set_name__(self, owner: type, name: str) -> None:
-        self._name = name
-
-    def __get__(self, part: Any, owner: type) -> Vector:
-        return getattr(part._sim, self._name)[part._places[self._name]]
-
-    def __set__(self, part: Any, value: Any) -> None:
-        values = self.__get__(part, type(part))
-        values[...] = part._sim._arithmetic.lift(_fitted(f"this {part._kind}'s {self._name}", value, values))
-
-
-class JointView:
-    """Each attribute is a vector, even for one dof."""
-
-    __slots__ = ("_places", "_sim")
-    _kind = "joint"
-    qpos = _Slice()
-    qvel = _Slice()
-    qfrc_applied = _Slice()
-
-    def __init__(self, sim: Sim, index: int) -> None:
-        nq, nv = _JOINT_WIDTHS[JointType(sim.model.jnt_type[index])]
-        qposadr, dofadr = int(sim.model.jnt_qposadr[index]), int(sim.model.jnt_dofadr[index])
-        dofs = slice(dofadr, dofadr + nv)
-        self._sim = sim
-        self._places = {"qpos": slice(qposadr, qposadr + nq), "qvel": dofs, "qfrc_applied": dofs}
-
-
-class EqualityView:
-    __slots__ = ("_index", "_sim")
-
-    def __init__(self, sim: Sim, index: int) -> None:
-        self._sim = sim
-        self._index = index
-
-    @property
-    def active(self) -> Bool:
-        return self._sim.eq_active[self._index]
-
-    @active.setter
-    def active(self, value: Any) -> None:
-        self._sim.eq_active[self._index] = self._one_bool(value)
-
-    def _one_bool(self, value: Any) -> Bool:
-        return self._sim._arithmetic.lift(_fitted("an equality's active", value, False), "b")
-
-    def hold(self, active: Any) -> None:
-        """Set `active`. If that turns a connect or a weld on, it takes hold of its bodies where they now are."""
-        sim = self._sim
-        model = sim.model
-        index = self._index
-        if model.eq_type[index] not in _ATTACHMENTS or model.eq_objtype[index] != int(mujoco.mjtObj.mjOBJ_BODY):
-            raise ValueError(
-                f"only a connect or a weld between body1 and body2 can take hold, and "
-                f"{describe(model, 'eq', index)} is none. Set its active instead."
-            )
-        active = self._one_bool(active)
-        frames = [sim._readings().frame("body", int(ids[index])) for ids in (model.eq_obj1id, model.eq_obj2id)]
-        relposes = sim._values["_eq_relpose"]
-        takes_hold = np.logical_and(active, np.logical_not(self.active))
-        relposes[index] = np.where(takes_hold, sim._arithmetic.lift(relpose(*frames), "f"), relposes[index])
-        self.active = active
-
-
-class PartView:
-    """A frame that is fixed to a body, in the world's axes."""
-
-    __slots__ = ("_index", "_kind", "_sim")
-
-    def __init__(self, sim: Sim, kind: str, index: int) -> None:
-        self._sim = sim
-        self._kind = kind
-        self._index = index
-
-    def _frame(self) -> Any:
-        return self._sim._readings().frame(self._kind, self._index)
-
-    @property
-    def xpos(self) -> Vector:
-        return self._sim._lent("xpos", self._frame().position)
-
-    @property
-    def xmat(self) -> Matrix:
-        """(3, 3), so that `v @ xmat` is a vector in the frame's own axes."""
-        return self._sim._lent("xmat", self._frame().rotation)
-
-    @property
-    def xquat(self) -> Vector:
-        return self._sim._lent("xquat", self._frame().quaternion)
-
-    @property
-    def angvel(self) -> Vector:
-        return self._sim._lent("angvel", self._frame().velocity[0])
-
-    @property
-    def linvel(self) -> Vector:
-        """Of its origin."""
-        return self._sim._lent("linvel", self._frame().velocity[1])
-
-
-class BodyView(PartView):
-    __slots__ = ("_places",)
-    xfrc_applied = _Slice()
-    mocap_pos = _Slice()
-    mocap_quat = _Slice()
-
-    def __init__(self, sim: Sim, index: int) -> None:
-        super().__init__(sim, "body", index)
-        self._places = _BodyPlaces(xfrc_applied=index)
-        if (mocapid := int(sim.model.body_mocapid[index])) >= 0:
-            self._places |= dict.fromkeys(("mocap_pos", "mocap_quat"), mocapid)
-
-    @property
-    def subtree_com(self) -> Vector:
-        return self._sim._lent("subtree_com", self._sim._readings().field("subtree_com")[self._index])
-
-    @property
-    def contact_force(self) -> Vector:
-        """The sum of the forces of its contacts."""
-        model = self._sim.model
-        if not model.body_dofnum[model.body_weldid[self._index]]:
-            raise ValueError("a body that has no joints above it has no contact_force; read that of the other body")
-        return self._sim._lent("contact_force", self._sim._readings().contact_force(self._index))
-
-
-class _BodyPlaces(dict[str, int]):
-    def __missing__(self, name: str) -> int:
-        raise ValueError(f'only a body with mocap="true" has {name}')

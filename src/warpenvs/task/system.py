@@ -11,12 +11,15 @@ import mujoco
 import numpy as np
 from numpy.typing import NDArray
 
-from warpenvs.compiler import FLOAT64, Bool, DType, Matrix, Real, Vector, zeros
+from warpenvs.compiler import FLOAT64, Bool, DType, Int, Matrix, Vector, zeros
 from warpenvs.compiler.runtime.buffers import Buffers
+from warpenvs.physics.derived.contact_totals import ContactTotals, Sides
 from warpenvs.render.camera import Camera
 from warpenvs.render.view import Orbit
 from warpenvs.task.parameters import Parameter
 from warpenvs.task.state import AppliedForces, PhysicalState
+
+MOTION = ("qpos", "qvel", "act")  # the arrays that a step moves
 
 
 @dataclass(frozen=True)
@@ -28,12 +31,27 @@ class Advance:
     contact_overflow: Bool = False
 
 
+class Controller(ABC):
+    """Decides the controls, mocap poses and applied forces of each timestep anew."""
+
+    @abstractmethod
+    def inputs(self, timestep: Int, state: PhysicalState) -> tuple[PhysicalState, AppliedForces]:
+        """For the timestep that starts from this state's `MOTION`."""
+
+    @abstractmethod
+    def last_inputs(self) -> tuple[PhysicalState, AppliedForces]:
+        """Those of the last timestep, but for the `MOTION`. It is called once, after them all."""
+
+
 class Readings(ABC):
     """What follows from one state of a model. Parts are given by id, and all is in the world's axes."""
 
     @abstractmethod
     def frame(self, kind: str, index: int) -> Any:
-        """Of a "body", "site" or "geom": `position`, `rotation`, `quaternion`, and `velocity`, angular then linear."""
+        """Of a "body", "site" or "geom": `position`, `rotation`, `quaternion`, `velocity` and `jacobian`.
+
+        The last two are angular, then linear.
+        """
 
     @abstractmethod
     def field(self, name: str) -> Any:
@@ -50,8 +68,16 @@ class Readings(ABC):
     def contact_force(self, body: int) -> Vector: ...
 
     @abstractmethod
-    def terrain_height(self, geom: int, offset: Vector, axes: Matrix) -> Real:
-        """Of a level height field with these 2x2 axes, at an x and a y from its middle; past its edge, of the edge."""
+    def terrain_height(self, geom: int, offsets: Matrix, axes: Matrix) -> Vector:
+        """Of a level height field with these 2x2 axes, at each x and y from its middle; past its edge, of the edge."""
+
+    def contacts(self, sides: Sides, with_forces: bool) -> ContactTotals:
+        """Those of the last timestep, if one has been taken. Without forces, the totals of those mean nothing."""
+        raise NotImplementedError
+
+    def ray_distances(self, origins: Matrix, directions: Matrix, geoms: Collection[int]) -> Vector:
+        """To the nearest of these visible geoms, in multiples of each direction, or -1."""
+        raise NotImplementedError
 
 
 class System(ABC):
@@ -72,6 +98,19 @@ class System(ABC):
     @abstractmethod
     def step(self, state: PhysicalState, forces: AppliedForces) -> Advance:
         """Advance by `dt`."""
+
+    def step_under(self, state: PhysicalState, forces: AppliedForces, controller: Controller) -> Advance:
+        raise NotImplementedError
+
+    def settle(
+        self, state: PhysicalState, forces: AppliedForces, timesteps: int, controller: Controller | None
+    ) -> Advance:
+        """Advance by that many timesteps. If that diverges, the result is not finite, or out of range."""
+        raise NotImplementedError
+
+    def can_touch(self, sides: Sides) -> bool:
+        """Whether a geom of one side ever collides with one of the other."""
+        raise NotImplementedError
 
     def readings(self, state: PhysicalState, forces: AppliedForces, solved: Any) -> Readings:
         """`solved` is None unless a step has just been taken."""

@@ -7,16 +7,24 @@ from functools import cached_property
 
 import numpy as np
 
-from warpenvs.compiler import Matrix, Vector, array, narrow, sincos, zeros
+from warpenvs.compiler import List, Matrix, Vector, array, narrow, sincos, zeros
 from warpenvs.compiler.trace.scalar import same
-from warpenvs.geometry.spatial import Pose, cross, join, quaternion_product, velocity_at
+from warpenvs.geometry.spatial import Pose, cross, join, lower, quaternion_product, symmetric, velocity_at
 from warpenvs.physics.derived.constraint_forces import ConstraintForces, constraint_forces
+from warpenvs.physics.derived.contact_totals import ListedContact, contact_list, list_solved
 from warpenvs.physics.derived.solver_sensors import solver_readings
 from warpenvs.physics.forward import Dynamics, State, forward
 from warpenvs.physics.model import WORLD, Model
 from warpenvs.physics.model.bodies import JointType
 from warpenvs.physics.smooth.actuation import Actuation, actuation
-from warpenvs.physics.smooth.dynamics import coasting, falling_bases, needed_force, spatial_inertia
+from warpenvs.physics.smooth.dynamics import (
+    coasting,
+    falling_bases,
+    joint_space,
+    link_loads,
+    needed_force,
+    spatial_inertia,
+)
 from warpenvs.physics.smooth.forces import applied_to_bodies, tension
 from warpenvs.physics.smooth.kinematics import (
     Frames,
@@ -46,6 +54,7 @@ class Derived:
         solved: ConstraintForces | None,
         act: Vector | None = None,
         sensed: dict[int, Vector] | None = None,
+        listed: List[ListedContact] | None = None,
     ) -> None:
         self.model = model
         self.qpos = qpos
@@ -53,6 +62,7 @@ class Derived:
         self._ctrl = ctrl
         self._solved = solved
         self._sensed = sensed
+        self._listed = listed
         self._act = zeros(model.na) if act is None else narrowed(act)
         self._centers: dict[tuple[int, int], Vector] = {}
 
@@ -67,6 +77,15 @@ class Derived:
     @cached_property
     def solver_readings(self) -> dict[int, Vector]:
         return solver_readings(self.model, self._dynamics) if self._sensed is None else self._sensed
+
+    @cached_property
+    def contacts(self) -> List[ListedContact]:
+        """With their forces."""
+        if self._listed is not None:
+            return self._listed
+        listed = contact_list(self.model)
+        list_solved(self.model, self._dynamics, listed)
+        return listed
 
     @cached_property
     def rates(self) -> Vector:
@@ -230,6 +249,23 @@ class Derived:
     def qfrc_constraint(self) -> Vector:
         contacts = on_dofs(self.model, self.frames.shared_axes(self.model), enumerate(self.constraint_forces.contacts))
         return from_tree_axes(self.model, self.frames, self.constraint_forces.rows + contacts)
+
+    @cached_property
+    def _equations(self) -> tuple[Matrix, Vector]:
+        return joint_space(self.model, self.frames, link_loads(self.model, self.frames, self.rates))
+
+    @cached_property
+    def mass_matrix(self) -> Matrix:
+        """(nv, nv), as `mj_fullM` gives it."""
+        return self.on_mujoco_dofs(self.on_mujoco_dofs(symmetric(lower(self._equations[0]))).T)
+
+    @cached_property
+    def qfrc_bias(self) -> Vector:
+        return -from_tree_axes(self.model, self.frames, self._equations[1])
+
+    def on_mujoco_dofs(self, rows: Matrix) -> Matrix:
+        """From a matrix whose columns are the dofs of `Frames.axes`."""
+        return np.stack([from_tree_axes(self.model, self.frames, row) for row in rows])
 
     @cached_property
     def tendons(self) -> list[Coordinate]:

@@ -43,9 +43,19 @@ class SensorFrame:
 
     @property
     def velocity(self) -> Vector:
-        """(2, 3): angular, then linear. So are the two below."""
+        """(2, 3): angular, then linear. So are those below."""
         motion = self._data.velocities[self._body]
         return np.stack([motion[:3], velocity_at(motion, self._local.position)]) @ self._tree.rotation.T
+
+    @property
+    def jacobian(self) -> Vector:
+        """(2, 3, nv): of the velocity, by `qvel`."""
+        data = self._data
+        columns = zeros(2, 3, data.model.nv)
+        for dof in data.model.moving(self._body):
+            motion = data.frames.axes[dof]
+            columns[..., dof] = np.stack([motion[:3], velocity_at(motion, self._local.position)])
+        return np.stack([data.on_mujoco_dofs(self._tree.rotation @ rows) for rows in columns])
 
     @property
     def acceleration(self) -> Vector:

@@ -1,0 +1,200 @@
+"""Rotations as unit quaternions (w, x, y, z), for a task's rules and for NumPy's numbers alike.
+
+Every function works along the last axis, or the last two of a matrix, and broadcasts over the others. Angles are in
+radians.
+"""
+
+from typing import Any
+
+import numpy as np
+
+from warpenvs.compiler.strict import as_array, is_known, known
+
+__all__ = [
+    "angle",
+    "difference",
+    "from_axis_angle",
+    "from_euler",
+    "from_matrix",
+    "from_rotvec",
+    "inverse",
+    "multiply",
+    "normalize",
+    "random",
+    "rotate",
+    "rotate_inverse",
+    "slerp",
+    "to_euler",
+    "to_matrix",
+    "to_rotvec",
+    "yaw",
+]
+
+_TINY = 1e-15  # a length below it has no direction; its square still fits float32
+
+
+def _floats(values: Any) -> Any:
+    return np.asarray(known(values), float) if is_known(values) else as_array(values, "f")
+
+
+def _checked(values: Any, what: str, *shape: int) -> Any:
+    values = _floats(values)
+    if values.shape[-len(shape) :] != shape:
+        raise ValueError(f"{what} must have a shape that ends in {shape}, got {values.shape}")
+    return values
+
+
+def _quaternion(values: Any) -> Any:
+    return _checked(values, "a quaternion", 4)
+
+
+def _parts(values: Any) -> list[Any]:
+    return [values[..., index] for index in range(values.shape[-1])]
+
+
+def _joined(*parts: Any) -> Any:
+    shape = np.broadcast_shapes(*map(np.shape, parts))
+    return _floats(np.stack([np.broadcast_to(_floats(part), shape) for part in parts], -1))
+
+
+def _length(vectors: Any) -> Any:
+    return np.sqrt(np.sum(vectors * vectors, -1, keepdims=True))
+
+
+def normalize(q: Any) -> Any:
+    """At length one. Zeros become no rotation."""
+    q = _quaternion(q)
+    length = _length(q)
+    return np.where(length < _TINY, [1.0, 0.0, 0.0, 0.0], q / np.maximum(length, _TINY))
+
+
+def multiply(a: Any, b: Any) -> Any:
+    """`a`, and then `b` about the axes that `a` has turned."""
+    aw, ax, ay, az = _parts(_quaternion(a))
+    bw, bx, by, bz = _parts(_quaternion(b))
+    return _joined(
+        aw * bw - ax * bx - ay * by - az * bz,
+        aw * bx + ax * bw + ay * bz - az * by,
+        aw * by - ax * bz + ay * bw + az * bx,
+        aw * bz + ax * by - ay * bx + az * bw,
+    )
+
+
+def inverse(q: Any) -> Any:
+    w, x, y, z = _parts(_quaternion(q))
+    return _joined(w, -x, -y, -z)
+
+
+def rotate(q: Any, vector: Any) -> Any:
+    """From the axes of a frame with this orientation to the world's."""
+    matrix = to_matrix(q)
+    x, y, z = (part[..., None] for part in _parts(_checked(vector, "a vector", 3)))
+    return matrix[..., 0] * x + matrix[..., 1] * y + matrix[..., 2] * z
+
+
+def rotate_inverse(q: Any, vector: Any) -> Any:
+    """From the world's axes to those of a frame with this orientation."""
+    return rotate(inverse(q), vector)
+
+
+def from_axis_angle(axis: Any, angle: Any) -> Any:
+    """The axis may have any length but zero."""
+    axis = _checked(axis, "an axis", 3)
+    half = 0.5 * _floats(angle)[..., None]
+    return _joined(np.cos(half)[..., 0], *_parts(np.sin(half) * (axis / np.maximum(_length(axis), _TINY))))
+
+
+def from_rotvec(vector: Any) -> Any:
+    """From an axis times an angle."""
+    vector = _checked(vector, "a rotation vector", 3)
+    return from_axis_angle(vector, _length(vector)[..., 0])
+
+
+def to_rotvec(q: Any) -> Any:
+    """The axis times the angle, which is at most pi."""
+    q = _quaternion(q)
+    sine = np.maximum(_length(q[..., 1:]), _TINY)
+    cosine = q[..., :1]
+    size = 2 * np.arctan2(sine, abs(cosine)) / sine
+    return q[..., 1:] * np.where(cosine < 0, -size, size)
+
+
+def difference(a: Any, b: Any) -> Any:
+    """The rotation vector that turns `b` into `a`, in the axes of `b`, as `mju_subQuat` gives it."""
+    return to_rotvec(multiply(inverse(b), a))
+
+
+def angle(a: Any, b: Any) -> Any:
+    """Between two orientations, from 0 to pi."""
+    return _length(difference(a, b))[..., 0][()]
+
+
+def slerp(a: Any, b: Any, fraction: Any) -> Any:
+    """That much of the shortest way from `a` to `b`."""
+    return multiply(a, from_rotvec(_floats(fraction)[..., None] * difference(b, a)))
+
+
+def from_euler(angles: Any) -> Any:
+    """From roll, pitch and yaw: about the world's x, then its y, then its z."""
+    half = 0.5 * _checked(angles, "roll, pitch and yaw", 3)
+    cr, cp, cy = _parts(np.cos(half))
+    sr, sp, sy = _parts(np.sin(half))
+    return _joined(
+        cr * cp * cy + sr * sp * sy,
+        sr * cp * cy - cr * sp * sy,
+        cr * sp * cy + sr * cp * sy,
+        cr * cp * sy - sr * sp * cy,
+    )
+
+
+def to_euler(q: Any) -> Any:
+    """Roll, pitch and yaw, with a pitch of at most a right angle."""
+    # The half sum and half difference of yaw and roll stay right at a pitch of a right angle, where each is arbitrary.
+    w, x, y, z = _parts(_quaternion(q))
+    half_sum = np.arctan2(z + x, w - y)
+    half_difference = np.arctan2(z - x, w + y)
+    pitch = 2 * np.arctan2(np.hypot(z - x, w + y), np.hypot(z + x, w - y)) - np.pi / 2
+    return _joined(_wrapped(half_sum - half_difference), pitch, _wrapped(half_sum + half_difference))
+
+
+def _wrapped(angles: Any) -> Any:
+    return angles - 2 * np.pi * np.rint(angles / (2 * np.pi))
+
+
+def yaw(q: Any) -> Any:
+    """The heading of the frame's x axis about the world's z, from -pi to pi."""
+    w, x, y, z = _parts(_quaternion(q))
+    return np.arctan2(2 * (x * y + w * z), 1 - 2 * (y * y + z * z))
+
+
+def to_matrix(q: Any) -> Any:
+    """Its columns are the frame's axes."""
+    w, x, y, z = _parts(_quaternion(q))
+    entries = _joined(
+        *(1 - 2 * (y * y + z * z), 2 * (x * y - w * z), 2 * (x * z + w * y)),
+        *(2 * (x * y + w * z), 1 - 2 * (x * x + z * z), 2 * (y * z - w * x)),
+        *(2 * (x * z - w * y), 2 * (y * z + w * x), 1 - 2 * (x * x + y * y)),
+    )
+    return entries.reshape((*entries.shape[:-1], 3, 3))
+
+
+def from_matrix(matrix: Any) -> Any:
+    """The one whose w is not negative."""
+    matrix = _checked(matrix, "a rotation matrix", 3, 3)
+    xx, xy, xz, yx, yy, yz, zx, zy, zz = _parts(matrix.reshape((*matrix.shape[:-2], 9)))
+    # Each is a multiple of the quaternion, and the longest is the most precise.
+    multiples = [
+        _joined(1 + xx + yy + zz, zy - yz, xz - zx, yx - xy),
+        _joined(zy - yz, 1 + xx - yy - zz, xy + yx, xz + zx),
+        _joined(xz - zx, xy + yx, 1 - xx + yy - zz, yz + zy),
+        _joined(yx - xy, xz + zx, yz + zy, 1 - xx - yy + zz),
+    ]
+    best = multiples[0]
+    for other in multiples[1:]:
+        best = np.where(_length(other) > _length(best), other, best)
+    return normalize(np.where(best[..., :1] < 0, -best, best))
+
+
+def random(rng: Any, size: int | None = None) -> Any:
+    """Uniform over all orientations. `rng` is a rule's, or one of NumPy's generators."""
+    return normalize(rng.standard_normal(4 if size is None else (size, 4)))
