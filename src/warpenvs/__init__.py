@@ -5,10 +5,11 @@ import typing as _typing
 from warpenvs.envs.custom import register
 from warpenvs.envs.registry import register_tasks as _register_tasks
 from warpenvs.task.contract import Task
+from warpenvs.task.declarations import Persistent, Tunable
 from warpenvs.task.declarations import TaskTable as Table
-from warpenvs.task.declarations import Tunable
+from warpenvs.task.measuring import measured
 
-__all__ = ["Rng", "Sim", "Table", "Task", "Tunable", "register"]
+__all__ = ["Persistent", "Rng", "Sim", "Table", "Task", "Tunable", "measured", "register"]
 __version__ = "0.1.0"
 
 if _typing.TYPE_CHECKING:

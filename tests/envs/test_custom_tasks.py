@@ -439,7 +439,7 @@ def rule(code):
         ({"apply_action": rule("pass")}, "returns a value"),
         ({"info": rule("result = {'episode': 1}")}, "key 'episode'"),
         ({"terminate": rule("pass")}, "Did you mean 'terminated'"),
-        ({"truncated": rule("pass")}, "never call Variant.truncated"),
+        ({"truncated": rule("pass")}, "Variant.truncated must return one bool"),
         ({"action_space": gym.spaces.Discrete(2)}, "must be a method"),
         ({"setup": lambda self: setattr(self, "frame_skip", 4)}, "changes self.frame_skip"),
         ({"setup": lambda self: setattr(self.model.opt, "timestep", 1)}, "changes self.model.opt.timestep"),

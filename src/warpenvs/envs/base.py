@@ -95,6 +95,26 @@ class BaseEnv(TaskAttributes):
         if name not in self._engine.draws:
             raise ValueError(f"{name} is compiled into this env; make it with randomize={{{name!r}: None}} to set it")
 
+    def get_variable(self, name: str) -> Any:
+        """A copy of each env's `sim.vars` of this name, in the env's output type. Bools and ints stay so."""
+        first = self._first_value(name)
+        rows = self._engine.variable(name)
+        shape = self._batch_shape + first.shape
+        if not is_tensor(rows):
+            return self._rows(rows).reshape(shape).astype(first.dtype)[()]
+        if first.dtype.kind == "f":
+            return self._rows(rows).reshape(shape)
+        values = rows[:, : self._engine.num_envs].T.reshape(shape)
+        return values.bool() if first.dtype.kind == "b" else values.long()
+
+    def set_variable(self, name: str, values: Any, mask: Any = None) -> None:
+        """Set one of `sim.vars` in the envs of the mask, or in all, to the same values or to each one's own."""
+        values = self._checked_variable(name, values, self._batch_shape)
+        if mask is not None and not self._batch_shape:
+            raise TypeError("a single env takes no mask")
+        mask = None if mask is None else checked_mask(mask, "mask", self._engine.num_envs)
+        self._engine.set_variable(name, values, mask)
+
     def _send_input(self, name: str) -> None:
         self._engine.send_input(name)
 

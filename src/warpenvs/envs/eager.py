@@ -22,6 +22,7 @@ from warpenvs.task.built import BuiltTask
 from warpenvs.task.calls import Observation
 from warpenvs.task.divergence import ACTION, report, watched
 from warpenvs.task.eager import EagerMujoco, EagerRng, NotFinite, untraced
+from warpenvs.task.meters import EagerMeter, FrameQueue
 from warpenvs.task.state import EnvState, PhysicalState
 from warpenvs.task.transition import Outcome, refresh, reset, transition
 
@@ -39,6 +40,7 @@ class EagerRun:
         self.is_ready = False
         self.step_stream = np.random.default_rng()
         self.observation: Observation = {}
+        self.queues: list[FrameQueue] | None = None  # of `measured`
         self.last_divergence: str | None = None
         self.reported: set[str | None] = set()  # the causes that the env has warned of
 
@@ -46,14 +48,24 @@ class EagerRun:
         self.step_stream = np.random.default_rng(np.random.SeedSequence(seed, spawn_key=(0, STEPS)))
 
     def reset(self, stream: np.random.Generator, options: dict[str, float]) -> dict[str, Any]:
-        info = self.move(reset(self.task, EagerRng(stream), options))
+        rng = EagerRng(stream)
+        info = self._refresh(reset(self.task, rng, options, self.state), EagerMeter(None, rng))
         self.is_ready = True
         return info
 
     def move(self, state: EnvState) -> dict[str, Any]:
         """Returns the info there."""
-        self.state, self.observation, info = refresh(self.task, state)
+        return self._refresh(state, EagerMeter(self.queues, None))
+
+    def _refresh(self, state: EnvState, meter: EagerMeter) -> dict[str, Any]:
+        self.state, self.observation, info = refresh(self.task, state, meter)
+        self.queues = meter.queues
         return info
+
+    def set_variable(self, name: str, values: NDArray[Any]) -> None:
+        first = self.task.variables[name]
+        values = np.broadcast_to(values, first.shape).astype(first.dtype)
+        self.state = replace(self.state, vars=self.state.vars | {name: values})
 
     def step(self, action: NDArray[Any]) -> Outcome | None:
         """None if it diverges. It then keeps its state and observation, and diverges again until it is reset."""
@@ -71,10 +83,13 @@ class EagerRun:
     def _sound_transition(self, action: NDArray[Any]) -> tuple[EnvState, Outcome]:
         if not np.isfinite(action).all():
             raise NotFinite(ACTION)
-        state, outcome = transition(self.task, self.state, action, EagerRng(self.step_stream))
-        for cause, each in watched(self.task, state, outcome.verdict, outcome.observation).items():
+        rng = EagerRng(self.step_stream)
+        meter = EagerMeter(self.queues, rng)
+        state, outcome = transition(self.task, self.state, action, rng, meter=meter)
+        for cause, each in watched(self.task, state, outcome.verdict, outcome.observation, meter).items():
             if not (np.abs(each.values) <= each.bound).all():
                 raise NotFinite(cause)
+        self.queues = meter.queues
         return state, outcome
 
 
@@ -135,7 +150,7 @@ class EagerEnv(SingleAttributes, gymnasium.Env[Any, Any]):
             return self._observation(), conventions.reward_type(0), False, True, {"diverged": True}
         verdict = outcome.verdict
         info = conventions.typed_info(verdict.info | verdict.step_info, getattr(action, "dtype", None) == np.float32)
-        return self._observation(), conventions.reward_type(verdict.reward), verdict.terminated, False, info
+        return self._observation(), conventions.reward_type(verdict.reward), verdict.terminated, verdict.truncated, info
 
     def _checked(self, action: Any) -> NDArray[Any]:
         """As a kernel reads it."""
@@ -167,6 +182,14 @@ class EagerEnv(SingleAttributes, gymnasium.Env[Any, Any]):
     @property
     def qvel(self) -> NDArray[np.float64]:
         return self._stepper.state.physics.qvel.copy()
+
+    def get_variable(self, name: str) -> Any:
+        """A copy of one of `sim.vars`."""
+        dtype = self._first_value(name).dtype
+        return np.array(self._stepper.state.vars[name], dtype)[()]
+
+    def set_variable(self, name: str, values: Any) -> None:
+        self._stepper.set_variable(name, to_numpy(self._checked_variable(name, values, ())))
 
     def _send_input(self, name: str) -> None:
         """The rules read them where they are."""

@@ -7,8 +7,7 @@ from gymnasium import spaces
 
 from warpenvs.task.arithmetic import NUMPY
 from warpenvs.task.built import BuiltTask
-from warpenvs.task.declarations import current_reader
-from warpenvs.task.inputs import InputReader
+from warpenvs.task.inputs import inputs_readable
 
 GOAL_METHODS = ("compute_reward", "compute_terminated", "compute_truncated")  # as Gymnasium-Robotics names them
 _GROUPS = ("achieved_goal", "desired_goal")
@@ -20,12 +19,4 @@ def goal_method(task: BuiltTask, observations: spaces.Space[Any], name: str) -> 
         raise AttributeError(f"{name} is for an env that observes the groups {' and '.join(_GROUPS)}")
     if not callable(method := getattr(task.rules, name, None)):
         raise AttributeError(f"{task.name} has no method {name}(achieved_goal, desired_goal, info)")
-
-    def with_tunables(*arguments: Any, **keywords: Any) -> Any:
-        outer = current_reader.set(InputReader(task.inputs, NUMPY))
-        try:
-            return method(*arguments, **keywords)
-        finally:
-            current_reader.reset(outer)
-
-    return with_tunables
+    return inputs_readable(task.inputs, NUMPY)(method)

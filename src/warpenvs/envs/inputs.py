@@ -1,18 +1,22 @@
-"""Reading and changing a task's tunables and tables from outside, for every kind of env alike."""
+"""Reading and changing a task's tunables, tables and variables from outside, for every kind of env alike."""
 
 from abc import ABC, abstractmethod
 from collections.abc import Mapping
 from types import MappingProxyType
 from typing import Any
 
-from warpenvs.compiler.runtime.buffers import is_array, to_numpy
+import numpy as np
+from numpy.typing import NDArray
+
+from warpenvs.checks import check_names
+from warpenvs.compiler.runtime.buffers import checked, is_array, to_numpy
 from warpenvs.task.built import BuiltTask
-from warpenvs.task.declarations import converted
+from warpenvs.task.declarations import KINDS_TAKEN, converted
 from warpenvs.task.inputs import tunable_value
 
 
 class InputAccess(ABC):
-    """A change holds for all the envs of a batch, from their next step or reset on. It compiles nothing."""
+    """A change holds from the next step or reset on, and compiles nothing. A batch shares its tunables and tables."""
 
     _task: BuiltTask
 
@@ -56,6 +60,25 @@ class InputAccess(ABC):
 
     def _table_copy(self, name: str, values: Any) -> Any:
         return converted(f"the table {name}", _on_host(values), self._task.inputs.tables[name].dtype)
+
+    def _first_value(self, name: Any) -> NDArray[Any]:
+        """Of a variable, which keeps that shape and kind."""
+        if not self._task.variables:
+            raise ValueError(f"{self._task.name} has no variable {name!r}, nor any other")
+        check_names(self._task.name, "variable", [name], self._task.variables, ValueError)
+        return self._task.variables[name]
+
+    def _checked_variable(self, name: Any, values: Any, batch_shape: tuple[int, ...]) -> Any:
+        """One number, one env's values, or each env's. Those on a device are not read."""
+        first = self._first_value(name)
+        what = f"the variable {name}"
+        if isinstance(values, np.ndarray) or not is_array(values):
+            values = converted(what, values, first.dtype)
+            if not np.isfinite(values).all():
+                raise ValueError(f"{what} must be finite")
+        shape = tuple(values.shape)
+        wanted = shape if shape in ((), first.shape) else batch_shape + first.shape
+        return checked(values, what, wanted, KINDS_TAKEN[first.dtype.kind])
 
     def _change(self, held: dict[str, Any], name: str, values: Any) -> None:
         """None takes the entry out. If the env is closed or being captured, nothing changes."""

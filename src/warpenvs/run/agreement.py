@@ -158,6 +158,9 @@ class _Twins:
     def reset(self, seed: int) -> Pairs:
         self.has_ended = self.is_lost = self.system.has_read_forces = False
         self.system.error = 0.0
+        # After an episode that was cut short, the two sides' may differ.
+        for name in self._engine.task.persistent:
+            self._run.set_variable(name, self._variable(name))
         self._engine.reset(seed, None, {}, self.outputs)
         self._run.seed_steps(seed)
         info = self._run.reset(np.random.default_rng(seed), {})
@@ -168,7 +171,7 @@ class _Twins:
     def step(self, actions: NDArray[Any]) -> Pairs:
         self._engine.step(self._engine.checked_actions(actions, (1,)), self.outputs)
         diverged = self.outputs["flags"][FLAG_ROWS.diverged, 0]
-        self.has_ended = bool(diverged or self.outputs["terminated"][0])
+        self.has_ended = bool(diverged or self.outputs["terminated"][0] or self.outputs["truncated"][0])
         self.system.outputs = self.outputs["physics_outputs"][0]
         self.system.has_read_forces = False
         is_discrete = isinstance(self._engine.action_space, spaces.Discrete)
@@ -191,6 +194,7 @@ class _Twins:
         yield "the reward", self.outputs["reward"][0], verdict.reward
         yield from self._info(verdict.info, "the info")
         yield "terminated", self.outputs["terminated"][0], verdict.terminated
+        yield "truncated", self.outputs["truncated"][0], verdict.truncated
         yield from self._state("update")
         yield from self._observation()
 
@@ -204,10 +208,12 @@ class _Twins:
         state = self._run.state
         for name in ("qpos", "qvel"):
             yield f"sim.{name} after {rule}", stored[name][:, 0], getattr(state.physics, name)
-        values = stored["variables"][1:, 0] if "variables" in stored else stored["previous"][:, 0]
         for name, value in state.vars.items():
-            yield f"the variable {name!r}", values[: value.size].reshape(value.shape), value
-            values = values[value.size :]
+            yield f"the variable {name!r}", self._variable(name), value
+
+    def _variable(self, name: str) -> Floats:
+        """The kernel's."""
+        return self._engine.variable(name)[:, 0].reshape(self._engine.task.variables[name].shape)
 
     def _observation(self) -> Pairs:
         row = self.outputs["observation"][0]

@@ -11,6 +11,7 @@ from numpy.typing import NDArray
 
 from warpenvs.task.contract import Task
 from warpenvs.task.conventions import Conventions
+from warpenvs.task.declarations import Persistent
 from warpenvs.task.inputs import Inputs
 from warpenvs.task.names import index_of
 from warpenvs.task.state import EnvState
@@ -57,12 +58,28 @@ class BuiltTask:
     def initial(self) -> EnvState:
         return EnvState(self.system.initial, self.variables)
 
+    @property
+    def truncates(self) -> bool:
+        """Whether it has a rule for that. It may have a keyword or a property of the name instead."""
+        member = type(self.rules).truncated
+        return callable(member) and member is not Task.truncated
+
     @cached_property
-    def variables(self) -> dict[str, NDArray[Any]]:
-        """As each reset finds them."""
+    def _declared_variables(self) -> Mapping[str, Any]:
         if not isinstance(declared := self.rules.variables(), Mapping):
             raise TypeError(f"{self.name}.variables must return a dict, got {type(declared).__name__}")
-        variables = {name: np.asarray(value) for name, value in declared.items()}
+        return declared
+
+    @property
+    def persistent(self) -> list[str]:
+        """The variables that outlive a reset."""
+        return [name for name, value in self._declared_variables.items() if isinstance(value, Persistent)]
+
+    @cached_property
+    def variables(self) -> dict[str, NDArray[Any]]:
+        """As the first reset finds them, and every later one unless they are persistent."""
+        declared = self._declared_variables
+        variables = {name: np.asarray(x.first if isinstance(x, Persistent) else x) for name, x in declared.items()}
         for name, value in variables.items():
             if not (isinstance(name, str) and name.isidentifier() and name[0] != "_"):
                 raise ValueError(f"{self.name}.variables has the key {name!r}, which cannot be an attribute's name")

@@ -12,9 +12,10 @@ from warpenvs.compiler import Bool, Real, Vector
 from warpenvs.compiler.strict import Scalar, kind_of_all, objects
 from warpenvs.compiler.trace.scalar import Value, same
 from warpenvs.task.built import BuiltTask
-from warpenvs.task.declarations import current_reader
-from warpenvs.task.inputs import InputReader
+from warpenvs.task.inputs import inputs_readable
 from warpenvs.task.lint import model_unchanged, traced_once
+from warpenvs.task.measuring import current_meter
+from warpenvs.task.meters import Meter
 from warpenvs.task.rng import Rng
 from warpenvs.task.sim import FORCES, Sim, unchanged
 from warpenvs.task.state import EnvState
@@ -72,10 +73,16 @@ class Calls:
         return self._named(self._task.conventions.step_info(self._sim, self._action(action)), "step_info", 1)
 
     def terminated(self) -> Bool:
-        with self._reading("terminated") as sim:
-            ended = objects(self._rules.terminated(sim))
+        return self._test("terminated")
+
+    def truncated(self) -> Bool:
+        return self._test("truncated") if self._task.truncates else False
+
+    def _test(self, method: str) -> Bool:
+        with self._reading(method) as sim:
+            ended = objects(getattr(self._rules, method)(sim))
         if ended.size != 1 or ended.item() is None or kind_of_all(ended) != "b":
-            raise ValueError(f"{self._name}.terminated must return one bool. Join several with |, & or np.any.")
+            raise ValueError(f"{self._name}.{method} must return one bool. Join several with |, & or np.any.")
         return self._arithmetic.lower(ended, "b").item()
 
     def update(self, action: Any, rng: Any) -> None:
@@ -83,9 +90,15 @@ class Calls:
             self._rules.update(sim, None if action is None else self._action(action), rng)
         self._check_changes("update")
 
-    def observe(self) -> Observation:
+    def observe(self, meter: Meter | None = None) -> Observation:
+        meter = meter or Meter(self._arithmetic)
         with self._reading("observe") as sim:
-            observed = self._rules.observe(sim)
+            token = current_meter.set(meter)
+            try:
+                observed = self._rules.observe(sim)
+            finally:
+                current_meter.reset(token)
+            meter.finish()
             if not isinstance(observed, Mapping):
                 return self._group(self._numbers(observed, "observation", 1))
             if not observed:
@@ -118,7 +131,7 @@ class Calls:
             if task.conventions.lints and self._arithmetic.is_traced:  # untraced, a rule may keep notes for debugging
                 checks.enter_context(traced_once(self._rules, method))
             task.called.add(method)
-            checks.callback(current_reader.reset, current_reader.set(InputReader(task.inputs, self._arithmetic)))
+            checks.enter_context(inputs_readable(task.inputs, self._arithmetic))
             yield self._sim
         for loan in loans:
             if loan.has_unread_write:

@@ -23,7 +23,7 @@ class Task:
 
     The methods that take `sim` run once, on stand-ins for the numbers, and become a kernel. So write `np.where` in
     place of an `if` on the state, and keep what must last between steps in `sim.vars`, not in `self`.
-    A step is `apply_action`, the physics, `reward`, `info`, `terminated`, `update` and `observe`.
+    A step is `apply_action`, the physics, `reward`, `info`, `terminated`, `truncated`, `update` and `observe`.
     """
 
     xml_file: str = ""  # MJCF or URDF; a relative path is looked for beside the class's file and in the working folder
@@ -48,7 +48,10 @@ class Task:
         """Work out constants from the keywords and `self.model`."""
 
     def variables(self) -> Mapping[str, Any]:
-        """What each env keeps in `sim.vars`: numbers, bools or arrays, with the values that each reset starts from."""
+        """What each env keeps in `sim.vars`: numbers, bools or arrays, with the values that each reset starts from.
+
+        One that is wrapped in `Persistent` outlives resets.
+        """
         return {}
 
     def terrain(self, rng: np.random.Generator) -> Mapping[str, Any]:
@@ -79,9 +82,13 @@ class Task:
     def terminated(self, sim: Sim) -> Any:
         return False
 
+    def truncated(self, sim: Sim) -> Any:
+        """Whether the episode is cut short, as by the time limit: its last state still has a value."""
+        return False
+
     def update(self, sim: Sim, action: Any, rng: Rng) -> None:
         """Change variables or the state, once the step has been judged and before it is observed."""
 
     def observe(self, sim: Sim) -> Any:
-        """A vector, or a dict of named arrays."""
+        """A vector, or a dict of named arrays. `measured` gives any part of it noise, a delay and a history."""
         raise NotImplementedError

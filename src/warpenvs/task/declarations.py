@@ -1,4 +1,4 @@
-"""What a task declares as inputs of its kernel. Importing this loads neither Warp nor MuJoCo.
+"""What a task declares as inputs of its kernel, or as outliving a reset. Importing this loads neither Warp nor MuJoCo.
 
 A declaration may belong to a class, and so to many envs. Each env has its own values, in `inputs.py`.
 """
@@ -8,6 +8,7 @@ from __future__ import annotations
 import inspect
 from collections.abc import Iterator
 from contextvars import ContextVar
+from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any, NoReturn
 
 import numpy as np
@@ -86,6 +87,13 @@ class Tunable:
 
     def __set__(self, task: Any, value: Any) -> NoReturn:
         raise TypeError(f"{self._label(task)} is a Tunable, which only a keyword or the env's set_tunable can change")
+
+
+@dataclass(frozen=True)
+class Persistent:
+    """In `variables()`: one that has this value when the env is built, and that resets leave as it is."""
+
+    first: ArrayLike
 
 
 class TaskTable:

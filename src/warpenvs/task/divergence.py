@@ -7,6 +7,7 @@ import numpy as np
 
 from warpenvs.task.built import BuiltTask
 from warpenvs.task.calls import Observation
+from warpenvs.task.meters import Meter
 from warpenvs.task.state import MAX_STATE, EnvState
 from warpenvs.task.transition import Verdict
 
@@ -20,7 +21,9 @@ class Watched:
     bound: float = MAX_OUTPUT  # on their size
 
 
-def watched(task: BuiltTask, state: EnvState, verdict: Verdict, observation: Observation) -> dict[str, Watched]:
+def watched(
+    task: BuiltTask, state: EnvState, verdict: Verdict, observation: Observation, meter: Meter
+) -> dict[str, Watched]:
     """In the order in which a step makes them, so that the first to fail is the nearest to the cause."""
     physics = state.physics
     stored = task.conventions.stored
@@ -30,6 +33,8 @@ def watched(task: BuiltTask, state: EnvState, verdict: Verdict, observation: Obs
     found |= {f"the term {name!r}": Watched(value) for name, value in verdict.step_info.items()}
     found["the reward"] = Watched(verdict.reward)
     found |= {f"the variable {name!r}": Watched(value) for name, value in state.vars.items()}
+    if meter.terms:
+        found["a measured term"] = Watched(meter.watched)
     if isinstance(observation, dict):
         return found | {f"the observation {name!r}": Watched(group) for name, group in observation.items()}
     return found | {"the observation": Watched(observation)}

@@ -7,6 +7,7 @@ import inspect
 import itertools
 import math
 from collections.abc import Hashable, Iterator, Mapping
+from contextlib import contextmanager
 from typing import Any
 
 import numpy as np
@@ -15,13 +16,12 @@ from numpy.typing import NDArray
 from warpenvs.checks import check_names
 from warpenvs.compiler import FLOAT32, FLOAT64, INT, Int, Real, array, cast, clip, select, traced
 from warpenvs.compiler.strict import is_known, kind_of_all, known, lower
-from warpenvs.compiler.trace.addressed import load_at
+from warpenvs.compiler.trace.addressed import MOST_ENTRIES, load_at
 from warpenvs.compiler.trace.graph import current
 from warpenvs.task.arithmetic import Arithmetic
-from warpenvs.task.declarations import TaskTable, Tunable, converted
+from warpenvs.task.declarations import TaskTable, Tunable, converted, current_reader
 
 ARGUMENT = "inputs"  # the kernel's name for the array
-_MOST_ENTRIES = 2**31 - 1
 
 
 def declared_tunables(rules: type) -> dict[str, Tunable]:
@@ -70,8 +70,8 @@ class Inputs:
         shapes = {name: each.shape for name, each in (self.values | self.tables).items()}
         *starts, self.size = itertools.accumulate(map(math.prod, shapes.values()), initial=0)
         self.starts = dict(zip(shapes, starts, strict=True))
-        if self.size > _MOST_ENTRIES:
-            raise ValueError(f"{self._task_name}'s tables have {self.size} entries, and at most {_MOST_ENTRIES} fit")
+        if self.size > MOST_ENTRIES:
+            raise ValueError(f"{self._task_name}'s tables have {self.size} entries, and at most {MOST_ENTRIES} fit")
 
     def _find_tables(self, rules: Any) -> None:
         members = {
@@ -109,6 +109,16 @@ class Inputs:
     def contents(self, name: str) -> Any:
         """Of a tunable or a table, as they are now."""
         return self.values[name] if name in self.values else self.replaced.get(name, self.tables[name]._first)
+
+
+@contextmanager
+def inputs_readable(inputs: Inputs, arithmetic: Arithmetic) -> Iterator[None]:
+    """Around a call of a method that may read them."""
+    token = current_reader.set(InputReader(inputs, arithmetic))
+    try:
+        yield
+    finally:
+        current_reader.reset(token)
 
 
 class InputReader:

@@ -17,7 +17,6 @@ from warpenvs.task.outside import nothing_kept_outside
 
 _FROM_GYMNASIUM = {
     "step": "Split it into apply_action, reward, terminated, update and observe",
-    "truncated": "Episodes are truncated by max_episode_steps alone",
     "observation_space": "The space follows from what observe returns",
 }
 _MODEL_ADVICE = "Change the model in edit(), or for each env with randomize= and set_parameter"
@@ -33,7 +32,8 @@ _ADVICE = {
 
 def check_members(rules: type[Task]) -> None:
     """Refuse methods that are meant to be called and never would be."""
-    methods = [name for name, member in vars(Task).items() if callable(member)]
+    # Tasks of release 0.1.0 may have a keyword called `truncated`, or a helper called `truncate`.
+    methods = [name for name, member in vars(Task).items() if callable(member) and name != "truncated"]
     for name in methods:
         if not callable(getattr(rules, name)):
             raise TypeError(f"{rules.__name__}.{name} must be a method")

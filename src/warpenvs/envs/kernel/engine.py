@@ -13,9 +13,11 @@ from numpy.typing import NDArray
 from warpenvs.compiler import Batch, Call
 from warpenvs.compiler.runtime.buffers import Buffers, checked, to_numpy
 from warpenvs.compiler.runtime.kernel import cached_trace
-from warpenvs.envs.kernel.overwriting import overwrite
+from warpenvs.compiler.trace.addressed import MOST_ENTRIES
+from warpenvs.envs.kernel.overwriting import overwrite, overwrite_envs
 from warpenvs.envs.kernel.parameters import DRAW_WIDTH, state_name
 from warpenvs.envs.kernel.program import FLAG_COUNT, RESET, SET_STATE, STEP, Program, option_argument
+from warpenvs.envs.kernel.state import variable_rows
 from warpenvs.envs.randomization import Draw, parameter
 from warpenvs.rng.seeds import fresh_seeds, seed_arguments
 from warpenvs.task.built import BuiltTask
@@ -57,6 +59,9 @@ class Engine:
         self.program = program
         self.action_space = task.action_space
         self.observation_space = task.conventions.observation_space(self.program.observation_size)
+        if num_envs * program.measured_size > MOST_ENTRIES:
+            most = MOST_ENTRIES // program.measured_size
+            raise ValueError(f"the delays and histories of {task.name} fit at most {most} envs, got {num_envs}")
         # Of two steps, since a caller holds the last one's while the next is made.
         outputs = 2 * 8 * (self.program.observation_size + self.program.info_rows + 1)
         self._batch: Batch | None = Batch(self.program.kernel, num_envs, buffers, threads, outputs)
@@ -78,6 +83,8 @@ class Engine:
 
         for name in task.inputs.starts:
             self.send_input(name)
+        for name, first in task.variables.items():
+            self.set_variable(name, first, None)
         self.set_draws(self.draws)
         for name in self.draws:
             self.set_parameter(name, for_all(parameter(task, name).nominal), None)
@@ -121,6 +128,16 @@ class Engine:
             values = self.task.inputs.contents(name)
             start = self.task.inputs.starts[name]
             overwrite(self.buffers, self._tables[ARGUMENT][start : start + math.prod(values.shape)], values.reshape(-1))
+
+    def variable(self, name: str) -> Any:
+        """A view of its rows of the state."""
+        array, rows = variable_rows(self.task, name)
+        return self.state[array][rows]
+
+    def set_variable(self, name: str, values: Any, mask: Any) -> None:
+        """The values and the mask are checked."""
+        if self.task.variables[name].size:
+            overwrite_envs(self.buffers, self.variable(name), self.num_envs, values, mask)
 
     def set_parameter(self, name: str, values: Any, mask: Any) -> None:
         """The values are checked, and the mask is on the device."""

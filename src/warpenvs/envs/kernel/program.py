@@ -4,6 +4,7 @@ The autoreset mode, the time limit and the output types are run-time arguments, 
 """
 
 import itertools
+from contextlib import nullcontext
 from dataclasses import dataclass, fields
 from typing import Any
 
@@ -28,7 +29,9 @@ from warpenvs.compiler import (
     when,
     zeros,
 )
+from warpenvs.envs.kernel.observations import ObservationStore, TrialMeter
 from warpenvs.envs.kernel.parameters import PerEnvParameters
+from warpenvs.envs.kernel.rings import RefreshingMeter, Rings, SteppingMeter
 from warpenvs.envs.kernel.state import StateStore
 from warpenvs.rng.generator import Generator
 from warpenvs.rng.seeds import STEPS
@@ -77,6 +80,7 @@ class _Report:
     taken: Bool = False
     terminated: Bool = False
     contact_overflow: Bool = False
+    truncated: tuple[Bool, ...] = ()  # one, if the task has that rule
 
 
 class Program:
@@ -86,6 +90,7 @@ class Program:
     observation_groups: dict[str, tuple[slice, tuple[int, ...]]]  # each one's entries and shape, if it has groups
     info_keys: list[InfoKey]  # those of `Task.info` come first
     info_rows: int
+    measured_size: int  # an env's floats in the rings of `measured`
     divergence_causes: list[str]  # the `divergence` output counts these from 1
 
     def __init__(self, task: BuiltTask, parameters: tuple[str, ...]) -> None:
@@ -111,8 +116,13 @@ class Program:
         self._rng = Generator(interface)
         self._parameters = PerEnvParameters(interface, self._task, self._parameter_names)
         self._store = store = StateStore(interface, self._task)
-        self._find_shapes()
-        self._observation = interface.state("observation", FLOAT32, self.observation_size)
+        trial = TrialMeter(self._task.conventions.arithmetic)
+        observation = self._find_shapes(trial)
+        self._rings = Rings(interface, trial.terms)
+        self.measured_size = self._rings.size
+        # The env's own noise changes every entry, so that none is as a ring has it.
+        stretches = [] if "observation_noise" in self._parameter_names else trial.stretches(observation)
+        self._observation = ObservationStore(interface, self.observation_size, self._rings, stretches)
 
         command, autoreset = interface.parameter("command", INT), interface.parameter("autoreset", INT)
         selected = interface.selected("mask")
@@ -125,7 +135,8 @@ class Program:
         stepping = (command == STEP) & ~overdue
         report = self._step(stepping & ~before.diverged, step_rng)
         ended, diverged = self._finish_step(stepping, before, report)
-        interface.write("final_observation", self._observation.get())
+        with when(autoreset == SAME_STEP) if stretches else nullcontext():  # their loops run even if nothing is written
+            self._observation.write("final_observation")
         interface.write("final_qpos", store.array("qpos"), transposed=True)
         interface.write("final_size", self._parameters.values("size"), transposed=True)
         interface.write("final_mocap", store.array("mocap"), transposed=True)
@@ -144,14 +155,14 @@ class Program:
 
         taken = report.taken
         flags = Flags(taken | resetting, taken & ~resetting, ended, ended & taken, diverged, report.contact_overflow)
-        interface.write("observation", self._observation.get())
+        self._observation.write("observation")
         interface.write("info", info.get(), transposed=True)
         interface.write("flags", list(vars(flags).values()), transposed=True)
 
-    def _find_shapes(self) -> None:
-        """By a trial of the task's rules. Nothing uses its results, so it leaves no code."""
+    def _find_shapes(self, meter: TrialMeter) -> Vector:
+        """By a trial of the task's rules. Nothing uses its results, so it leaves no code. Returns its observation."""
         calls = Calls(self._task, self._store.load())
-        observation = calls.observe()
+        observation = calls.observe(meter)
         self.observation_size = len(_joined(observation))
         self.observation_groups = {}
         if isinstance(observation, dict):
@@ -164,6 +175,7 @@ class Program:
             InfoKey(name, span if isinstance(info[name], np.ndarray) else span.start, name in verdict.info)
             for name, span in _spans(info).items()
         ]
+        return _joined(observation)
 
     def _step_rng(self) -> Rng | None:
         conventions = self._task.conventions
@@ -194,17 +206,19 @@ class Program:
     def _step(self, running: Bool, rng: Rng | None) -> _Report:
         """Step the running envs. One that diverges keeps its state and observation from before."""
         zero = constant(0.0, FLOAT64)
-        report = Variable(_Report(array([zero] * self.info_rows), zero))
+        report = Variable(_Report(array([zero] * self.info_rows), zero, truncated=(False,) * self._task.truncates))
         with when(running):
             task = self._parameters.task()
             state = self._store.load()
             action, valid = self._action()
-            state, outcome = transition(task, state, action, rng, self._parameters.noisy("action_noise", action))
+            meter = SteppingMeter(task.conventions.arithmetic, self._rings, rng)
+            state, outcome = transition(task, state, action, rng, self._parameters.noisy("action_noise", action), meter)
             verdict = outcome.verdict
             observation = self._noisy(_joined(outcome.observation))
 
             sound = {ACTION: valid}
-            for cause, each in watched(task, state, verdict, self._grouped(observation)).items():
+            unchecked = self._grouped(self._observation.without_stretches(observation))
+            for cause, each in watched(task, state, verdict, unchecked, meter).items():
                 sound[cause] = _within(each.bound, *array(each.values).flat)
             self.divergence_causes = list(sound)
             is_sound = array(list(sound.values())).all()
@@ -213,8 +227,10 @@ class Program:
             with when(is_sound):
                 self._store.save(state)
                 self._observation.set(observation)
+                self._rings.set_cursors(meter.cursors)
                 info = _flattened(verdict.info | verdict.step_info)
-                report.set(_Report(info, verdict.reward, True, verdict.terminated, outcome.contact_overflow))
+                truncated = (verdict.truncated,) * task.truncates
+                report.set(_Report(info, verdict.reward, True, verdict.terminated, outcome.contact_overflow, truncated))
         return report.get()
 
     def _finish_step(self, stepping: Bool, before: EpisodeStatus, report: _Report) -> tuple[Bool, Bool]:
@@ -223,6 +239,8 @@ class Program:
         limit = self._io.parameter("max_episode_steps", INT)
         diverged = stepping & ~report.taken
         truncated = diverged | (stepping & (limit > 0) & (steps >= limit))
+        for by_rule in report.truncated:
+            truncated = truncated | by_rule
         ended = report.terminated | truncated
         with when(stepping):
             self._store.save_episode(EpisodeStatus(steps, ended, before.has_terminated | report.terminated, diverged))
@@ -234,7 +252,8 @@ class Program:
     def _reset(self) -> None:
         task = self._parameters.task()
         options = {name: self._io.parameter(option_argument(name), FLOAT64) for name in task.conventions.reset_options}
-        self._store.save(reset(task, Rng(self._rng, task.conventions.arithmetic), options))
+        last = self._store.load() if task.persistent else None
+        self._store.save(reset(task, Rng(self._rng, task.conventions.arithmetic), options, last))
         self._store.save_episode(EpisodeStatus())
 
     def _set_state(self) -> None:
@@ -245,12 +264,14 @@ class Program:
 
     def _refresh(self, was_reset: Bool) -> Vector:
         """Make all that follows from the state match it. Returns the info of a reset."""
-        state, observed, reported = refresh(self._parameters.task(), self._store.load())
+        arithmetic = self._task.conventions.arithmetic
+        meter = RefreshingMeter(arithmetic, self._rings, Rng(self._rng, arithmetic), was_reset)
+        state, observed, reported = refresh(self._parameters.task(), self._store.load(), meter)
         observation = _joined(observed)
         info = _flattened(reported)
         if self._task.conventions.updates_at_once:
             self._store.save_variables(state)
-        with when(was_reset | _within(MAX_OUTPUT, *observation)):
+        with when(was_reset | _within(MAX_OUTPUT, *self._observation.without_stretches(observation))):
             self._observation.set(observation)
         with when(was_reset & ("observation_noise" in self._parameter_names)):
             self._observation.set(self._noisy(observation))

@@ -94,6 +94,13 @@ class StateStore:
         self._episode.set(array(list(vars(episode).values())))
 
 
+def variable_rows(task: BuiltTask, name: str) -> tuple[str, slice]:
+    """The array that holds a variable, and its rows there."""
+    has_steps = "variables" in task.conventions.stored
+    start = has_steps + sum(first.size for other, first in task.variables.items() if other < name)
+    return "variables" if has_steps else "previous", slice(start, start + task.variables[name].size)
+
+
 def _typed(value: Real, dtype: np.dtype[Any]) -> Any:
     """A variable, from the float64 that it is stored as."""
     if dtype.kind == "b":

@@ -43,6 +43,7 @@ class SingleStepper:
         self._flags = host["flags"]
         self._reward = host["reward"]
         self._terminated = host["terminated"]
+        self._truncated = host["truncated"]
         self._values = host["info"][:, 0] if "info" in host else np.zeros(0)
 
     def reset(self, options: dict[str, float]) -> tuple[NDArray[Any], dict[str, Any]]:
@@ -79,7 +80,8 @@ class SingleStepper:
             info = self._info(self._keys, getattr(action, "dtype", None) == np.float32) if self._keys else {}
         if self._flags.item(_OVERFLOW):
             info["contact_overflow"] = True
-        return self._observation.copy(), self._reward_type(self._reward.item()), self._terminated.item(), diverged, info
+        reward = self._reward_type(self._reward.item())
+        return self._observation.copy(), reward, self._terminated.item(), self._truncated.item(), info
 
     def _checked(self, action: Any) -> NDArray[Any]:
         try:

@@ -38,10 +38,11 @@ class TorchBuffers(Buffers):
     def overwrite(self, target: torch.Tensor, values: Any, mask: Any = None) -> None:
         """In the order of the stream, without waiting for it. `mask` is along the last axis."""
         with torch.inference_mode(target.is_inference()), torch.no_grad():
-            values = self._tensor(values).to(target.dtype)
-            target.copy_(values if mask is None else torch.where(self._tensor(mask), values, target))
+            values = self.tensor(values).to(target.dtype)
+            target.copy_(values if mask is None else torch.where(self.tensor(mask), values, target))
 
-    def _tensor(self, array: Any) -> torch.Tensor:
+    def tensor(self, array: Any) -> torch.Tensor:
+        """On the device."""
         if isinstance(array, wp.array):
             array = wp.to_torch(array)
         if isinstance(array, np.ndarray):

@@ -1,0 +1,127 @@
+"""The ring buffers in which a kernel keeps the frames of `warpenvs.measured`."""
+
+import itertools
+
+from warpenvs.compiler import (
+    FLOAT32,
+    INT,
+    Bool,
+    Int,
+    Interface,
+    Real,
+    Table,
+    Vector,
+    array,
+    clip,
+    repeat,
+    select,
+    when,
+)
+from warpenvs.compiler.trace.addressed import after_stores, load_at, store_at
+from warpenvs.compiler.trace.scalar import node
+from warpenvs.task.arithmetic import Arithmetic
+from warpenvs.task.meters import MeasuredTerm, Meter, Reading
+from warpenvs.task.rng import Rng
+
+
+def _slots(term: MeasuredTerm) -> int:
+    """One is spare, so that a step which diverges has overwritten nothing of the last observation."""
+    return term.delays[1] + term.history + 1
+
+
+def _rows(term: MeasuredTerm) -> int:
+    """The first slots are kept again after the last, so that a history is always one stretch of memory."""
+    return _slots(term) + term.history - 1
+
+
+class Rings:
+    """All of a task's, each by the number of its term. With no terms, this adds nothing to the kernel."""
+
+    def __init__(self, interface: Interface, terms: list[MeasuredTerm]) -> None:
+        self.terms = terms
+        *self._offsets, size = itertools.accumulate((_rows(term) * term.size for term in terms), initial=0)
+        self.size = size + size % 2  # an env's floats; snapshots hold whole 64-bit words
+        if terms:
+            self._first = interface.env * self.size
+            self._address = interface.opaque_state("measured_frames", self.size // 2)
+            self._cursors = interface.state("measured_cursors", INT, 2 * len(terms))
+
+    def cursor(self, number: int) -> tuple[Int, Int]:
+        """The slot of the newest frame, and this episode's delay."""
+        newest, delay = self._cursors.get().reshape(-1, 2)[number]
+        return clip(newest, 0, _slots(self.terms[number]) - 1), delay
+
+    def set_cursors(self, cursors: dict[int, tuple[Int, Int]]) -> None:
+        if cursors:
+            rows = self._cursors.get().reshape(-1, 2)
+            for number, cursor in cursors.items():
+                rows[number] = cursor
+            self._cursors.set(rows.ravel())
+
+    def fill(self, number: int, frame: Vector) -> None:
+        self._store(number, frame, 0, 1)
+
+    def put(self, number: int, frame: Vector, slot: Int) -> None:
+        self._store(number, frame, slot, _slots(self.terms[number]))
+
+    def _store(self, number: int, frame: Vector, first: Int, step: int) -> None:
+        term = self.terms[number]
+        values = Table([node(x, FLOAT32) for x in frame])
+        for turn in repeat(-(-_rows(term) // step)):
+            row = first + turn * step
+            with when(row < _rows(term)):
+                start = self._first + self._offsets[number] + row * term.size
+                for item, value in values.numbered():
+                    store_at(self._address, start + item, value)
+
+    def start(self, number: int, newest: Int, delay: Int) -> Int:
+        """Of the frames to observe, as all stores so far have left them."""
+        term = self.terms[number]
+        oldest = newest - delay - (term.history - 1)
+        oldest = clip(select(oldest < 0, oldest + _slots(term), oldest), 0, _slots(term) - 1)
+        return after_stores(self._first + self._offsets[number] + oldest * term.size)
+
+    def entry(self, start: Int, item: int) -> Real:
+        return load_at(self._address, FLOAT32, start, item)
+
+    def frames(self, number: int, newest: Int, delay: Int) -> Vector:
+        term = self.terms[number]
+        start = self.start(number, newest, delay)
+        return array([self.entry(start, item) for item in range(term.history * term.size)])
+
+
+class SteppingMeter(Meter):
+    """Its new frames count only once `cursors` have been set."""
+
+    def __init__(self, arithmetic: Arithmetic, rings: Rings, rng: Rng | None) -> None:
+        super().__init__(arithmetic, rings.terms)
+        self._rings = rings
+        self._rng = rng
+        self.cursors: dict[int, tuple[Int, Int]] = {}
+
+    def _frames(self, number: int, term: MeasuredTerm, values: Vector, reading: Reading) -> Vector:
+        assert self._rng is not None
+        newest, delay = self._rings.cursor(number)
+        newest = select(newest + 1 < _slots(term), newest + 1, 0)
+        frame = reading(self._rng)
+        self._rings.put(number, frame, newest)
+        self.cursors[number] = newest, delay
+        frames = self._rings.frames(number, newest, delay)
+        self.watched += [*frame, *frames[: term.size]]  # the oldest may be a reset's, which nothing has checked
+        return frames
+
+
+class RefreshingMeter(Meter):
+    """Refills the rings of the envs that were reset. The others' stay as they are."""
+
+    def __init__(self, arithmetic: Arithmetic, rings: Rings, rng: Rng, was_reset: Bool) -> None:
+        super().__init__(arithmetic, rings.terms)
+        self._rings = rings
+        self._rng = rng
+        self._was_reset = was_reset
+
+    def _frames(self, number: int, term: MeasuredTerm, values: Vector, reading: Reading) -> Vector:
+        with when(self._was_reset):
+            self._rings.fill(number, reading(self._rng))
+            self._rings.set_cursors({number: (0, self._arithmetic.lower(term.draw_delay(self._rng)).item())})
+        return self._rings.frames(number, *self._rings.cursor(number))
