@@ -19,7 +19,9 @@ MOST_NUMBERS = 16  # of the contacts of one pair
 _MOST_PER_PAIR = {
     (GeomType.PLANE, GeomType.SPHERE): 1,
     (GeomType.PLANE, GeomType.CAPSULE): 2,
-    (GeomType.HFIELD, GeomType.CAPSULE): 9,
+    (GeomType.HFIELD, GeomType.SPHERE): 6,
+    (GeomType.HFIELD, GeomType.CAPSULE): 16,
+    **{(GeomType.HFIELD, other): 8 for other in (GeomType.ELLIPSOID, GeomType.CYLINDER, GeomType.BOX, GeomType.MESH)},
     (GeomType.CAPSULE, GeomType.CAPSULE): 2,
     **{(GeomType.SPHERE, other): 1 for other in (GeomType.SPHERE, GeomType.CAPSULE, GeomType.CYLINDER, GeomType.BOX)},
 }

@@ -28,6 +28,13 @@ def meets_shape(kind: GeomType, origin: Vector, direction: Vector, size: Vector)
     return distance_to_shape(kind, origin, direction, size) < math.inf
 
 
+def _distance_to_terrain(terrain: Terrain, origin: Vector, direction: Vector) -> Real:
+    """As in MuJoCo, the base is a box of its own, so a ray from inside the hills meets its lid."""
+    size = np.r_[terrain.half, 0.5 * terrain.base]
+    to_base = distance_to_shape(GeomType.BOX, origin + array([0.0, 0.0, size[2]]), direction, size)
+    return np.minimum(to_base, terrain.cast(origin, direction))
+
+
 def distances(model: Model, frames: Frames, rays: list[tuple[int, Vector, Vector]]) -> Vector:
     """To the nearest visible geom, or -1. A ray is a body to see through, an origin and a direction, both shared."""
     seen = {
@@ -59,7 +66,8 @@ def distances(model: Model, frames: Frames, rays: list[tuple[int, Vector, Vector
         for geom, _ in (each for each in seen.values() if each[0].type == GeomType.HFIELD):
             with when(geom.body != own):
                 local = field_pose(frames, geom)
-                distance = Terrain(model.assets, geom.asset).cast(local.point(origin), local.rotation @ direction)
+                terrain = Terrain(model.assets, geom.asset)
+                distance = _distance_to_terrain(terrain, local.point(origin), local.rotation @ direction)
                 nearest.set(np.minimum(nearest.get(), distance))
         results.at(ray).set(select(nearest.get() < math.inf, nearest.get(), -1.0))
     return array([results.at(ray).get() for ray in range(len(rays))])
