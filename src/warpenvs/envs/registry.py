@@ -51,6 +51,7 @@ OWN_TASKS = {
         "robots.quadruped:Quadruped", "Follow velocity commands over rough ground, under pushes", 1000
     ),
     "CubeLift-v0": Entry("robots.cube_lift:CubeLift", "Pick up a cube with an arm", 100),
+    "MotionTracking-v0": Entry("robots.motion_tracking:MotionTracking", "Follow a motion clip with a quadruped", 1000),
     "MoviA-v0": Entry("movi.presets:MoviA", "Push thrown cubes, cylinders and spheres", 480),
     "MoviB-v0": Entry("movi.presets:MoviB", "Push thrown bodies of nine shapes, some concave", 480),
     "MoviSphere-v0": Entry("movi.presets:MoviSphere", "Push thrown spheres", 480),
@@ -60,6 +61,10 @@ OWN_TASKS = {
     ),
     "Go1JoystickRoughTerrain-v1": Entry(
         "playground.go1_joystick:Go1JoystickRoughTerrain", "Follow velocity commands with a Go1, on rough ground", 1000
+    ),
+    "PandaPickCube-v1": Entry("playground.panda_pick_cube:PandaPickCube", "Carry a box to a target with a Panda", 150),
+    "LeapCubeReorient-v1": Entry(
+        "playground.leap_cube_reorient:LeapCubeReorient", "Turn a cube to a goal in a LEAP hand", 1000
     ),
 }
 
