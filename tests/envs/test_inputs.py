@@ -13,6 +13,7 @@ from host_reads import no_host_reads
 
 import warpenvs
 from warpenvs import Table, Tunable
+from warpenvs.compiler.strict.dispatch import ELEMENTWISE
 from warpenvs.envs.kernel.program import Program
 from warpenvs.run.agreement import agreement
 
@@ -217,3 +218,35 @@ def test_what_would_be_frozen_or_lost_is_refused(members, words):
     variant = type("Variant", (Tracker,), members)
     with pytest.raises((TypeError, ValueError), match=words):
         Program(variant.__build__("Variant", {}, ()), ())
+
+
+class Shared(warpenvs.Task):
+    """Every ufunc on numbers that all envs share, which a kernel computes once and not in lanes."""
+
+    xml_file = "slider.xml"
+    floats = Tunable([0.75, -1.5])
+    ints = Tunable([7, 2])
+    bools = Tunable([True, False])
+
+    def apply_action(self, sim, action, rng):
+        sim.ctrl = np.clip(self.floats[0] * action, -1, self.floats[0]) + rng.normal(0, self.floats[0])
+
+    def reward(self, sim, action):
+        return np.take(self.floats, self.ints[1] - 1)
+
+    def observe(self, sim):
+        results = [np.interp(self.floats, [-2, 2], [0, 1]), np.sort(self.ints), self.floats.astype(int)]
+        for ufunc in ELEMENTWISE:
+            for values, code in ((self.floats, "d"), (self.ints, "l"), (self.bools, "?")):
+                counts_bools = ufunc is np.add and code == "?"
+                if any(loop.startswith(code * ufunc.nin) for loop in ufunc.types) and not counts_bools:
+                    results.append(np.nan_to_num(1.0 * ufunc(*values[: ufunc.nin]), posinf=9, neginf=-9))
+        return np.hstack(results)
+
+
+@pytest.mark.slow
+@pytest.mark.filterwarnings("ignore:invalid value", "ignore:divide by zero")
+def test_functions_of_tunables_give_numpys_results():
+    warpenvs.register("Shared-v0", Shared)
+    found = agreement("Shared-v0", {}, steps=3)
+    assert (found.steps, found.difference) == (3, None)

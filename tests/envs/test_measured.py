@@ -5,10 +5,12 @@ import pickle
 import gymnasium as gym
 import numpy as np
 import pytest
+import warp as wp
 from batches import assert_same
 
 import warpenvs
 from warpenvs import measured
+from warpenvs.compiler.runtime.device import quiet
 from warpenvs.envs.kernel.program import Program
 from warpenvs.rng.seeds import STEPS
 from warpenvs.run.agreement import agreement
@@ -161,6 +163,14 @@ def test_the_envs_own_noise_comes_on_top():
 def test_check_agrees():
     found = agreement("Sensed-v0", {}, steps=20)
     assert (found.steps, found.difference) == (20, None)
+
+
+@pytest.mark.slow
+def test_rings_and_inputs_compile_for_cuda(tmp_path):
+    module = Program(Sensed.__build__("", {}, ()), ()).kernel.warp_kernel.module
+    with quiet():
+        wp.compile_aot_module(module, arch=90, module_dir=tmp_path, use_ptx=False)
+    assert len(list(tmp_path.glob("*.cubin"))) == 1
 
 
 def test_a_longer_history_is_no_more_code():
