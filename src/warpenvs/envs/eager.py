@@ -48,8 +48,10 @@ class EagerRun:
         self.step_stream = np.random.default_rng(np.random.SeedSequence(seed, spawn_key=(0, STEPS)))
 
     def reset(self, stream: np.random.Generator, options: dict[str, float]) -> dict[str, Any]:
+        if self.queues is None:  # only a run of `observe` shows what to draw for
+            self.move(self.state)
         rng = EagerRng(stream)
-        info = self._refresh(reset(self.task, rng, options, self.state), EagerMeter(None, rng))
+        info = self._refresh(reset(self.task, rng, options, self.state), EagerMeter(self.queues, rng, is_reset=True))
         self.is_ready = True
         return info
 

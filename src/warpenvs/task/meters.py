@@ -11,18 +11,39 @@ from warpenvs.compiler.strict import is_known, known
 from warpenvs.task.arithmetic import NUMPY, Arithmetic
 from warpenvs.task.rng import Rng
 
-Reading = Callable[[Rng], Vector]  # draws a term's noise, and gives its values with that
-
 
 @dataclass(frozen=True)
 class MeasuredTerm:
     size: int  # of one frame
     delays: tuple[int, int]  # steps: the least and the most
     history: int  # frames
+    normal_count: int  # of draws: its size, or 0
+    uniform_count: int
 
-    def draw_delay(self, rng: Rng) -> Int:
-        least, most = self.delays
-        return least if least == most else rng.integers(least, most + 1)
+
+@dataclass(frozen=True)
+class TermDraws:
+    normal: Vector
+    uniform: Vector  # from -1 to 1
+    delay: Int
+
+
+Reading = Callable[[TermDraws], Vector]  # a term's values, with that noise
+
+
+def draw_for(terms: list[MeasuredTerm], rng: Rng, arithmetic: Arithmetic, is_reset: bool) -> list[TermDraws]:
+    """For all terms at once, because each call of a sampler is a copy of it to compile."""
+
+    def split(draw: Callable[[int], Any], counts: list[int]) -> list[Vector]:
+        return np.split(arithmetic.lower(draw(sum(counts))) if any(counts) else np.zeros(0), np.cumsum(counts)[:-1])
+
+    normals = split(rng.standard_normal, [term.normal_count for term in terms])
+    uniforms = split(lambda count: rng.uniform(-1.0, 1.0, count), [term.uniform_count for term in terms])
+    least, most = np.array([term.delays for term in terms]).T
+    delays = least.astype(object)
+    if is_reset and (varies := least < most).any():
+        delays[varies] = arithmetic.lower(rng.integers(least[varies], most[varies] + 1))
+    return list(map(TermDraws, normals, uniforms, delays))
 
 
 class Meter:
@@ -43,16 +64,17 @@ class Meter:
         deviation = self._scale("noise", noise, shape)
         half_width = self._scale("uniform_noise", uniform_noise, shape)
 
-        def reading(rng: Rng) -> Vector:
+        def reading(draws: TermDraws) -> Vector:
             noisy = values
             if deviation is not None:
-                noisy = noisy + deviation * rng.standard_normal(shape)
+                noisy = noisy + deviation * self._arithmetic.lift(draws.normal.reshape(shape))
             if half_width is not None:
-                noisy = noisy + half_width * rng.uniform(-1.0, 1.0, shape)
+                noisy = noisy + half_width * self._arithmetic.lift(draws.uniform.reshape(shape))
             return self._arithmetic.lower(noisy, "f").ravel()
 
         number = len(self.terms)
-        term = MeasuredTerm(np.size(values), delays, history)
+        size = np.size(values)
+        term = MeasuredTerm(size, delays, history, size * (deviation is not None), size * (half_width is not None))
         self.terms.append(term)
         self._check_terms(number + 1)
         frames = self._frames(number, term, self._arithmetic.lower(values, "f").ravel(), reading)
@@ -70,7 +92,7 @@ class Meter:
 
     def _check_terms(self, count: int | None) -> None:
         if self._expected is not None and self.terms != self._expected[:count]:
-            raise ValueError("observe must call warpenvs.measured alike every time, with the same delays and histories")
+            raise ValueError("observe must call warpenvs.measured alike every time, with the same kinds of argument")
 
     def finish(self) -> None:
         """`observe` has returned."""
@@ -88,19 +110,24 @@ class FrameQueue:
 
 
 class EagerMeter(Meter):
-    """On NumPy's numbers. With no earlier queues it starts an episode, and with no `rng` it only repeats them."""
+    """On NumPy's numbers. With no `rng` it repeats the earlier queues, or makes the first if there are none."""
 
-    def __init__(self, earlier: list[FrameQueue] | None, rng: Rng | None) -> None:
+    def __init__(self, earlier: list[FrameQueue] | None, rng: Rng | None, is_reset: bool = False) -> None:
         super().__init__(NUMPY, None if earlier is None else [queue.term for queue in earlier])
         self._earlier = earlier
         self._rng = rng
+        self._is_reset = is_reset
+        self._draws: list[TermDraws] = []
         self.queues: list[FrameQueue] = []
 
     def _frames(self, number: int, term: MeasuredTerm, values: Vector, reading: Reading) -> Vector:
-        newest = values if self._rng is None else reading(self._rng)
+        if self._rng is not None and self._expected and not self._draws:
+            self._draws = draw_for(self._expected, self._rng, NUMPY, self._is_reset)
+        newest = reading(self._draws[number]) if self._draws else values
         if self._earlier is None:
-            delay = 0 if self._rng is None else term.draw_delay(self._rng)
-            queue = FrameQueue(term, (newest,) * (term.history + delay))
+            queue = FrameQueue(term, (newest,) * term.history)
+        elif self._is_reset:
+            queue = FrameQueue(term, (newest,) * (term.history + self._draws[number].delay))
         elif self._rng is None:
             queue = self._earlier[number]
         else:

@@ -2,6 +2,8 @@
 
 import itertools
 
+import numpy as np
+
 from warpenvs.compiler import (
     FLOAT32,
     INT,
@@ -10,6 +12,7 @@ from warpenvs.compiler import (
     Interface,
     Real,
     Table,
+    Variable,
     Vector,
     array,
     clip,
@@ -20,7 +23,7 @@ from warpenvs.compiler import (
 from warpenvs.compiler.trace.addressed import after_stores, load_at, store_at
 from warpenvs.compiler.trace.scalar import node
 from warpenvs.task.arithmetic import Arithmetic
-from warpenvs.task.meters import MeasuredTerm, Meter, Reading
+from warpenvs.task.meters import MeasuredTerm, Meter, Reading, TermDraws, draw_for
 from warpenvs.task.rng import Rng
 
 
@@ -97,13 +100,15 @@ class SteppingMeter(Meter):
         super().__init__(arithmetic, rings.terms)
         self._rings = rings
         self._rng = rng
+        self._draws: list[TermDraws] = []
         self.cursors: dict[int, tuple[Int, Int]] = {}
 
     def _frames(self, number: int, term: MeasuredTerm, values: Vector, reading: Reading) -> Vector:
         assert self._rng is not None
+        self._draws = self._draws or draw_for(self._rings.terms, self._rng, self._arithmetic, is_reset=False)
         newest, delay = self._rings.cursor(number)
         newest = select(newest + 1 < _slots(term), newest + 1, 0)
-        frame = reading(self._rng)
+        frame = reading(self._draws[number])
         self._rings.put(number, frame, newest)
         self.cursors[number] = newest, delay
         frames = self._rings.frames(number, newest, delay)
@@ -119,9 +124,18 @@ class RefreshingMeter(Meter):
         self._rings = rings
         self._rng = rng
         self._was_reset = was_reset
+        self._draws: list[TermDraws] = []
+
+    def _drawn(self) -> list[TermDraws]:
+        terms = self._rings.terms
+        drawn = Variable([TermDraws(np.zeros(term.normal_count), np.zeros(term.uniform_count), 0) for term in terms])
+        with when(self._was_reset):
+            drawn.set(draw_for(terms, self._rng, self._arithmetic, is_reset=True))
+        return drawn.get()
 
     def _frames(self, number: int, term: MeasuredTerm, values: Vector, reading: Reading) -> Vector:
+        self._draws = self._draws or self._drawn()
         with when(self._was_reset):
-            self._rings.fill(number, reading(self._rng))
-            self._rings.set_cursors({number: (0, self._arithmetic.lower(term.draw_delay(self._rng)).item())})
+            self._rings.fill(number, reading(self._draws[number]))
+            self._rings.set_cursors({number: (0, self._draws[number].delay)})
         return self._rings.frames(number, *self._rings.cursor(number))
