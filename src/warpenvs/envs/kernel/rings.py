@@ -7,6 +7,7 @@ import numpy as np
 from warpenvs.compiler import (
     FLOAT32,
     INT,
+    Array,
     Bool,
     Int,
     Interface,
@@ -87,10 +88,12 @@ class Rings:
     def entry(self, start: Int, item: int) -> Real:
         return load_at(self._address, FLOAT32, start, item)
 
-    def frames(self, number: int, newest: Int, delay: Int) -> Vector:
-        term = self.terms[number]
-        start = self.start(number, newest, delay)
-        return array([self.entry(start, item) for item in range(term.history * term.size)])
+    def entries(self, start: Int, count: int) -> Vector:
+        """By a loop, because a load that is written out is compiled for each lane. Unused, it leaves no code."""
+        loaded = Array.blank(node(0, FLOAT32), count)
+        for item in repeat(count):
+            loaded.at(item).set(self.entry(start + item, 0))
+        return array([loaded.at(item).get() for item in range(count)])
 
 
 class SteppingMeter(Meter):
@@ -111,9 +114,10 @@ class SteppingMeter(Meter):
         frame = reading(self._draws[number])
         self._rings.put(number, frame, newest)
         self.cursors[number] = newest, delay
-        frames = self._rings.frames(number, newest, delay)
-        self.watched += [*frame, *frames[: term.size]]  # the oldest may be a reset's, which nothing has checked
-        return frames
+        start = self._rings.start(number, newest, delay)
+        # The oldest frame may be a reset's, which nothing has checked.
+        self.watched += [*frame, *self._rings.entries(start, term.size)]
+        return self._rings.entries(start, term.history * term.size)
 
 
 class RefreshingMeter(Meter):
@@ -138,4 +142,4 @@ class RefreshingMeter(Meter):
         with when(self._was_reset):
             self._rings.fill(number, reading(self._draws[number]))
             self._rings.set_cursors({number: (0, self._draws[number].delay)})
-        return self._rings.frames(number, *self._rings.cursor(number))
+        return self._rings.entries(self._rings.start(number, *self._rings.cursor(number)), term.history * term.size)
