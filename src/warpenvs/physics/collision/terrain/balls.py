@@ -122,9 +122,9 @@ class _Ball:
         # From behind a triangle, only its neighbour is met, unless it has none.
         with when((height < self._reach) & ((height >= 0) | self._sunk | self._beside)):
             on_face = triangle.covers(self._center - height * triangle.normal) & ((height >= 0) | self._sunk)
-            found = Variable(_Place(triangle.normal, height))
-            with when(~on_face):
-                found.set(self._of_end(self._on_border(triangle, self._sunk & (height < 0)), triangle.normal))
+            found = Variable(_Place(triangle.normal, select(on_face, height, math.inf)))
+            with when(~on_face & ((height >= 0) | self._beside)):
+                found.set(self._of_end(self._on_border(triangle), triangle.normal))
             place = found.get()
             with when(place.distance < self._reach):
                 with when(on_face | ~self._sunk):
@@ -132,9 +132,8 @@ class _Ball:
                 with when(~on_face & (place.way @ triangle.normal > 0)):
                     self._keep_seam(_Seam(place, triangle.normal, height))
 
-    def _on_border(self, triangle: Triangle, from_above: Bool) -> _Place:
-        """A centre that has sunk is nearest to the ground under the border, so it sees that as from above."""
-        corners = (triangle.corners - self._center) * array([1.0, 1.0, select(from_above, 0.0, 1.0)])
+    def _on_border(self, triangle: Triangle) -> _Place:
+        corners = triangle.corners - self._center
         gaps = []
         for start, end in zip(corners, np.roll(corners, -1, 0), strict=True):
             edge = end - start
@@ -142,7 +141,8 @@ class _Ball:
         gap = gaps[0]
         for other in gaps[1:]:
             gap = np.where(other @ other < gap @ gap, other, gap)
-        return _Place(normalized(-gap, triangle.normal), sqrt(gap @ gap))
+        distance = sqrt(gap @ gap)
+        return _Place(np.where(distance > 0, gap * (-1 / distance), triangle.normal), distance)
 
     def _of_end(self, place: _Place, face: Vector) -> _Place:
         """An edge that is under a capsule's shaft is the shaft's to meet, or the end would be pushed off it."""

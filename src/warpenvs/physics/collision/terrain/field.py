@@ -68,13 +68,16 @@ class Terrain:
     def elevation(self, column: Int, row: Int) -> Real:
         return self.top * self._heights(self._field.first + row * self._field.columns + column)[0]
 
-    def _corners(self, column: Int, row: Int) -> Vector:
-        """Of a cell, anticlockwise from that of least x and y."""
+    def _side(self, column: Int, row: Int) -> list[Real]:
+        """The heights at the ends of a cell's side of least x."""
+        return [self.elevation(column, row), self.elevation(column, row + 1)]
+
+    def _corners(self, column: Int, row: Int, left: list[Real] | None = None) -> Vector:
+        """Of a cell, anticlockwise from that of least x and y. `left` is its `_side`, if that has been read."""
         start = array([column, row]) * self.cell_size - self.half
-        columns = self._field.columns
-        first = self._field.first + row * columns + column
+        first, last = left or self._side(column, row)
+        heights = [first, *self._side(column + 1, row), last]
         steps = [(0, 0), (1, 0), (1, 1), (0, 1)]
-        heights = [self.top * self._heights(first + y * columns + x)[0] for x, y in steps]
         return np.stack([join(start + self.cell_size * step, [z]) for step, z in zip(steps, heights, strict=True)])
 
     def _halves(self, corners: Vector) -> Iterator[Triangle]:
@@ -110,8 +113,10 @@ class Terrain:
         low = center - reach
         first, last = self.cell_of(low), self.cell_of(center + reach)
         for row in repeat(last[1] - first[1] + 1):
+            left = Variable(self._side(first[0], first[1] + row))  # reading a row for each lane is slow
             for column in repeat(last[0] - first[0] + 1):
-                corners = self._corners(first[0] + column, first[1] + row)
+                corners = self._corners(first[0] + column, first[1] + row, left.get())
+                left.set(list(corners[1:3, 2]))
                 with when(corners[:, 2].max() > low[2]):
                     yield from self._halves(corners)
 
