@@ -31,7 +31,7 @@ def measured(
     """
     if (meter := current_meter.get()) is None:
         raise TypeError("only observe may call warpenvs.measured. For the other rules, keep past values in sim.vars.")
-    ends = delay if hasattr(delay, "__len__") else (delay, delay)
+    ends: Any = delay if hasattr(delay, "__len__") else (delay, delay)
     delays = [checked_count(end, "measured's delay", 0, _MOST_STEPS) for end in ends]
     if len(delays) != 2 or delays[0] > delays[1]:
         raise ValueError(f"measured's delay must be an int or a pair of them, the lower first, got {delay!r}")
