@@ -43,6 +43,7 @@ class Crane(warpenvs.Task):
     xml_file = "crane.xml"
     frame_skip = SKIP
     integrator = "implicitfast"
+    stiffness = warpenvs.Tunable(50.0)
 
     def edit(self, spec):
         spec.option.integrator = getattr(mujoco.mjtIntegrator, f"mjINT_{self.integrator.upper()}")
@@ -74,7 +75,7 @@ class Crane(warpenvs.Task):
 
         def control(timestep):
             error = sim.delayed(sim.vars.targets, sim.vars.delay) + 0.5 - sim.qpos
-            wanted = sim.mass_matrix @ (50 * error) + self.network(np.stack([error, speeds], 1))[:, 0]
+            wanted = sim.mass_matrix @ (self.stiffness * error) + self.network(np.stack([error, speeds], 1))[:, 0]
             sim.ctrl = np.clip(0.5 * sim.ctrl + wanted + rng.uniform(-0.1, 0.1), -2, 2)
             sim.qfrc_applied += sim.site("hand").jacp.T @ [0, 0, 0.2]
             sim.body("forearm").xfrc_applied[0] = 0.1 * timestep
@@ -151,7 +152,7 @@ def by_hand(model, seed, actions):
     ("backend", "integrator", "tolerance"),
     [
         ("mujoco", "implicitfast", 1e-6),
-        ("mujoco", "rk4", 1e-6),
+        pytest.param("mujoco", "rk4", 1e-6, marks=pytest.mark.slow),
         ("warp", "implicitfast", 1e-3),
         pytest.param("warp", "rk4", 1e-3, marks=pytest.mark.slow),
     ],

@@ -6,6 +6,7 @@ import gymnasium as gym
 import mujoco
 import numpy as np
 import pytest
+from scipy.spatial.transform import Rotation
 
 import warpenvs
 from warpenvs import quat
@@ -63,6 +64,7 @@ class Yard(warpenvs.Task):
             "mass": sim.mass_matrix,
             "bias": sim.qfrc_bias,
             "heights": sim.ground_height("hills", scan.reshape(3, 4, 3)),
+            "around": sim.ground_height("hills", GRID + HILLS, around=sim.body("trunk")),
             "level": sim.ground_height("floor", scan),
             "rays": sim.raycast(eye, AIMS - eye, exclude=sim.subtree("thigh")),
             "sideways": sim.raycast([[-1, 1.1, 0.5], [-1, 5, 0.5]], [1, 0, 0], ["floor", "cart"]),
@@ -113,12 +115,15 @@ def expected(data):
     trunk = posed.body("trunk")
     scan = GRID @ trunk.xmat.reshape(3, 3).T + HILLS
     eye = trunk.xpos + ABOVE
+    heading = Rotation.from_euler("z", Rotation.from_quat(trunk.xquat, scalar_first=True).as_euler("xyz")[2])
+    ahead = trunk.xpos + heading.apply(GRID + HILLS)
     seen = ~np.isin(MODEL.geom_bodyid, [MODEL.body("thigh").id, MODEL.body("shin").id])
     return {
         "jacobians": jacobians,
         "mass": mass,
         "bias": posed.qfrc_bias,
         "heights": np.reshape([2 - cast(posed, [x, y, 2], [0, 0, -1], [1]) for x, y, _ in scan], (3, 4)),
+        "around": [2 - cast(posed, [x, y, 2], [0, 0, -1], [1]) for x, y, _ in ahead],
         "level": np.zeros(len(GRID)),
         "rays": [cast(posed, eye, aim - eye, seen) for aim in AIMS],
         "sideways": [cast(posed, [-1, y, 0.5], [1, 0, 0], [0, MODEL.geom("drum").id]) for y in (1.1, 5)],

@@ -253,10 +253,7 @@ class _EagerReadings(Readings):
         model.geom_group[:] = groups
         return distances
 
-    def terrain_height(self, geom: int, offsets: Floats, axes: Floats) -> Floats:
-        return np.array([self._height(geom, offset, axes) for offset in offsets])
-
-    def _height(self, geom: int, offset: Floats, axes: Floats) -> float:
+    def terrain_height(self, geom: int, offset: Floats, axes: Floats) -> float:
         *half, top, _ = self._model.hfield_size[self._model.geom_dataid[geom]]
         reach = np.array(half) * (1 - 1e-12)  # a ray down the very edge may miss
         start = self._posed.geom_xpos[geom] + [*axes @ np.clip(offset @ axes, -reach, reach), top + 1]

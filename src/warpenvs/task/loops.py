@@ -1,4 +1,4 @@
-"""A rule's own functions as the bodies of loops: once for each timestep, and until a test passes.
+"""A rule's own functions as the bodies of loops: once for each timestep or row, and until a test passes.
 
 A kernel traces such a body once. What it changes in `sim` must therefore pass through memory to reach the next trip,
 or the code after the loop.
@@ -14,9 +14,25 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from warpenvs.compiler import Bool, Int, Scope, Variable, array, constant, iterate, map_record, traced
+from warpenvs.compiler import (
+    Array,
+    Bool,
+    Int,
+    Matrix,
+    Real,
+    Scope,
+    Table,
+    Variable,
+    Vector,
+    array,
+    constant,
+    iterate,
+    map_record,
+    traced,
+)
 from warpenvs.compiler.strict import kind_of_all, objects
 from warpenvs.compiler.trace.scalar import dtype_of, same
+from warpenvs.task.arithmetic import Arithmetic
 from warpenvs.task.state import AppliedForces, PhysicalState
 from warpenvs.task.system import MOTION, Controller
 from warpenvs.task.values import unchanged
@@ -102,7 +118,19 @@ def _kept(record: Any, scope: Scope) -> Callable[[], Any]:
     return lambda: map_record(lambda x: x.get() if isinstance(x, Variable) else x, places)
 
 
-def redraw(sim: Sim, draw: Callable[[], None], accepts: Callable[[], Any], tries: int) -> Bool:
+def each_row(function: Callable[[Vector], Real], rows: Matrix, arithmetic: Arithmetic) -> Vector:
+    """A number for each row."""
+    if not arithmetic.is_traced:
+        return np.array([function(row) for row in rows])
+    if len(rows) == 1:
+        return array([function(rows[0])])
+    results = Array.blank(0.0, len(rows))
+    for index, row in Table(list(rows)).numbered():
+        results.at(index).set(function(row))
+    return array([results.at(index).get() for index in range(len(rows))])
+
+
+def redraw(sim: Sim, draw: Callable[[], Any], accepts: Callable[[], Any], tries: int) -> Bool:
     """Each try starts from the same state. Returns whether the last one passed."""
     start = sim._saved()
     warm_start = sim._warm_start

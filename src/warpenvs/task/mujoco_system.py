@@ -9,7 +9,7 @@ import mujoco
 import numpy as np
 from numpy.typing import NDArray
 
-from warpenvs.compiler import Array, DType, Int, Matrix, Table, Vector, array, zeros
+from warpenvs.compiler import DType, Int, Matrix, Real, Vector, array, zeros
 from warpenvs.compiler.trace.graph import current
 from warpenvs.compiler.trace.scalar import node, same
 from warpenvs.geometry.geoms import GeomType
@@ -235,14 +235,8 @@ class _TracedReadings(Readings):
             self._totals[sides, is_solved] = contact_totals(self._model, lists, sides)
         return self._totals[sides, is_solved]
 
-    def terrain_height(self, geom: int, offsets: Matrix, axes: Matrix) -> Vector:
-        terrain = Terrain(self._model.assets, self._model.geoms[geom].asset)
-        if len(offsets) == 1:
-            return array([terrain.height(array(narrowed(offsets[0]) @ axes))])
-        heights = Array.blank(0.0, len(offsets))
-        for index, offset in Table(list(narrowed(offsets))).numbered():
-            heights.at(index).set(terrain.height(array(offset @ axes)))
-        return array([heights.at(index).get() for index in range(len(offsets))])
+    def terrain_height(self, geom: int, offset: Vector, axes: Matrix) -> Real:
+        return Terrain(self._model.assets, self._model.geoms[geom].asset).height(array(narrowed(offset) @ axes))
 
     def ray_distances(self, origins: Matrix, directions: Matrix, geoms: Collection[int]) -> Vector:
         model = self._model

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager, contextmanager, nullcontext
+from contextvars import Context, copy_context
 from dataclasses import replace
 from typing import TYPE_CHECKING, Any
 
@@ -17,7 +18,7 @@ from warpenvs.physics.importer.visible import visible_geoms
 from warpenvs.physics.switching import RELPOSE_SIZE
 from warpenvs.task.arithmetic import Arithmetic
 from warpenvs.task.loans import Loan, Readout
-from warpenvs.task.loops import VARIABLE, Saved, TimestepRule, redraw
+from warpenvs.task.loops import VARIABLE, Saved, TimestepRule, each_row, redraw
 from warpenvs.task.names import index_of
 from warpenvs.task.parts import Subtree, geoms_of
 from warpenvs.task.state import MAX_STATE, AppliedForces, EnvState, PhysicalState
@@ -81,7 +82,7 @@ class Sim(Values):
         self._loans: list[Loan] = []
         # With the contents that they are of, and by the block of the kernel, outside which they cannot be used.
         self._latest: dict[Any, tuple[list[Any], Readings]] = {}
-        self._timestep_rule: Callable[[Any], None] | None = None  # for the coming step
+        self._timestep_rule: tuple[Callable[[Any], None], Context] | None = None  # for the coming step
         self._timestep: Int | None = None  # while such a rule runs
 
     def _assign(self, name: str, value: Any) -> None:
@@ -165,8 +166,11 @@ class Sim(Values):
             )
         return ContactView(self, (first, second))
 
-    def ground_height(self, geom: str | int, point: Any) -> Any:
-        """The z of a level plane or height field at a point's x and y. Points of shape (n, 3) give (n,)."""
+    def ground_height(self, geom: str | int, point: Any, *, around: PartView | None = None) -> Any:
+        """The z of a level plane or height field at a point's x and y. Points of shape (n, 3) give (n,).
+
+        `around` a body, site or geom, x is ahead of it and y is to its left, whatever its roll and pitch.
+        """
         lift = self._arithmetic.lift
         lower = self._arithmetic.lower
         index = index_of(self.model, "geom", geom)
@@ -178,11 +182,20 @@ class Sim(Values):
         points = lower(point, "f")
         if not points.ndim or points.shape[-1] < 2 or (points.ndim > 1 and points.shape[-1] > 3):
             raise ValueError(f"sim.ground_height takes points of shape (..., 2) or (..., 3), got {points.shape}")
+        if around is not None and not isinstance(around, PartView):
+            raise TypeError(f"around must be sim.body(name), sim.site(name) or sim.geom(name), got {around!r}")
         if kind == GeomType.PLANE or not points.size:
             return lift(np.broadcast_to(origin[2:], (*points.shape[:-1], 1))[..., 0], "f")
-        offsets = (points[..., :2] - origin[:2]).reshape(-1, 2)
-        heights = self._readings().terrain_height(index, offsets, turn[:2, :2])
-        return lift((origin[2] + heights).reshape(points.shape[:-1]))
+        center, heading = np.zeros(2), np.eye(2)
+        if around is not None:
+            center, heading = lower(around.xpos[:2], "f"), lower(_heading(around.xmat), "f")
+        readings = self._readings()
+
+        def height(place: Vector) -> Real:
+            return origin[2] + readings.terrain_height(index, center + heading @ place - origin[:2], turn[:2, :2])
+
+        heights = each_row(height, points[..., :2].reshape(-1, 2), self._arithmetic)
+        return lift(heights.reshape(points.shape[:-1]))
 
     def raycast(self, origins: Any, directions: Any, targets: Any = None, *, exclude: Any = ()) -> Any:
         """How many times its direction each ray goes before it meets a geom, or -1, as `mj_ray` gives it.
@@ -208,7 +221,7 @@ class Sim(Values):
             raise TypeError(f"sim.every_timestep takes a function of the timestep's number, got {type(rule).__name__}")
         if self._timestep_rule is not None or self._timestep is not None:
             raise ValueError("a step has one rule for its timesteps. Call sim.every_timestep once, in apply_action.")
-        self._timestep_rule = rule
+        self._timestep_rule = rule, copy_context()  # through which it reads tunables and tables
 
     def delayed(self, history: Any, timesteps: Any) -> Any:
         """In a timestep's rule: the row that is in force, if each arrives so many timesteps after its step began.
@@ -316,12 +329,12 @@ class Sim(Values):
 
     def _step(self, watch: Watch = nullcontext) -> Bool:
         """Returns whether contacts overflowed."""
-        rule = self._timestep_rule
-        self._timestep_rule = None
-        if rule is None:
+        if self._timestep_rule is None:
             advance = self._system.step(*self._physics())
         else:
-            advance = self._system.step_under(*self._physics(), TimestepRule(self, rule, watch))
+            rule, context = self._timestep_rule
+            self._timestep_rule = None
+            advance = context.run(self._system.step_under, *self._physics(), TimestepRule(self, rule, watch))
         self._take(advance)
         self._steps = self._steps + 1
         return advance.contact_overflow
@@ -334,6 +347,12 @@ class Sim(Values):
         self._warm_start = advance.state.warm_start
         self._solved = advance.solved
         self._latest = {}
+
+
+def _heading(xmat: Matrix) -> Matrix:
+    """The 2x2 turn from the world's x to where the frame's x points, seen from above."""
+    yaw = np.arctan2(xmat[1, 0], xmat[0, 0])
+    return np.hstack([np.cos(yaw), -np.sin(yaw), np.sin(yaw), np.cos(yaw)]).reshape(2, 2)
 
 
 def _no_forces(system: System) -> dict[str, Any]:

@@ -11,7 +11,7 @@ import mujoco
 import numpy as np
 from numpy.typing import NDArray
 
-from warpenvs.compiler import FLOAT64, Bool, DType, Int, Matrix, Vector, zeros
+from warpenvs.compiler import FLOAT64, Bool, DType, Int, Matrix, Real, Vector, zeros
 from warpenvs.compiler.runtime.buffers import Buffers
 from warpenvs.physics.derived.contact_totals import ContactTotals, Sides
 from warpenvs.render.camera import Camera
@@ -68,8 +68,8 @@ class Readings(ABC):
     def contact_force(self, body: int) -> Vector: ...
 
     @abstractmethod
-    def terrain_height(self, geom: int, offsets: Matrix, axes: Matrix) -> Vector:
-        """Of a level height field with these 2x2 axes, at each x and y from its middle; past its edge, of the edge."""
+    def terrain_height(self, geom: int, offset: Vector, axes: Matrix) -> Real:
+        """Of a level height field with these 2x2 axes, at an x and a y from its middle; past its edge, of the edge."""
 
     def contacts(self, sides: Sides, with_forces: bool) -> ContactTotals:
         """Those of the last timestep, if one has been taken. Without forces, the totals of those mean nothing."""
