@@ -15,8 +15,7 @@ import numpy as np
 import warp as wp
 
 import warpenvs
-from warpenvs import quat
-from warpenvs.task.network import Network
+from warpenvs import Network, quat
 from warpenvs.tasks.robots.quadruped import Quadruped
 
 GRID = np.stack(np.meshgrid(np.linspace(-0.8, 0.8, 17), np.linspace(-0.5, 0.5, 11), 0.0), -1).reshape(-1, 3)

@@ -9,22 +9,24 @@ from warpenvs.task.declarations import Persistent, Tunable
 from warpenvs.task.declarations import TaskTable as Table
 from warpenvs.task.measuring import measured
 
-__all__ = ["Persistent", "Rng", "Sim", "Table", "Task", "Tunable", "measured", "register"]
+__all__ = ["Network", "Persistent", "Rng", "Sim", "Table", "Task", "Tunable", "measured", "register"]
 __version__ = "0.1.0"
 
 if _typing.TYPE_CHECKING:
+    from warpenvs.task.network import Network
     from warpenvs.task.rng import Rng
     from warpenvs.task.sim import Sim
 else:
 
     def __getattr__(name: str) -> type:
-        """These two load Warp, so they wait until they are asked for."""
-        if name not in ("Rng", "Sim"):
+        """These load Warp, so they wait until they are asked for."""
+        if name not in ("Network", "Rng", "Sim"):
             raise AttributeError(f"module 'warpenvs' has no attribute {name!r}")
+        from warpenvs.task.network import Network
         from warpenvs.task.rng import Rng
         from warpenvs.task.sim import Sim
 
-        return Sim if name == "Sim" else Rng
+        return {"Network": Network, "Rng": Rng, "Sim": Sim}[name]
 
 
 _register_tasks()

@@ -10,12 +10,12 @@ from batches import assert_same
 from kernels import run
 
 import warpenvs
+from warpenvs import Network
 from warpenvs.compiler import strict
 from warpenvs.envs.building import build_task
 from warpenvs.envs.kernel.program import Program
 from warpenvs.envs.registry import entries
 from warpenvs.rng.seeds import STEPS
-from warpenvs.task.network import Network
 
 SKIP = 4
 SETTLING = 15
@@ -264,6 +264,9 @@ MISTAKES = {
     "cannot call sim.settle": each_timestep(lambda sim: sim.settle(3)),
     "Call sim.every_timestep once": each_timestep(lambda sim: sim.every_timestep(print)),
     "delays from 0 to 8 timesteps": each_timestep(lambda sim: sim.delayed(sim.vars.targets, 9)),
+    "sets self.calls": {
+        "apply_action": lambda self, sim, action, rng: sim.every_timestep(lambda k: setattr(self, "calls", k))
+    },
     "changes total": {"apply_action": rebinds_a_local},
     "changes filtered": {"apply_action": fills_a_local},
     "only apply_action may call": {"update": lambda self, sim, action, rng: sim.every_timestep(print)},

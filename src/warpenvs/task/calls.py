@@ -54,7 +54,7 @@ class Calls:
                 raise TypeError(
                     f"{self._name}.apply_action returns a value, which nothing uses. Assign it to sim.ctrl."
                 )
-        overflow = sim._step()
+        overflow = sim._step(lambda: self._calling("apply_action"))
         self._check_changes("apply_action")
         return overflow
 
