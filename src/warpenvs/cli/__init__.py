@@ -8,7 +8,7 @@ from typing import Any, NoReturn
 from gymnasium.error import DependencyNotInstalled
 
 import warpenvs
-from warpenvs.cli import bench, check, evaluate, export, list_tasks, record, rollout, train
+from warpenvs.cli import bench, check, evaluate, export, list_tasks, record, rollout, train, view
 from warpenvs.cli.output import printable
 
 # A command's module has its summary as docstring, `add_arguments` and `run`. It imports the heavy parts in `run`.
@@ -17,6 +17,7 @@ _COMMANDS: dict[str, Any] = {
     "rollout": rollout,
     "train": train,
     "eval": evaluate,
+    "view": view,
     "export": export,
     "bench": bench,
     "check": check,
