@@ -1,5 +1,7 @@
 """The depth and the normal of every pair of shape types, at any proportions, against an exact oracle."""
 
+import collections
+import functools
 import itertools
 
 import mujoco
@@ -47,13 +49,11 @@ class Colliders:
             )
             for x in rows
         )
-        is_round = a.type <= int(GeomType.CAPSULE)
-        colliders = [
-            (b.type <= int(GeomType.CAPSULE), lambda: rounded.capsule_capsule(a, b, 0.0)),
-            (is_round & (b.type == int(GeomType.CYLINDER)), lambda: rounded.capsule_cylinder(a, b, 0.0)),
-            (is_round & (b.type == int(GeomType.BOX)), lambda: rounded.capsule_box(a, b, 0.0)),
-        ]
-        others = ~(colliders[0][0] | colliders[1][0] | colliders[2][0])
+        applies = collections.defaultdict(lambda: np.False_)
+        for (first, second), collider in rounded.COLLIDERS.items():
+            applies[collider] |= (a.type == int(first)) & (b.type == int(second))
+        colliders = [(test, functools.partial(collider, a, b, 0.0)) for collider, test in applies.items()]
+        others = ~functools.reduce(np.logical_or, applies.values())
         colliders.append((others, lambda: convex_convex(*(Solid(x, TYPES, self.assets) for x in (a, b)), 0.0)))
         best = Variable((0.0, zeros(3), zeros(3)))
         for applies, collide in colliders:

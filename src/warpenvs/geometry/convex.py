@@ -8,14 +8,13 @@ import numpy as np
 from warpenvs.compiler import Bool, List, Real, Variable, Vector, maximum, minimum, traced, when, zeros
 from warpenvs.geometry.boxes import best_face, box_box
 from warpenvs.geometry.geoms import GeomType
-from warpenvs.geometry.patches import overlap, reduce_manifold
+from warpenvs.geometry.patches import covers, overlap, reduce_manifold
 from warpenvs.geometry.separation import TOLERANCE, separation
 from warpenvs.geometry.shapes import ContactPoint, Facet, Solid
 from warpenvs.geometry.spatial import cross
 
 _LEVEL = 0.0888  # the slope up to which MuJoCo has a face or an edge touch at several points: 5.1 degrees
-_FLUSH = 1e-4  # rad between a contact's normal and a face's, within which the contact is on that face
-_RESTING = 0.026  # rad: likewise, within which it takes that face's normal; MuJoCo's does within 5.1 degrees
+_RESTING = 0.026  # rad between a contact's normal and a face's, within which it takes the face's; MuJoCo allows 0.089
 _SHORT = 2e-3  # of the depth: by how much the facets' deepest point may fall short of it
 _SMOOTH = (GeomType.SPHERE, GeomType.ELLIPSOID)
 
@@ -48,14 +47,19 @@ def convex_convex(
             normal = Variable(deepest.normal)
             with when((multi_point & ~smooth) | a.is_a(GeomType.ELLIPSOID)):
                 second = b.facet(-deepest.normal)
-                with when(a.is_a(GeomType.ELLIPSOID) & _faces(second, deepest.normal, _FLUSH)):
-                    point.set(a.farthest(deepest.normal) + 0.5 * deepest.distance * deepest.normal)  # more precise
+                with when(a.is_a(GeomType.ELLIPSOID) & _faces(second, deepest.normal)):
+                    lowest = a.farthest(-second.normal)  # far more precise than what the search ended with
+                    with when(covers(second, lowest)):
+                        point.set(lowest - 0.5 * deepest.distance * second.normal)
+                        normal.set(-second.normal)
                 with when(~smooth):
                     first = a.facet(deepest.normal)
                     with when(~boxes):
                         normal.set(_resting_normal(first, second, deepest.normal))
-                    first, second = first.rolled(normal.get()), second.rolled(-normal.get())
-                    for corner, distance in overlap(first, second, normal.get(), size):
+                    rolled = first.rolled(normal.get()), second.rolled(-normal.get())
+                    for before, after in zip((first, second), rolled, strict=True):
+                        point.add(before.radius * (after.normal - before.normal))
+                    for corner, distance in overlap(*rolled, normal.get(), size):
                         with when((distance < margin) & (any_slope | boxes | _is_level(corner, distance, deepest))):
                             found.push((corner, maximum(distance, deepest.distance)))
                             least.set(minimum(least.get(), distance))
@@ -77,15 +81,15 @@ def _deepest(a: Solid, b: Solid, margin: Real, boxes: Bool, face: tuple[Real, Ve
     return replace(found.get(), number=0)
 
 
-def _faces(facet: Facet, normal: Vector, within: float) -> Bool:
+def _faces(facet: Facet, normal: Vector) -> Bool:
     tilt = cross(facet.normal, normal)
-    return (facet.count > 2) & (tilt @ tilt < within**2)
+    return (facet.count > 2) & (tilt @ tilt < _RESTING**2)
 
 
 def _resting_normal(first: Facet, second: Facet, normal: Vector) -> Vector:
     """A face's, if that is nearly it. Soft contacts tilt a body at a rim, and the true normal would push it along."""
-    normal_or_first = np.where(_faces(first, normal, _RESTING), first.normal, normal)
-    return np.where(_faces(second, normal, _RESTING), -second.normal, normal_or_first)
+    normal_or_first = np.where(_faces(first, normal), first.normal, normal)
+    return np.where(_faces(second, normal), -second.normal, normal_or_first)
 
 
 def _is_level(point: Vector, distance: Real, deepest: ContactPoint) -> Bool:

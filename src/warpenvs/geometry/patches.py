@@ -9,11 +9,13 @@ import numpy as np
 
 from warpenvs.compiler import (
     Array,
+    Bool,
     List,
     Real,
     Table,
     Variable,
     Vector,
+    array,
     maximum,
     minimum,
     repeat,
@@ -89,11 +91,10 @@ def _rim_over(own: Facet, other: Facet, toward: Vector, size: Real, backwards: b
             stretches.at(index).set(inside(_Edge(*edges.at(index).get(), *stretches.at(index).get())))
 
     slack = _SLACK * size
-    line_slack = select(own.is_line, _LINE_SLACK * own.radius, 0.0)
+    line_slack = select(own.is_line, _LINE_SLACK * minimum(own.radius, size), 0.0)
     along = normalized(edges.at(0).get()[1], zeros(3))
     with when(other.is_disc):
-        center = 0.5 * (origin + other.corners[len(other.corners) // 2].get())
-        cut(partial(_Edge.in_circle, center=center, radius=other.radius + slack))
+        cut(partial(_Edge.in_circle, center=other.center, radius=other.radius + slack))
     with when(~other.is_disc):
         for point, inward in _half_planes(other):
             room = slack + select(other.is_line | (abs(inward @ along) < _ALONGSIDE), line_slack, 0.0)
@@ -104,7 +105,7 @@ def _rim_over(own: Facet, other: Facet, toward: Vector, size: Real, backwards: b
         enters, leaves = stretches.at(index).get()
         step = own.corners.at(index).get() - start.get()
         with when(enters < leaves):
-            crosses = own.is_line & ((leaves - enters) ** 2 * (step @ step) < (10 * line_slack) ** 2)
+            crosses = other.is_line & ((leaves - enters) ** 2 * (step @ step) < (10 * line_slack) ** 2)
             first, second = (leaves, enters) if backwards else (enters, leaves)
             first = select(crosses, 0.5 * (enters + leaves), first)
             # Where an edge leaves the other facet, one of that facet's enters, unless its corners are only some.
@@ -113,6 +114,18 @@ def _rim_over(own: Facet, other: Facet, toward: Vector, size: Real, backwards: b
                 distance = slant @ (origin - point)
                 yield point + 0.5 * distance * toward, distance
         start.set(own.corners.at(index).get())
+
+
+def covers(facet: Facet, point: Vector) -> Bool:
+    """Whether the point is straight above or below a polygon or disc."""
+    inside = Variable[Bool](True)
+    with when(facet.is_disc):
+        aside = cross(point - facet.center, facet.normal)
+        inside.set(aside @ aside <= facet.radius**2)
+    with when(~facet.is_disc):
+        for corner, inward in _half_planes(facet):
+            inside.set(inside.get() & (inward @ (point - corner) >= 0))
+    return inside.get()
 
 
 def _half_planes(facet: Facet) -> Iterator[tuple[Vector, Vector]]:
@@ -129,20 +142,26 @@ def _half_planes(facet: Facet) -> Iterator[tuple[Vector, Vector]]:
 
 
 def reduce_manifold(found: List[tuple[Vector, Real]], normal: Vector, size: Real) -> Iterator[ContactPoint]:
-    """The deepest point, the farthest from it, and the farthest on each side of those two. There must be one."""
+    """The deepest point, the farthest from it, and the two that then add most area. There must be one."""
 
-    def best(*scores: Callable[[Vector, Real], Real]) -> list[tuple[Vector, Real, Real]]:
-        kept = [Variable((zeros(3), 0.0, -math.inf)) for _ in scores]
+    def best(score: Callable[[Vector, Real], Real]) -> tuple[Vector, Real, Real]:
+        leader = Variable((zeros(3), 0.0, -math.inf))
         for point, distance in found:
-            for leader, score in zip(kept, scores, strict=True):
-                with when(score(point, distance) > leader.get()[2]):
-                    leader.set((point, distance, score(point, distance)))
-        return [leader.get() for leader in kept]
+            with when(score(point, distance) > leader.get()[2]):
+                leader.set((point, distance, score(point, distance)))
+        return leader.get()
 
-    (deepest,) = best(lambda _, distance: -distance)
-    (farthest,) = best(lambda point, _: sqrt((point - deepest[0]) @ (point - deepest[0])))
-    left = normalized(cross(normal, farthest[0] - deepest[0]), zeros(3))
-    sides = best(lambda point, _: left @ (point - deepest[0]), lambda point, _: left @ (deepest[0] - point))
-    for number, (point, distance, apart) in Table([(*deepest[:2], math.inf), farthest, *sides]).numbered():
+    deepest = best(lambda _, distance: -distance)
+    a = deepest[0]
+    farthest = best(lambda point, _: sqrt((point - a) @ (point - a)))
+    b = farthest[0]
+    pace = 1 / maximum(farthest[2], 1e-30)  # turns an area into a height above that base
+    left = pace * cross(normal, b - a)
+    widest = best(lambda point, _: abs(left @ (point - a)))
+    c = widest[0]
+    up = select(left @ (c - a) < 0, -pace, pace) * normal
+    sides = [(start, cross(end - start, up)) for start, end in ((a, b), (b, c), (c, a))]
+    last = best(lambda point, _: array([outward @ (point - start) for start, outward in sides]).max())
+    for number, (point, distance, apart) in Table([(*deepest[:2], math.inf), farthest, widest, last]).numbered():
         with when(apart > _DISTINCT * size):
             yield ContactPoint(point, normal, distance, number)

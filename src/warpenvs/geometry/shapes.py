@@ -103,6 +103,11 @@ class Facet:
         return cast(self.count > 2, BOOL) & cast(self.radius > 0, BOOL)
 
     @property
+    def center(self) -> Vector:
+        """Of a disc."""
+        return 0.5 * (self.corners.at(0).get() + self.corners.at(len(self.corners) // 2).get())
+
+    @property
     def whole_count(self) -> Int:
         return self.count if self.of_hull is None else maximum(self.count, self.of_hull[0])
 

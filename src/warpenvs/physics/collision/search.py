@@ -28,13 +28,6 @@ _MOST_UNROLLED = 24  # surfaces, or pairs with planes; written out they run a li
 _NO_FIELD = HeightField(0, 0, 0, np.zeros(4))
 
 _ROUND = (GeomType.SPHERE, GeomType.CAPSULE)
-# A sphere or capsule has a collider of its own with these. All other pairs of solids take `convex_convex`.
-_WITH_ROUND: dict[GeomType, Callable[[Shape, Shape, Real], Iterator[ContactPoint]]] = {
-    GeomType.SPHERE: rounded.capsule_capsule,
-    GeomType.CAPSULE: rounded.capsule_capsule,
-    GeomType.CYLINDER: rounded.capsule_cylinder,
-    GeomType.BOX: rounded.capsule_box,
-}
 
 
 def collide(model: Model, frames: Frames, launch: Scope) -> dict[ContactKind, List[Contact]]:
@@ -116,7 +109,7 @@ class _Search:
         if first.type == GeomType.HFIELD:
             field = self._model.assets.fields[first.asset]
             return self._terrain, (field.rows, field.columns, second.type in _ROUND)
-        return self._solids, _WITH_ROUND.get(second.type) if first.type in _ROUND else None
+        return self._solids, rounded.COLLIDERS.get((first.type, second.type))
 
     def _write_out(self, on_planes: list[_Group]) -> None:
         for group in on_planes:

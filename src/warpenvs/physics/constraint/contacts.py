@@ -19,7 +19,7 @@ from warpenvs.compiler import (
     zeros,
 )
 from warpenvs.compiler.trace.graph import current
-from warpenvs.geometry.spatial import Pose, cross, join, lower, lower_outer, skew, symmetric, velocity_at
+from warpenvs.geometry.spatial import cross, join, lower, lower_outer, skew, symmetric, velocity_at
 from warpenvs.physics.collision import Contact, ContactKind, contact_axes, pairs_of
 from warpenvs.physics.constraint.costs import EllipticCost, EqualityCost, LimitCost, PyramidalCost, impedance
 from warpenvs.physics.constraint.quadratic import ContactTerm
@@ -125,9 +125,7 @@ class ContactSet:
         self.links = {link for two in self.couples for link in two} - {WORLD}
         self._links: Table[Any] = Table([tuple(places.get(link, 0) for link in two) for two in self.couples])
         self._surfaces = Surfaces(model, kind)
-        self._shared_frames = Table(
-            [frames.seen_from(model.bodies[link].tree, frames.shared, Pose.identity()) for link in places]
-        )
+        self._trees = Table([frames.shared_tree(model.bodies[link].tree) for link in places])
         self._stored = List[Any].following(found)
         for contact in found:
             rows = self._rows(contact)
@@ -166,9 +164,10 @@ class ContactSet:
         point = contact.point
         axes = contact_axes(self._frames, contact)
         if self.kind.with_world:
-            shared = self._shared_frames.at(links[1])
-            point = shared.point(point)
-            axes = axes @ shared.rotation.T
+            # Back by the very pose that placed the geom, so that its rounding errors cancel, or a ball would roll.
+            tree = self._trees.at(links[1])
+            point = (point - tree.position) @ tree.rotation
+            axes = axes @ tree.rotation
         scales = join([1.0], surface.friction)[:condim]
         softness = give(surface.friction[0], condim, model)
         weight, stiffness = impedance(surface.solver_params, contact.depth, invweight * softness)
