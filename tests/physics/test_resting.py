@@ -2,6 +2,7 @@
 
 import mujoco
 import numpy as np
+import pytest
 from scipy.spatial.transform import Rotation
 
 from warpenvs.physics import Simulation
@@ -104,18 +105,28 @@ def restless(supports, bodies, rounds, seed=0):
     starts = np.array([[put_down(alone[support, body], support, rng) for body in bodies] for support in envs])
     model = scene(supports, bodies)
     sim = Simulation(model, len(envs), "cpu", threads=1)
-    qpos, qvel, moved = starts, np.zeros((*starts.shape[:2], 6)), 0.0
+    sim.set_state(starts.reshape(len(envs), -1), np.zeros((len(envs), model.nv)))
+    qpos, qvel, moved = sim.qpos.numpy(), sim.qvel.numpy(), 0.0
     for _ in range(STEPS // 50):
-        sim.set_state(qpos.reshape(len(envs), -1), qvel.reshape(len(envs), -1))
         sim.step(substeps=50)
-        qpos, qvel = sim.qpos.numpy().reshape(qpos.shape), sim.qvel.numpy().reshape(qvel.shape)
-        moved = np.maximum(moved, travel(model.geom_rbound[len(supports) :], starts, qpos))
+        moved = np.maximum(moved, travel(model.geom_rbound[len(supports) :], starts, qpos.reshape(starts.shape)))
         # What falls is put back, before it spins so fast that its env diverges.
-        fell = moved[..., None] > 10 * STILL
-        qpos, qvel = np.where(fell, starts, qpos), np.where(fell, 0, qvel)
+        fell = moved > 10 * STILL
+        qpos[fell.repeat(7, axis=1)], qvel[fell.repeat(6, axis=1)] = starts[fell].ravel(), 0
     faults = []
     for env, place in np.argwhere(~(moved <= 2 * STILL)):
         support, body, start = envs[env], bodies[place], starts[env, place]
         if (theirs := mujoco_travel(alone[support, body], start)) <= STILL:
             faults.append(f"{BODIES[body]} on {SUPPORTS[support][0]} at {start}: {moved[env, place]} m, not {theirs}")
     return np.count_nonzero(moved <= STILL), faults
+
+
+def test_what_lies_on_a_small_cap_or_a_thin_slab_stays():
+    stayed, faults = restless([2, 6], [4, 5], 8)
+    assert faults == [] and stayed > 16
+
+
+@pytest.mark.slow
+def test_every_shape_stays_on_every_flat_face_up_to_its_rim():
+    stayed, faults = restless(range(FLAT), range(len(BODIES)), 16)
+    assert faults == [] and stayed > 700

@@ -1,11 +1,10 @@
 """Where any two convex shapes touch: the depth and the normal from `separation`, and the points from their facets."""
 
 from collections.abc import Iterator
-from dataclasses import replace
 
 import numpy as np
 
-from warpenvs.compiler import Bool, List, Real, Variable, Vector, maximum, minimum, traced, when, zeros
+from warpenvs.compiler import Bool, List, Real, Variable, Vector, maximum, minimum, select, traced, when, zeros
 from warpenvs.geometry.boxes import best_face, box_box
 from warpenvs.geometry.geoms import GeomType
 from warpenvs.geometry.patches import covers, overlap, reduce_manifold
@@ -14,8 +13,9 @@ from warpenvs.geometry.shapes import ContactPoint, Facet, Solid
 from warpenvs.geometry.spatial import cross
 
 _LEVEL = 0.0888  # the slope up to which MuJoCo has a face or an edge touch at several points: 5.1 degrees
-_RESTING = 0.026  # rad between a contact's normal and a face's, within which it takes the face's; MuJoCo allows 0.089
+_RESTING = 0.033  # rad between a contact's normal and a face's, within which it takes the face's; MuJoCo allows 0.089
 _SHORT = 2e-3  # of the depth: by how much the facets' deepest point may fall short of it
+_NEAR = 0.03  # of the smaller shape's size: a point of the facets that is this near the deepest stands in for it
 _SMOOTH = (GeomType.SPHERE, GeomType.ELLIPSOID)
 
 
@@ -39,35 +39,14 @@ def convex_convex(
         boxes = a.is_a(GeomType.BOX) & b.is_a(GeomType.BOX)
         deepest = _deepest(a, b, margin, boxes, face)
         with when(deepest.distance < margin):
-            smooth = a.is_a(*_SMOOTH) | b.is_a(*_SMOOTH)
-            size = minimum(a.shape.bounding_radius, b.shape.bounding_radius)
-            found = List[tuple[Vector, Real]]()
-            least = Variable(margin + 0.0)
-            point = Variable(deepest.point)
-            normal = Variable(deepest.normal)
-            with when((multi_point & ~smooth) | a.is_a(GeomType.ELLIPSOID)):
+            manifold = _Manifold(a, b, deepest, margin)
+            with when(~b.is_a(*_SMOOTH) & (multi_point | a.is_a(*_SMOOTH))):
                 second = b.facet(-deepest.normal)
-                with when(a.is_a(GeomType.ELLIPSOID) & _faces(second, deepest.normal)):
-                    lowest = a.farthest(-second.normal)  # far more precise than what the search ended with
-                    with when(covers(second, lowest)):
-                        point.set(lowest - 0.5 * deepest.distance * second.normal)
-                        normal.set(-second.normal)
-                with when(~smooth):
-                    first = a.facet(deepest.normal)
-                    with when(~boxes):
-                        normal.set(_resting_normal(first, second, deepest.normal))
-                    rolled = first.rolled(normal.get()), second.rolled(-normal.get())
-                    for before, after in zip((first, second), rolled, strict=True):
-                        point.add(before.radius * (after.normal - before.normal))
-                    for corner, distance in overlap(*rolled, normal.get(), size):
-                        with when((distance < margin) & (any_slope | boxes | _is_level(corner, distance, deepest))):
-                            found.push((corner, maximum(distance, deepest.distance)))
-                            least.set(minimum(least.get(), distance))
-            # Near a corner or a curve, the facets may miss the place of contact.
-            error = 4 * TOLERANCE * (a.shape.bounding_radius + b.shape.bounding_radius)
-            with when(least.get() >= minimum(deepest.distance + _SHORT * (margin - deepest.distance) + error, margin)):
-                found.push((point.get(), deepest.distance))
-            yield from reduce_manifold(found, normal.get(), size)
+                with when(a.is_a(*_SMOOTH)):
+                    manifold.rest_on(a, second)
+                with when(~a.is_a(*_SMOOTH)):
+                    manifold.add_overlap(a.facet(deepest.normal), second, rests=~boxes, any_slope=any_slope | boxes)
+            yield from manifold.points()
 
 
 def _deepest(a: Solid, b: Solid, margin: Real, boxes: Bool, face: tuple[Real, Vector]) -> ContactPoint:
@@ -78,20 +57,72 @@ def _deepest(a: Solid, b: Solid, margin: Real, boxes: Bool, face: tuple[Real, Ve
     may_be_apart = traced(margin) or margin > 0
     with when(~boxes | (may_be_apart & (distance > 0) & (distance < margin))):
         found.set(nearest(a, b, margin))
-    return replace(found.get(), number=0)
+    return found.get()
 
 
-def _faces(facet: Facet, normal: Vector) -> Bool:
-    tilt = cross(facet.normal, normal)
-    return (facet.count > 2) & (tilt @ tilt < _RESTING**2)
+class _Manifold:
+    """The points around a pair's deepest.
 
+    A search finds that one only roughly, and a ball or a cylinder rolls away on the least error. So a face that is
+    nearly square to the normal decides the normal, and facets decide the points.
+    """
 
-def _resting_normal(first: Facet, second: Facet, normal: Vector) -> Vector:
-    """A face's, if that is nearly it. Soft contacts tilt a body at a rim, and the true normal would push it along."""
-    normal_or_first = np.where(_faces(first, normal), first.normal, normal)
-    return np.where(_faces(second, normal), -second.normal, normal_or_first)
+    def __init__(self, a: Solid, b: Solid, deepest: ContactPoint, margin: Real) -> None:
+        self._deepest = deepest
+        self._margin = margin
+        self._size = minimum(a.shape.bounding_radius, b.shape.bounding_radius)
+        self._error = 4 * TOLERANCE * (a.shape.bounding_radius + b.shape.bounding_radius)
+        self._normal = Variable(deepest.normal)
+        self._found = List[tuple[Vector, Real]]()
+        self._lowest = Variable((deepest.point, margin + 0.0))  # of those found
+        self._rolls = Variable[Bool](False)  # a round side lies on a face, so all points must be on its line
 
+    def rest_on(self, smooth: Solid, facet: Facet) -> None:
+        with when(self._is_square(facet)):
+            tip = smooth.farthest(-facet.normal)
+            with when(covers(facet, tip)):
+                self._normal.set(-facet.normal)
+                self._add(tip - 0.5 * self._deepest.distance * facet.normal, self._deepest.distance)
 
-def _is_level(point: Vector, distance: Real, deepest: ContactPoint) -> Bool:
-    way = point - deepest.point
-    return (distance - deepest.distance) ** 2 <= _LEVEL**2 * (way @ way)
+    def add_overlap(self, first: Facet, second: Facet, rests: Bool, any_slope: Bool) -> None:
+        deepest = self._deepest
+        # Soft contacts also tilt a body at a rim, where the true normal would push it along.
+        for facet, other, sign in ((first, second, 1), (second, first, -1)):
+            with when(rests & self._is_square(facet, select(self._lies_on(other, facet), _LEVEL, _RESTING))):
+                self._normal.set(sign * facet.normal)
+                self._rolls.set(other.is_line)
+        normal = self._normal.get()
+        for point, distance in overlap(first.rolled(normal), second.rolled(-normal), normal, self._size):
+            way = point - deepest.point
+            is_level = (distance - deepest.distance) ** 2 <= _LEVEL**2 * (way @ way)
+            with when((distance < self._margin) & (any_slope | is_level | self._is_near(point))):
+                self._add(point, maximum(distance, deepest.distance))
+
+    def points(self) -> Iterator[ContactPoint]:
+        deepest = self._deepest
+        point, distance = self._lowest.get()
+        enough = deepest.distance + _SHORT * (self._margin - deepest.distance) + self._error
+        # Near a corner or a curve, the facets may miss the place of contact.
+        with when(distance >= minimum(enough, self._margin)):
+            stands_in = self._is_near(point) | self._rolls.get()
+            self._found.push((np.where(stands_in, point, deepest.point), deepest.distance))
+        return reduce_manifold(self._found, self._normal.get(), self._size)
+
+    def _add(self, point: Vector, distance: Real) -> None:
+        self._found.push((point, distance))
+        with when(distance < self._lowest.get()[1]):
+            self._lowest.set((point, distance))
+
+    def _lies_on(self, line: Facet, face: Facet) -> Bool:
+        """Where a round side crosses a face's rim at a narrow angle, the slightest tilt turns the true normal far."""
+        along = line.corners.at(1).get() - line.corners.at(0).get()
+        is_flat = (along @ face.normal) ** 2 < (0.5 * _RESTING) ** 2 * (along @ along)
+        return line.is_line & is_flat & (self._deepest.distance > -0.1 * line.radius)
+
+    def _is_square(self, facet: Facet, within: Real = _RESTING) -> Bool:
+        tilt = cross(facet.normal, self._deepest.normal)
+        return (facet.count > 2) & (tilt @ tilt < within**2)
+
+    def _is_near(self, point: Vector) -> Bool:
+        way = point - self._deepest.point
+        return way @ way < (_NEAR * self._size) ** 2

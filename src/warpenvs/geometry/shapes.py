@@ -31,7 +31,7 @@ from warpenvs.geometry.assets import Assets, Hull
 from warpenvs.geometry.geoms import Geom, GeomType
 from warpenvs.geometry.spatial import Pose, join, normalized
 
-MAX_CORNERS = 8  # of a facet; a polygon with more is thinned out
+MAX_CORNERS = 16  # of a facet; a polygon with more is thinned out
 _LEVEL = 1e-6  # rad: a cap that tilts by less keeps its corners in place, where rounding errors would spin them
 
 
