@@ -4,7 +4,7 @@ import math
 
 import numpy as np
 
-from warpenvs.compiler import Real, Variable, Vector, maximum, select, sqrt, when, zeros
+from warpenvs.compiler import Bool, Real, Variable, Vector, maximum, select, sqrt, when, zeros
 from warpenvs.geometry.shapes import ContactPoint, Shape, largest_axis
 from warpenvs.geometry.spatial import cross
 
@@ -44,6 +44,12 @@ def box_box(a: Shape, b: Shape, face: tuple[Real, Vector]) -> ContactPoint:
     normal = np.where(of_edges, a.pose.rotation @ across, face[1])
     point = _clamped(a, _clamped(b, a.pose.point(a.size * np.sign(normal @ a.pose.rotation))))
     return ContactPoint(0.5 * (point + _clamped(b, point)), normal, select(of_edges, gap, face[0]))
+
+
+def cross_edges(deepest: ContactPoint, face: tuple[Real, Vector]) -> Bool:
+    """Whether two boxes clearly meet edge to edge, by MuJoCo's measure, and so at one point."""
+    gap, normal = face
+    return (deepest.normal @ normal < 0.99) | (deepest.distance - gap > 0.05 * abs(gap))
 
 
 def _clamped(box: Shape, point: Vector) -> Vector:

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 import numpy as np
 
 from warpenvs.compiler import Bool, List, Real, Variable, Vector, maximum, minimum, select, traced, when, zeros
-from warpenvs.geometry.boxes import best_face, box_box
+from warpenvs.geometry.boxes import best_face, box_box, cross_edges
 from warpenvs.geometry.geoms import GeomType
 from warpenvs.geometry.patches import covers, overlap, reduce_manifold
 from warpenvs.geometry.separation import TOLERANCE, separation
@@ -40,13 +40,18 @@ def convex_convex(
         deepest = _deepest(a, b, margin, boxes, face)
         with when(deepest.distance < margin):
             manifold = _Manifold(a, b, deepest, margin)
+            alone = Variable[Bool](False)
             with when(~b.is_a(*_SMOOTH) & (multi_point | a.is_a(*_SMOOTH))):
                 second = b.facet(-deepest.normal)
                 with when(a.is_a(*_SMOOTH)):
                     manifold.rest_on(a, second)
                 with when(~a.is_a(*_SMOOTH)):
-                    manifold.add_overlap(a.facet(deepest.normal), second, rests=~boxes, any_slope=any_slope | boxes)
-            yield from manifold.points()
+                    first = a.facet(deepest.normal)
+                    manifold.add_overlap(first, second, rests=~boxes, any_slope=any_slope | boxes)
+                    alone.set(boxes & cross_edges(deepest, face) & ~_parallel(first.normal, second.normal, _RESTING))
+            for point in manifold.points():
+                with when(~alone.get() | (point.number == 0)):
+                    yield point
 
 
 def _deepest(a: Solid, b: Solid, margin: Real, boxes: Bool, face: tuple[Real, Vector]) -> ContactPoint:
@@ -58,6 +63,11 @@ def _deepest(a: Solid, b: Solid, margin: Real, boxes: Bool, face: tuple[Real, Ve
     with when(~boxes | (may_be_apart & (distance > 0) & (distance < margin))):
         found.set(nearest(a, b, margin))
     return found.get()
+
+
+def _parallel(a: Vector, b: Vector, within: Real) -> Bool:
+    tilt = cross(a, b)
+    return tilt @ tilt < within**2
 
 
 class _Manifold:
@@ -120,8 +130,7 @@ class _Manifold:
         return line.is_line & is_flat & (self._deepest.distance > -0.1 * line.radius)
 
     def _is_square(self, facet: Facet, within: Real = _RESTING) -> Bool:
-        tilt = cross(facet.normal, self._deepest.normal)
-        return (facet.count > 2) & (tilt @ tilt < within**2)
+        return (facet.count > 2) & _parallel(facet.normal, self._deepest.normal, within)
 
     def _is_near(self, point: Vector) -> Bool:
         way = point - self._deepest.point
