@@ -326,7 +326,6 @@ REFUSED = {
     ],
     "integrator implicit ": option('integrator="implicit"'),
     "integrator discrete": option('integrator="discrete"'),
-    "option noslip_iterations": option('noslip_iterations="2"'),
     "option fricmix": option('fricmix="min"'),
     "option solmix": option('solmix="series"'),
     **{f'flag {name}="enable"': flag(name) for name in ("sleep", "diagexact", "speculative")},
