@@ -5,8 +5,8 @@ import math
 import numpy as np
 
 from warpenvs.compiler import Bool, Real, Variable, Vector, maximum, select, sqrt, when, zeros
-from warpenvs.geometry.shapes import ContactPoint, Shape, largest_axis
-from warpenvs.geometry.spatial import cross
+from warpenvs.geometry.shapes import ContactPoint, Shape
+from warpenvs.geometry.spatial import cross, largest_axis
 
 _PARALLEL = 1e-6  # the squared sine of the angle between two edges, below which their common normal is mostly error
 _TIE = 1e-6  # of the boxes' size: by how much the axis of two edges must beat that of a face

@@ -6,10 +6,11 @@ import numpy as np
 
 from warpenvs.compiler import Bool, List, Real, Variable, Vector, maximum, minimum, select, traced, when, zeros
 from warpenvs.geometry.boxes import best_face, box_box, cross_edges
+from warpenvs.geometry.facets import Facet
 from warpenvs.geometry.geoms import GeomType
 from warpenvs.geometry.patches import covers, overlap, reduce_manifold
 from warpenvs.geometry.separation import TOLERANCE, separation
-from warpenvs.geometry.shapes import ContactPoint, Facet, Solid
+from warpenvs.geometry.shapes import ContactPoint, Solid
 from warpenvs.geometry.spatial import cross
 
 _LEVEL = 0.0888  # the slope up to which MuJoCo has a face or an edge touch at several points: 5.1 degrees

@@ -24,7 +24,8 @@ from warpenvs.compiler import (
     when,
     zeros,
 )
-from warpenvs.geometry.shapes import MAX_CORNERS, ContactPoint, Facet
+from warpenvs.geometry.facets import MAX_CORNERS, Facet
+from warpenvs.geometry.shapes import ContactPoint
 from warpenvs.geometry.spatial import cross, normalized
 
 _LEAST_FACING = 0.3  # the cosine between a facet's normal and the contact's, below which it is seen too much on edge

@@ -28,7 +28,7 @@ from warpenvs.compiler import (
     when,
     zeros,
 )
-from warpenvs.geometry.spatial import cross
+from warpenvs.geometry.spatial import cross, narrowed
 
 T = TypeVar("T")
 
@@ -48,10 +48,6 @@ class Probe:
 
 def widened(values: Vector) -> Vector:
     return array([cast(x, FLOAT64) for x in values])
-
-
-def narrowed(values: Vector) -> Vector:
-    return array(list(map(narrow, values)))
 
 
 class Polytope:

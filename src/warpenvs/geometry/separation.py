@@ -28,9 +28,9 @@ from warpenvs.compiler import (
     when,
     zeros,
 )
-from warpenvs.geometry.polytope import MAX_VERTICES, Polytope, Probe, narrowed, widened
+from warpenvs.geometry.polytope import MAX_VERTICES, Polytope, Probe, widened
 from warpenvs.geometry.shapes import ContactPoint
-from warpenvs.geometry.spatial import cross, normalized
+from warpenvs.geometry.spatial import cross, narrowed, normalized
 
 T = TypeVar("T")
 Support = Callable[[Vector], Vector]  # the point of a set that lies farthest along a unit vector

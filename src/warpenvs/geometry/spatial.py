@@ -11,7 +11,7 @@ from typing import Any
 
 import numpy as np
 
-from warpenvs.compiler import Matrix, Real, Vector, array, maximum, select, sincos, sqrt, zeros
+from warpenvs.compiler import Matrix, Real, Vector, array, map_record, maximum, narrow, select, sincos, sqrt, zeros
 
 
 def join(*parts: Any) -> Vector:
@@ -32,6 +32,17 @@ def normalized(v: Vector, fallback: Any) -> Vector:
     square = v @ v
     scale = 1 / sqrt(maximum(square, 1e-30))
     return array([select(square < 1e-30, other, x * scale) for x, other in zip(v, fallback, strict=True)])
+
+
+def largest_axis(values: Vector) -> Vector:
+    """1 at the largest of three, and 0 at the others."""
+    first = (values[0] >= values[1]) & (values[0] >= values[2])
+    second = np.logical_not(first) & (values[1] >= values[2])
+    return np.where(array([first, second, np.logical_not(first | second)]), 1.0, 0.0)
+
+
+def narrowed(values: Vector) -> Vector:
+    return map_record(narrow, values)
 
 
 def tidy(constants: Any) -> Any:

@@ -7,8 +7,7 @@ import numpy as np
 
 from warpenvs.compiler import Real, Vector, array, maximum, select, sqrt
 from warpenvs.geometry.geoms import Geom, GeomType
-from warpenvs.geometry.shapes import largest_axis
-from warpenvs.geometry.spatial import Pose
+from warpenvs.geometry.spatial import Pose, largest_axis
 from warpenvs.physics.collision.planes import Plane
 
 _SLACK = 2e-3  # of a size: more than the colliders' tolerances, and than `gap` is out by for parallel axes

@@ -8,7 +8,8 @@ import numpy as np
 from warpenvs.compiler import Bool, Int, Real, Table, Variable, Vector, array, repeat, select, when, zeros
 from warpenvs.geometry.assets import Assets
 from warpenvs.geometry.geoms import GeomType
-from warpenvs.geometry.shapes import Shape, hull_face
+from warpenvs.geometry.hull_lookups import HullFace
+from warpenvs.geometry.shapes import Shape
 from warpenvs.geometry.spatial import normalized
 
 
@@ -86,7 +87,7 @@ def plane_mesh(plane: Plane, shape: Shape, margin: Real, assets: Assets) -> Iter
     up = plane.normal @ shape.pose.rotation
     middle = plane.distance(shape.center)
     with when(middle + up @ shape.box[0] - abs(up) @ shape.box[1] < margin):
-        _, count, corner = hull_face(assets, shape, -up, 4)
+        _, count, corner = HullFace.facing(assets, shape.hull, shape.scale, -up).thinned(4)
         for index in repeat(count, most=4):
             rise = up @ (local := corner(index))
             yield PlaneContact(shape.pose.point(local), 0.0, middle + rise, index, (index == 0) | (rise <= 0))

@@ -26,8 +26,8 @@ from warpenvs.compiler import (
 from warpenvs.geometry.assets import Assets
 from warpenvs.geometry.convex import nearest
 from warpenvs.geometry.geoms import GeomType
-from warpenvs.geometry.shapes import ContactPoint, Shape, Solid, largest_axis
-from warpenvs.geometry.spatial import cross, normalized
+from warpenvs.geometry.shapes import ContactPoint, Shape, Solid
+from warpenvs.geometry.spatial import cross, largest_axis, normalized
 
 _BISECTIONS = 22  # float32 resolves no finer
 _GRAZING = 2e-5  # of the shapes' size: bisection finds no normal for a segment that comes this near

@@ -9,8 +9,8 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from warpenvs.compiler import Matrix, Vector, array, map_record, narrow, zeros
-from warpenvs.geometry.spatial import Pose, axis_rotation, force_at, join, quaternion_matrix, unit_quaternion
+from warpenvs.compiler import Matrix, Vector, array, narrow, zeros
+from warpenvs.geometry.spatial import Pose, axis_rotation, force_at, join, narrowed, quaternion_matrix, unit_quaternion
 from warpenvs.physics.model import WORLD, Model
 from warpenvs.physics.model.bodies import Body, Joint, JointType
 
@@ -41,10 +41,6 @@ class Frames:
         for body in (model.bodies[link] for link in model.links if model.bodies[link].tree != self.shared):
             axes[body.dofs] = list(map(self.shared_tree(body.tree).motion, axes[body.dofs]))
         return axes
-
-
-def narrowed(values: Vector) -> Vector:
-    return map_record(narrow, values)
 
 
 def carrying_joints(body: Body) -> int:

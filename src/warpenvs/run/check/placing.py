@@ -14,7 +14,7 @@ _MOST_STRIDES = 400  # up out of other geoms, and then down onto them
 _HALVINGS = 10  # of the last stride
 
 
-class FreeBody:
+class LooseBody:
     """The top of a tree that can fall, with all below it. Its methods move it in `data`, as far as its joints allow."""
 
     def __init__(self, model: mujoco.MjModel, body: int, pairs: NDArray[np.int_]) -> None:
@@ -111,7 +111,7 @@ class FreeBody:
         return bool((self._owns[data.contact.geom].sum(1) == 1).any())
 
 
-def free_bodies(model: mujoco.MjModel) -> list[FreeBody]:
+def free_bodies(model: mujoco.MjModel) -> list[LooseBody]:
     """Those that may touch something, and that have a free joint, or an unlimited slide along gravity."""
     if disabled(model, "GRAVITY") or not model.opt.gravity.any():
         return []
@@ -121,4 +121,4 @@ def free_bodies(model: mujoco.MjModel) -> list[FreeBody]:
     slides = (model.jnt_type == JointType.SLIDE) & upright & (model.jnt_limited == 0) & (model.jnt_stiffness == 0)
     tops = np.intersect1d(model.jnt_bodyid[slides | (model.jnt_type == JointType.FREE)], model.tree_bodyadr)
     pairs = candidates(model)
-    return [body for top in tops.tolist() if (body := FreeBody(model, top, pairs)).radius]
+    return [body for top in tops.tolist() if (body := LooseBody(model, top, pairs)).radius]

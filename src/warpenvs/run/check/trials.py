@@ -14,10 +14,10 @@ import mujoco
 import numpy as np
 
 from warpenvs.physics import Simulation
-from warpenvs.run.check.placing import FreeBody, free_bodies
+from warpenvs.run.check.placing import LooseBody, free_bodies
 from warpenvs.run.check.reference import Floats, Start, converged, load_starts, restart
 
-_Change = Callable[[FreeBody, mujoco.MjData, np.random.Generator], None]
+_Change = Callable[[LooseBody, mujoco.MjData, np.random.Generator], None]
 
 _BATCH = 16  # runs, which a CPU steps for the price of one
 _MOST_PLACES = 32  # of a rigid body; they are fewer the more dofs a timestep has to pay for
@@ -51,21 +51,21 @@ class Trial:
     fault: Fault | None
 
 
-def _rest(body: FreeBody, data: mujoco.MjData, rng: np.random.Generator) -> None:
+def _rest(body: LooseBody, data: mujoco.MjData, rng: np.random.Generator) -> None:
     data.qvel[body.dofs] = 0
 
 
-def _drop(body: FreeBody, data: mujoco.MjData, rng: np.random.Generator) -> None:
+def _drop(body: LooseBody, data: mujoco.MjData, rng: np.random.Generator) -> None:
     data.qvel[body.dofs] = 0
     body.shift(data, rng.uniform(0.02, 0.1) * body.up)
 
 
-def _push(body: FreeBody, data: mujoco.MjData, rng: np.random.Generator) -> None:
+def _push(body: LooseBody, data: mujoco.MjData, rng: np.random.Generator) -> None:
     rates = body.rates(data, body.level(rng.normal(size=3)))
     data.qvel[body.dofs] = rng.uniform(0.3, 1.2) * rates[body.dofs] / max(math.hypot(*rates), 1e-6)
 
 
-def _nudge(body: FreeBody, data: mujoco.MjData, rng: np.random.Generator, tilt: float) -> None:
+def _nudge(body: LooseBody, data: mujoco.MjData, rng: np.random.Generator, tilt: float) -> None:
     body.turn(data, tilt * rng.normal(size=3))
     body.shift(data, body.radius * (0.01 * body.level(rng.uniform(-1, 1, 3)) + 2 * tilt * body.up))
     data.qvel *= rng.uniform(0.95, 1.05, len(data.qvel))
@@ -114,7 +114,7 @@ class _Runner:
         self._data = mujoco.MjData(self._model)
         self._rng = np.random.default_rng(0)
 
-    def places(self, body: FreeBody, count: int) -> list[Start]:
+    def places(self, body: LooseBody, count: int) -> list[Start]:
         """Where it has settled in MuJoCo, at its modelled place and at others, on various sides."""
         model = self._model
         data = self._data
@@ -133,7 +133,7 @@ class _Runner:
                 places.append(Start.of(data))
         return places
 
-    def faults(self, kind: _Kind, places: dict[FreeBody, list[Start]]) -> dict[FreeBody, Fault | None]:
+    def faults(self, kind: _Kind, places: dict[LooseBody, list[Start]]) -> dict[LooseBody, Fault | None]:
         """The clearest one of each body."""
         starts = {body: [self._changed(body, place, kind.begin) for place in own] for body, own in places.items()}
         results = self._run([start for own in starts.values() for start in own], kind)
@@ -145,7 +145,7 @@ class _Runner:
             faults[body] = next((self._fault(body, kind, x) for x in confirmed), None)
         return faults
 
-    def _judge(self, body: FreeBody, kind: _Kind, start: Start, end: Floats) -> _Suspect | None:
+    def _judge(self, body: LooseBody, kind: _Kind, start: Start, end: Floats) -> _Suspect | None:
         origin = self._center(body, start.qpos)
         tolerance = _LEAST_MISS + kind.tolerance * body.radius
         rests = kind.begin is _rest
@@ -157,7 +157,7 @@ class _Runner:
         tolerance += kind.tolerance * _distance(wanted, origin)
         return _Suspect(start, end, wanted, tolerance) if _distance(end, wanted) > tolerance else None
 
-    def _survives_nudges(self, body: FreeBody, kind: _Kind, suspect: _Suspect) -> bool:
+    def _survives_nudges(self, body: LooseBody, kind: _Kind, suspect: _Suspect) -> bool:
         """Whether most of our ends are much farther from MuJoCo's than those are from each other."""
         starts = [self._changed(body, suspect.start, partial(_nudge, tilt=kind.tilt)) for _ in range(_NUDGES)]
         misses = [_distance(self._center(body, qpos), suspect.wanted) for qpos in self._run(starts, kind)]
@@ -165,7 +165,7 @@ class _Runner:
         ends = (self._mujoco_end(body, kind, start) for start in starts)
         return spread > 0 and all(end is not None and _distance(end, suspect.wanted) < spread for end in ends)
 
-    def _fault(self, body: FreeBody, kind: _Kind, suspect: _Suspect) -> Fault:
+    def _fault(self, body: LooseBody, kind: _Kind, suspect: _Suspect) -> Fault:
         return Fault(
             start=self._center(body, suspect.start.qpos).tolist(),
             end=suspect.end.tolist() if np.isfinite(suspect.end).all() else None,
@@ -178,12 +178,12 @@ class _Runner:
     def _timesteps(self, seconds: float) -> int:
         return min(math.ceil(seconds / self._model.opt.timestep), _MOST_TIMESTEPS)
 
-    def _changed(self, body: FreeBody, start: Start, change: _Change) -> Start:
+    def _changed(self, body: LooseBody, start: Start, change: _Change) -> Start:
         start.put(self._model, self._data)
         change(body, self._data, self._rng)
         return Start.of(self._data)
 
-    def _center(self, body: FreeBody, qpos: Floats) -> Floats:
+    def _center(self, body: LooseBody, qpos: Floats) -> Floats:
         self._data.qpos = qpos
         return body.center(self._data)
 
@@ -195,7 +195,7 @@ class _Runner:
             self._sim.step(ctrl, self._timesteps(kind.seconds))
             yield from self._sim.qpos.numpy()[: len(batch)].astype(float)
 
-    def _mujoco_end(self, body: FreeBody, kind: _Kind, start: Start) -> Floats | None:
+    def _mujoco_end(self, body: LooseBody, kind: _Kind, start: Start) -> Floats | None:
         start.put(self._model, self._data)
         return body.center(self._data) if self._advance(kind.seconds) else None
 

@@ -22,8 +22,8 @@ from warpenvs.compiler import (
     when,
     zeros,
 )
-from warpenvs.geometry.shapes import ContactPoint, largest_axis
-from warpenvs.geometry.spatial import join, normalized
+from warpenvs.geometry.shapes import ContactPoint
+from warpenvs.geometry.spatial import join, largest_axis, normalized
 from warpenvs.physics.collision.terrain.fans import LEAN
 from warpenvs.physics.collision.terrain.field import Terrain, Triangle
 

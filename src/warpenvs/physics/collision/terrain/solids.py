@@ -24,8 +24,9 @@ from warpenvs.compiler import (
     when,
     zeros,
 )
+from warpenvs.geometry.facets import MAX_CORNERS, Facet
 from warpenvs.geometry.geoms import GeomType
-from warpenvs.geometry.shapes import MAX_CORNERS, ContactPoint, Facet, Solid
+from warpenvs.geometry.shapes import ContactPoint, Solid
 from warpenvs.geometry.spatial import cross, normalized
 from warpenvs.physics.collision.terrain.exits import edge_exit, peak_exit
 from warpenvs.physics.collision.terrain.fans import LEAN, Edge, Face, Fan, fans
