@@ -42,6 +42,7 @@ SUPPORTS = [
     ('type="sphere" size=".5"', 1e-3, 1e-3, True),
     ('type="ellipsoid" size=".6 .5 .02"', 0.1, 0.1, True),
 ]
+FLAT = 7  # of those, the first
 BODIES = [
     'type="sphere" size=".02"',
     'type="capsule" size=".008 .04" zaxis="1 0 0"',
