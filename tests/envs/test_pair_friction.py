@@ -16,6 +16,7 @@ PUCKS = {
     "plain": ('friction="1"', 'friction=".6 .6"'),
     "anisotropic": ('friction=".5"', 'friction=".3 .9"'),
     "outranking": ('friction="2" priority="1"', 'friction=".4 .4"'),
+    "slick": ('friction="0"', 'friction=".5 .5"'),
     "mixed": ('friction=".8" contype="1"', None),
     "idle": ('friction=".001"', None),
 }
@@ -80,7 +81,8 @@ def test_a_pair_follows_the_values_that_its_geoms_are_given(tmp_path):
     values = envs.get_parameter("friction")[0].copy()
     values[[model.geom(name).id for name in ("floor", "plain", "anisotropic", "outranking")]] = 0.7, 2.0, 0.1, 0.5
     envs.set_parameter("friction", values)
-    factors = {"plain": 2.0 / 1, "anisotropic": 0.7 / 0.5, "outranking": 0.5 / 2}
+    values[model.geom("slick").id] = 0.9  # nominally its pair's, since neither of that pair's geoms has any
+    factors = {"slick": 0.9 / 0.5, "plain": 2.0 / 1, "anisotropic": 0.7 / 0.5, "outranking": 0.5 / 2}
     assert_slides_like(envs, model, [factors.get(model.geom(geom).name, 1.0) for geom in model.pair_geom2])
 
 

@@ -10,6 +10,7 @@ from warpenvs.compiler import Array, Real, Table, Vector, array, maximum, zeros
 from warpenvs.geometry.geoms import Geom
 from warpenvs.geometry.spatial import Pose, force_at, join
 from warpenvs.physics.constraint.linalg import solve
+from warpenvs.physics.constraint.surfaces import nominal_friction
 from warpenvs.physics.model import WORLD, InverseWeights, Model
 from warpenvs.physics.model.bodies import Body
 from warpenvs.physics.model.constraints import ConnectOrWeld, JointEquality
@@ -28,7 +29,7 @@ def nominal_parameters(model: Model) -> dict[str, Any]:
         "mass": np.array([body.mass for body in model.bodies]),
         "inertia": ones,
         "size": ones,
-        "friction": np.array([geom.friction for geom in model.geoms]),
+        "friction": nominal_friction(model),
         "damping": model.damping[first_dofs],
         "armature": model.armature[first_dofs],
         "gain": np.array([actuator.gain[0] for actuator in model.actuators]),
