@@ -217,7 +217,8 @@ class _Emitter:
 
     def _cell(self, column: Column, row: Node) -> str:
         if column.address is not None:
-            return "STATE({}, {}, {})".format(TYPES[column.dtype], *column.address)
+            word, first = column.address
+            return f"STATE({TYPES[column.dtype]}, {word}, {first if column.rows == 1 else self._in_lane(row)})"
         return f"{self._names[column]}[{self._in_lane(row)}]"
 
     def _load(self, node: Node) -> Iterator[str]:

@@ -70,7 +70,7 @@ class Column:
     uniform: bool = False
     frozen: bool = False  # nothing is stored after the first load
     constants: list[Any] | None = None  # the contents, if they are known while tracing
-    address: tuple[int, int] | None = None  # of persistent state: its argument word, and the row in that buffer
+    address: tuple[int, int] | None = None  # of persistent state: its argument word, and its row if it has one
     lane_limit: int | None = None  # if no lane fills more rows than this, narrow machines need fewer than `rows`
     owners: bool = False  # it says which lanes own each slot of a `List`, so a lone lane needs no memory for it
 

@@ -3,7 +3,8 @@
 All of it travels as one vector of 64-bit words. Names stay on the host, and never reach the generated code.
 """
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
 from typing import Any
 
@@ -12,7 +13,7 @@ import numpy as np
 from warpenvs.compiler.trace.arrays import Vector, array
 from warpenvs.compiler.trace.graph import INT, WORD, Column, DType, Node, TraceError, current
 from warpenvs.compiler.trace.scalar import Bool, Int, Real, Value, clip, common_dtype, node, pure
-from warpenvs.compiler.trace.storage import Place, Scope, declare, load, store
+from warpenvs.compiler.trace.storage import Array, Place, Scope, declare, store
 
 WORDS = 192
 # The number of envs and the stride of the state. Then, on a CPU, the address of the threads' work counter and the envs
@@ -56,6 +57,10 @@ class Interface:
         word = self._declare_state(name, dtype, width)
         return Place(array([Column(dtype, 1, address=(word, row)) for row in range(width)]), self._scope)
 
+    def state_array(self, name: str, dtype: DType, width: int) -> Array[Real]:
+        """As `state`, for values that are too many to name one by one."""
+        return Array.over(Column(dtype, width, address=(self._declare_state(name, dtype, width), 0)), self._scope)
+
     def opaque_state(self, name: str, width: int) -> Value:
         """The address of an (envs, width) array of 64-bit words that native functions keep between launches."""
         return Value("parameter", (), WORD, True, self._declare_state(name, WORD, width))
@@ -79,9 +84,16 @@ class Interface:
 
     def read(self, name: str, dtype: DType, width: int, default: Real = 0, transposed: bool = False) -> Vector:
         """This env's row of an array with any strides and numeric type, or `default` if the launch gives none."""
+        items = self.read_array(name, dtype, width, default, transposed)
+        return array([items.at(item).get() for item in range(width)])
+
+    def read_array(
+        self, name: str, dtype: DType, width: int, default: Real = 0, transposed: bool = False
+    ) -> Array[Real]:
+        """As `read`, for a loop."""
         column = declare(dtype, width)
         Node("read", (current().mask,), data=(column, self._array(name, width, transposed), default))
-        return array([load(column, row) for row in range(width)])
+        return Array.over(column, Scope())
 
     def lookup(self, name: str, dtype: DType, width: int) -> Callable[[Int], Vector]:
         """A contiguous table that all envs share, as a function from an index to a row; out of range, the nearest."""
@@ -105,6 +117,13 @@ class Interface:
         for row, value in enumerate(values):
             store(column, row, value)
         Node("write", (current().mask,), data=(column, self._array(name, len(values), transposed)))
+
+    @contextmanager
+    def writing(self, name: str, dtype: DType, width: int) -> Iterator[Array[Real]]:
+        """As `write`, of an array that the block fills, so that its width costs no code."""
+        column = declare(dtype, width)
+        yield Array.over(column, Scope())
+        Node("write", (current().mask,), data=(column, self._array(name, width)))
 
     def selected(self, name: str) -> Bool:
         """This env's entry of a mask, or True if the launch gives none."""

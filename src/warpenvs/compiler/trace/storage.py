@@ -163,6 +163,15 @@ class Array(Generic[T]):
         made._columns = map_record(lambda x: declare(dtype_of(x), rows), like)
         return made
 
+    @classmethod
+    def over(cls, column: Column, scope: Scope) -> "Array[Real]":
+        """The scalars of memory that is already declared."""
+        made: Array[Real] = Array.__new__(Array)
+        made._rows = column.rows
+        made._scope = scope
+        made._columns = column
+        return made
+
     def at(self, index: Int) -> Place[T]:
         """For inner loops, with no check: the index must be in range in every lane, running or not."""
         return Place(self._columns, self._scope, index)
