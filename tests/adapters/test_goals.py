@@ -8,6 +8,8 @@ import gymnasium as gym
 import numpy as np
 import pytest
 from stable_baselines3 import HerReplayBuffer
+from stable_baselines3.common.env_checker import check_env
+from stable_baselines3.common.vec_env import DummyVecEnv
 
 import warpenvs
 from warpenvs.adapters.sb3 import make_vec_env
@@ -51,6 +53,20 @@ def test_only_an_env_that_observes_goals_has_the_methods_that_its_task_has(examp
         make_vec_env("Puck-v0").env_method("compute_terminated", 0, 0, {})
     with pytest.raises(AttributeError, match="observes the groups achieved_goal and desired_goal"):
         make_vec_env("Puck-v0", observation="flat").env_method("compute_reward", 0, 0, {})
+
+
+@pytest.mark.parametrize("backend", ["warp", "mujoco"])
+def test_a_single_env_is_a_goal_env_to_stable_baselines3(example, backend):
+    env = gym.make("Puck-v0", backend=backend, near=0.5)
+    check_env(env.unwrapped)
+    goals = np.array([[0.4, 0], [0, 0.6]])
+    (rewards,) = DummyVecEnv([lambda: env]).env_method("compute_reward", np.zeros((2, 2)), goals, [{}, {}])
+    assert rewards.tolist() == [0, -1]
+    assert not hasattr(gym.make("Puck-v0", backend=backend, observation="flat").unwrapped, "compute_reward")
+
+
+def test_a_vector_env_has_the_method_too(example):
+    assert gym.make_vec("Puck-v0", 2).unwrapped.compute_reward(np.zeros(2), np.ones(2), {}) == -1
 
 
 def test_the_example_learns_to_reach_its_goals(example, one_torch_thread):

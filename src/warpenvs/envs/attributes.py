@@ -11,6 +11,7 @@ from numpy.typing import NDArray
 
 from warpenvs.compiler.runtime.buffers import checked, to_numpy
 from warpenvs.envs.data import Data, SingleData, read_only
+from warpenvs.envs.goals import GOAL_METHODS, goal_method
 from warpenvs.envs.inputs import InputAccess
 from warpenvs.task.eager import EagerMujoco
 from warpenvs.task.state import AppliedForces, PhysicalState
@@ -41,6 +42,9 @@ class TaskAttributes(InputAccess):
             if not name.startswith("_") and name in (constants := self._constants()):
                 value = constants[name]
                 return read_only(value) if isinstance(value, np.ndarray) else value
+            if name in GOAL_METHODS:
+                observations = vars(self).get("single_observation_space", vars(self).get("observation_space"))
+                return goal_method(self._task, observations, name)
             raise AttributeError(f"this env has no attribute {name!r}")
 
         def __setattr__(self, name: str, value: Any) -> None:
