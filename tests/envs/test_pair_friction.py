@@ -36,7 +36,7 @@ class Pucks(warpenvs.Task):
         return sim.qvel
 
 
-def pucks(folder, options=""):
+def pucks(folder, options="", ornaments=0):
     slides = '<joint name="{}" type="slide" axis="1 0 0"/><joint type="slide" axis="0 1 0"/><joint type="slide"/>'
     bodies = "".join(
         f'<body pos="0 0 .0499">{slides.format(name)}<geom name="{name}" size=".05" {geom}/></body>'
@@ -45,7 +45,9 @@ def pucks(folder, options=""):
     pairs = "".join(f'<pair geom1="floor" geom2="{name}" {pair}/>' for name, (_, pair) in PUCKS.items() if pair)
     rest = f'<default><geom contype="0" conaffinity="0"/></default><contact>{pairs}</contact>{options}'
     path = folder / "pucks.xml"
-    path.write_text(mjcf(bodies, f'{rest}<actuator><motor joint="plain"/></actuator>', FLOOR))
+    path.write_text(
+        mjcf(bodies, f'{rest}<actuator><motor joint="plain"/></actuator>', '<geom size="1"/>' * ornaments + FLOOR)
+    )
     if "Pucks-v0" not in gymnasium.registry:
         warpenvs.register("Pucks-v0", Pucks, max_episode_steps=10)
     envs = gymnasium.make_vec("Pucks-v0", 1, device="cpu", xml_file=str(path), randomize={"friction": None})
@@ -76,9 +78,13 @@ def test_a_factor_scales_every_contacts_friction(tmp_path, options):
         assert_slides_like(envs, model, factor)
 
 
-def test_a_pair_follows_the_values_that_its_geoms_are_given(tmp_path):
-    envs, model = pucks(tmp_path)
-    values = envs.get_parameter("friction")[0].copy()
+@pytest.mark.parametrize("ornaments", [0, 200])  # so many are kept in an array, and looked up
+def test_a_pair_follows_the_values_that_its_geoms_are_given(tmp_path, ornaments):
+    envs, model = pucks(tmp_path, ornaments=ornaments)
+    envs.set_randomization("friction", 0.5)
+    assert_slides_like(envs, model, 0.5)
+    envs.set_randomization("friction", None)
+    values = 2 * envs.get_parameter("friction")[0]
     values[[model.geom(name).id for name in ("floor", "plain", "anisotropic", "outranking")]] = 0.7, 2.0, 0.1, 0.5
     envs.set_parameter("friction", values)
     values[model.geom("slick").id] = 0.9  # nominally its pair's, since neither of that pair's geoms has any

@@ -1,5 +1,6 @@
 """A MuJoCo model on the traced physics."""
 
+import copy
 from collections.abc import Collection, Hashable, Mapping
 from dataclasses import replace
 from functools import cached_property
@@ -9,7 +10,7 @@ import mujoco
 import numpy as np
 from numpy.typing import NDArray
 
-from warpenvs.compiler import DType, Int, Matrix, Real, Vector, array, zeros
+from warpenvs.compiler import Array, DType, Int, Matrix, Real, Vector, array, zeros
 from warpenvs.compiler.trace.graph import current
 from warpenvs.compiler.trace.scalar import node, same
 from warpenvs.geometry.geoms import GeomType
@@ -135,6 +136,11 @@ class MujocoSystem(System):
     def switching(self, switched: frozenset[int]) -> Self:
         changed = super().switching(switched)
         changed.model = replace(self.model, equalities=equalities(self.mj_model, switched))
+        return changed
+
+    def looking_up(self, arrays: Mapping[str, Array[Real]]) -> Self:
+        changed = copy.copy(self)
+        changed.model = replace(self.model, frictions=arrays.get("friction"))
         return changed
 
     def camera(self, *arguments: Any) -> Camera:

@@ -11,7 +11,7 @@ import mujoco
 import numpy as np
 from numpy.typing import NDArray
 
-from warpenvs.compiler import FLOAT64, Bool, DType, Int, Matrix, Real, Vector, zeros
+from warpenvs.compiler import FLOAT64, Array, Bool, DType, Int, Matrix, Real, Vector, zeros
 from warpenvs.compiler.runtime.buffers import Buffers
 from warpenvs.physics.derived.contact_totals import ContactTotals, Sides
 from warpenvs.render.camera import Camera
@@ -155,6 +155,10 @@ class System(ABC):
         changed = copy.copy(self)
         changed.parameter_values = self.parameter_values | dict(values)
         return changed
+
+    def looking_up(self, arrays: Mapping[str, Array[Real]]) -> Self:
+        """One that reads these of its parameters by a traced index, where it would otherwise copy them whole."""
+        return self
 
     def switching(self, switched: frozenset[int]) -> Self:
         """A copy in which these equalities are state."""

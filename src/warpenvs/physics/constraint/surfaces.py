@@ -1,5 +1,6 @@
 """The friction and softness of each pair of geoms, and the precision that they need."""
 
+from collections.abc import Callable
 from dataclasses import replace
 
 import numpy as np
@@ -13,6 +14,7 @@ from warpenvs.compiler import (
     Table,
     Vector,
     maximum,
+    narrow,
     traced,
 )
 from warpenvs.geometry.spatial import join
@@ -32,7 +34,7 @@ class Surfaces:
         geoms = sorted({geom for pair in pairs for geom in (pair.first, pair.second)})
         places = {geom: place for place, geom in enumerate(geoms)}
         self._changes_friction = any(traced(model.geoms[geom].friction) for geom in geoms)
-        self._frictions = Table([model.geoms[geom].friction for geom in geoms])
+        self._friction = _friction_by_place(model, geoms)
         self._invweights = Table([model.invweights.bodies[model.geoms[geom].body] for geom in geoms])
         stand_ins = _stand_ins(model)
         self._pairs = Table(
@@ -45,9 +47,16 @@ class Surfaces:
     def at(self, pair: Int) -> tuple[ContactParams, Real]:
         surface, ratios, (first, second, *deciding) = self._pairs.at(pair)
         if self._changes_friction:
-            sliding = ratios * maximum(*[self._frictions.at(geom) for geom in deciding])
+            sliding = ratios * maximum(*map(self._friction, deciding))
             surface = replace(surface, friction=join(np.maximum(sliding, MIN_FRICTION), surface.friction[2:]))
         return surface, self._invweights.at(first) + self._invweights.at(second)
+
+
+def _friction_by_place(model: Model, geoms: list[int]) -> Callable[[Int], Real]:
+    if (frictions := model.frictions) is None:
+        return Table([model.geoms[geom].friction for geom in geoms]).at
+    ids = Table(geoms)
+    return lambda place: narrow(frictions.at(ids.at(place)).get())
 
 
 def nominal_friction(model: Model) -> Vector:

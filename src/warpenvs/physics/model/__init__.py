@@ -9,7 +9,7 @@ from functools import cached_property
 
 import numpy as np
 
-from warpenvs.compiler import Bool, Matrix, Vector
+from warpenvs.compiler import Array, Bool, Matrix, Vector
 from warpenvs.geometry.assets import Assets
 from warpenvs.geometry.geoms import Geom
 from warpenvs.physics.model.bodies import Body, Joint, Site
@@ -89,6 +89,7 @@ class Model:
     invweights: InverseWeights
     assets: Assets
     applied: Applied | None = None
+    frictions: Array[Real] | None = None  # the geoms' again, if they are many and differ by env
     travel: Travel | None = None
 
     @property
