@@ -3,6 +3,8 @@
 import math
 from collections.abc import Callable
 from dataclasses import dataclass, replace
+from functools import partial
+from itertools import compress
 from typing import Any
 
 import numpy as np
@@ -18,21 +20,24 @@ from warpenvs.compiler import (
     Call,
     Interface,
     Kernel,
+    Real,
     Table,
     Variable,
     Vector,
     array,
     repeat,
+    when,
     zeros,
 )
 from warpenvs.compiler.runtime.buffers import Buffers
 from warpenvs.compiler.runtime.kernel import cached_trace
 from warpenvs.geometry.geoms import GeomType
 from warpenvs.geometry.shapes import Shape, Solid
-from warpenvs.geometry.spatial import Pose, cross
+from warpenvs.geometry.spatial import Pose, cross, join
 from warpenvs.physics.constraint.surfaces import precision
 from warpenvs.physics.derived.constraint_forces import solved_contacts
 from warpenvs.physics.derived.data import Derived
+from warpenvs.physics.derived.geom_poses import geom_poses
 from warpenvs.physics.derived.sensors import Sensors
 from warpenvs.physics.forward import State, forward
 from warpenvs.physics.importer.support import refuse
@@ -57,6 +62,14 @@ class Contacts:
     dist: wp.array  # (N, 128), negative if they overlap
     force: wp.array  # (N, 128, 3), on the second geom
     torque: wp.array  # (N, 128, 3), likewise, about `pos`
+
+
+@dataclass(frozen=True)
+class _Filled:
+    """A reading that is too long to name item by item, and that a loop fills in."""
+
+    shape: tuple[int, ...]
+    fill: Callable[[Array[Real]], None]
 
 
 def state_sizes(model: Model) -> dict[str, int]:
@@ -157,6 +170,11 @@ def reading_kernel(
         placed = with_applied(placed, interface.read("applied", FLOAT32, model.nv + 6 * len(model.bodies)))
         ctrl = state.pop("ctrl")
         for name, values in reading(placed, State(**state), ctrl).items():
+            if isinstance(values, _Filled):
+                outputs[name] = (values.shape, np.float32)
+                with interface.writing(name, FLOAT32, math.prod(values.shape)) as items:
+                    values.fill(items)
+                continue
             kind = {"count": np.int32, "geom": np.int32, "overflow": np.bool_}.get(name, np.float32)
             outputs[name] = (array(values).shape, kind)
             interface.write(name, array(values) + 0.0 if kind == np.float32 else values)
@@ -175,28 +193,32 @@ def _sensors(model: Model, state: State, ctrl: Vector) -> dict[str, Any]:
 
 
 def _bounds(model: Model, state: State, ctrl: Vector) -> dict[str, Any]:
+    return {"bounds": _Filled((len(model.geoms), 2, 3), partial(_fill_bounds, model, state))}
+
+
+def _fill_bounds(model: Model, state: State, corners: Array[Real]) -> None:
     """Tight, but for a height field or a mesh that touches nothing: those take the box around their own."""
-    data = Derived(model, state.qpos, state.qvel, ctrl, None)
-    shapes = [Shape.of(geom, data.placed(geom.body, geom.pose), model.assets) for geom in model.geoms]
-    bounds = zeros(len(shapes), 2, 3)
-    tight = []
-    for index, (geom, shape) in enumerate(zip(model.geoms, shapes, strict=True)):
-        reach = math.inf if geom.type == GeomType.PLANE else abs(shape.pose.rotation) @ shape.box[1]
-        bounds[index] = shape.pose.point(shape.box[0]) - reach, shape.pose.point(shape.box[0]) + reach
-        if GeomType.SPHERE <= geom.type < GeomType.BOX or (
-            geom.type == GeomType.MESH and geom.asset in model.assets.hulls
-        ):
-            tight.append(index)
-    if tight:
-        table = Table([shapes[index] for index in tight])
-        found = Array.blank(0.0, 6 * len(tight))
-        ways = Table(list(np.r_[-np.eye(3), np.eye(3)]))
-        for place in repeat(len(tight)):
-            solid = Solid(table[place], {model.geoms[index].type for index in tight}, model.assets)
-            for side in repeat(6):
-                found.at(6 * place + side).set(solid.farthest(ways[side]) @ abs(ways[side]))
-        bounds[tight] = array([found.at(row).get() for row in range(len(found))]).reshape(-1, 2, 3)
-    return {"bounds": bounds}
+    data = Derived(model, state.qpos, state.qvel, zeros(model.nu), None)
+    poses = geom_poses(model, data.frames, range(len(model.geoms)), lambda body: data.placed(body, Pose.identity()))
+    tight = [
+        GeomType.SPHERE <= geom.type < GeomType.BOX or (geom.type == GeomType.MESH and geom.asset in model.assets.hulls)
+        for geom in model.geoms
+    ]
+    types = {geom.type for geom in compress(model.geoms, tight)}
+    shapes = Table(
+        [(Shape.of(geom, Pose.identity(), model.assets), x) for geom, x in zip(model.geoms, tight, strict=True)]
+    )
+    ways = Table(list(np.r_[-np.eye(3), np.eye(3)]))
+    for index, (shape, is_tight) in shapes.numbered():
+        pose = poses(index)
+        middle = pose.point(shape.box[0])
+        reach = np.where(shape.type == int(GeomType.PLANE), math.inf, abs(pose.rotation) @ shape.box[1])
+        for side, value in enumerate(join(middle - reach, middle + reach)):
+            corners.at(6 * index + side).set(value)
+        with when(is_tight):
+            for side, way in ways.numbered() if types else ():
+                farthest = Solid(replace(shape, pose=pose), types, model.assets).farthest(way)
+                corners.at(6 * index + side).set(farthest @ abs(way))
 
 
 def _contacts(model: Model, state: State, ctrl: Vector) -> dict[str, Any]:
