@@ -5,6 +5,7 @@ All but the poses are run-time inputs of the ray caster, so one compilation of i
 
 import math
 import warnings
+from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
 from typing import Any
 
@@ -12,7 +13,22 @@ import mujoco
 import numpy as np
 from numpy.typing import NDArray
 
-from warpenvs.compiler import FLOAT32, FLOAT64, INT, Interface, Real, Vector, array, cast, zeros
+from warpenvs.compiler import (
+    FLOAT32,
+    FLOAT64,
+    INT,
+    Array,
+    Int,
+    Interface,
+    Real,
+    Table,
+    Variable,
+    Vector,
+    array,
+    cast,
+    maximum,
+    zeros,
+)
 from warpenvs.geometry.geoms import Geom, GeomType
 from warpenvs.geometry.rays.shapes import SHAPES
 from warpenvs.geometry.spatial import Pose, quaternion_matrix, rotation_quaternion
@@ -134,25 +150,53 @@ class Scene:
         data = _derived(model, interface.read("qpos", FLOAT64, model.nq, transposed=True))
         camera = self._camera_mount().place(data)
 
-        def row(pose: Pose, scale: Real = 1.0) -> list[Real]:
+        def row(pose: Pose, scale: Real = 1.0) -> Vector:
             # Relative to the camera before rounding, so that an image is as sharp a kilometre from the origin.
-            return [*narrowed(pose.position - camera.position), *pose.rotation.ravel(), scale]
+            return array([*narrowed(pose.position - camera.position), *pose.rotation.ravel(), scale]) + 0.0
 
-        geoms = [model.geoms[geom] for geom in self._geoms]
-        geom_rows = [
-            row(_geom_pose(data, geom), size[geom.body] if model.bodies[geom.body].weld else 1.0) for geom in geoms
-        ]
-        solids = [
-            (array(each[:3]), geom.bounding_radius)
-            for each, geom in zip(geom_rows, geoms, strict=True)
-            if geom.type not in _GROUND
-        ]
-        rows = [row(camera), _bounding_sphere(solids), *geom_rows, row(camera)]
+        lights = [row(camera)]
         for light in self._lights:
             pose = _light_mount(source, light).place(data)
-            rows.append(row(Pose(pose.position, quaternion_matrix(rotation_quaternion(turns(light))) @ pose.rotation)))
+            lights.append(
+                row(Pose(pose.position, quaternion_matrix(rotation_quaternion(turns(light))) @ pose.rotation))
+            )
         interface.write("wanted", cast(interface.selected("mask"), INT))
-        interface.write("poses", np.hstack([array(row) + 0.0 for row in rows]))
+        with interface.writing("poses", FLOAT32, POSE_WIDTH * self.rows) as items:
+            for place, pose, scale in self._placed_geoms(data, size):
+                _set_row(items, FIRST_GEOM_ROW + place, row(pose, scale))
+            for place, values in enumerate([row(camera), self._bounding_sphere(items)]):
+                _set_row(items, place, values)
+            for place, values in enumerate(lights, start=FIRST_GEOM_ROW + len(self._geoms)):
+                _set_row(items, place, values)
+
+    def _placed_geoms(self, data: Derived, size: Vector) -> Iterator[tuple[Int, Pose, Real]]:
+        """A loop over the geoms that are drawn, with their poses in the world and their scales."""
+        model = self._model
+        geoms = [model.geoms[geom] for geom in self._geoms]
+        places = {body: place for place, body in enumerate(sorted({geom.body for geom in geoms}))}
+        origins = Table([data.xpos[body] for body in places], least=FLOAT64)
+        bodies = Table([(data.xmat[body], size[body] if model.bodies[body].weld else 1.0) for body in places])
+        offsets = Table([geom.pose.position for geom in geoms], least=FLOAT64)
+        for place, (body, rotation) in Table([(places[geom.body], geom.pose.rotation) for geom in geoms]).numbered():
+            axes, scale = bodies.at(body)
+            yield place, Pose(origins.at(body) + axes @ (scale * offsets.at(place)), axes @ rotation), scale
+
+    def _bounding_sphere(self, items: Array[Real]) -> Vector:
+        """Of the geoms in these rows, but for the ground: its centre and radius, padded to a row."""
+        geoms = enumerate((self._model.geoms[geom] for geom in self._geoms), start=FIRST_GEOM_ROW)
+        solids = Table([(POSE_WIDTH * row, geom.bounding_radius) for row, geom in geoms if geom.type not in _GROUND])
+
+        def center(first: Int) -> Vector:
+            return array([items.at(first + axis).get() for axis in range(3)])
+
+        middle = Variable(zeros(3))
+        for first, _ in solids:
+            middle.add(center(first) * (1 / len(solids)))
+        radius = Variable(0.0)
+        for first, own in solids:
+            scale = items.at(first + POSE_WIDTH - 1).get()
+            radius.set(maximum(radius.get(), np.linalg.norm(center(first) - middle.get()) + scale * own))
+        return array([*middle.get(), radius.get(), *[0.0] * (POSE_WIDTH - 4)])
 
     def _camera_mount(self) -> Mount:
         source = self._source
@@ -177,13 +221,9 @@ def _geom_pose(data: Derived, geom: Geom) -> Pose:
     return Pose(data.xpos[geom.body], data.xmat[geom.body]) @ geom.pose
 
 
-def _bounding_sphere(spheres: list[tuple[Vector, float]]) -> list[Real]:
-    """Its centre and radius, padded to a row."""
-    if not spheres:
-        return [0.0] * POSE_WIDTH
-    middle = np.mean(np.stack([center for center, _ in spheres]), axis=0)
-    radius = array([np.linalg.norm(center - middle) + radius for center, radius in spheres]).max()
-    return [*middle, radius, *[0.0] * (POSE_WIDTH - 4)]
+def _set_row(items: Array[Real], row: Int, values: Vector) -> None:
+    for item, value in enumerate(values):
+        items.at(POSE_WIDTH * row + item).set(value)
 
 
 def _rgba(source: mujoco.MjModel, geom: int) -> NDArray[Any]:
