@@ -86,8 +86,8 @@ def test_a_pair_follows_the_values_that_its_geoms_are_given(tmp_path, ornaments)
     envs.set_randomization("friction", None)
     values = 2 * envs.get_parameter("friction")[0]
     values[[model.geom(name).id for name in ("floor", "plain", "anisotropic", "outranking")]] = 0.7, 2.0, 0.1, 0.5
-    envs.set_parameter("friction", values)
     values[model.geom("slick").id] = 0.9  # nominally its pair's, since neither of that pair's geoms has any
+    envs.set_parameter("friction", values)
     factors = {"slick": 0.9 / 0.5, "plain": 2.0 / 1, "anisotropic": 0.7 / 0.5, "outranking": 0.5 / 2}
     assert_slides_like(envs, model, [factors.get(model.geom(geom).name, 1.0) for geom in model.pair_geom2])
 

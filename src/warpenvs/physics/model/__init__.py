@@ -9,7 +9,7 @@ from functools import cached_property
 
 import numpy as np
 
-from warpenvs.compiler import Array, Bool, Matrix, Vector
+from warpenvs.compiler import Array, Bool, Matrix, Real, Vector
 from warpenvs.geometry.assets import Assets
 from warpenvs.geometry.geoms import Geom
 from warpenvs.physics.model.bodies import Body, Joint, Site
