@@ -8,7 +8,21 @@ import numpy as np
 import warp as wp
 
 from warpenvs.checks import checked_count
-from warpenvs.compiler import BOOL, FLOAT32, FLOAT64, INT, Batch, Bool, Call, Interface, Kernel, Vector, when, zeros
+from warpenvs.compiler import (
+    BOOL,
+    FLOAT32,
+    FLOAT64,
+    INT,
+    Batch,
+    Bool,
+    Call,
+    Interface,
+    Kernel,
+    Vector,
+    repeat,
+    when,
+    zeros,
+)
 from warpenvs.compiler.runtime.buffers import Buffers, checked
 from warpenvs.compiler.runtime.device import resolve_device
 from warpenvs.compiler.runtime.kernel import cached_trace
@@ -241,8 +255,17 @@ class _Commands:
         ctrl = io.read("ctrl", FLOAT32, model.nu)
         result = step(model, before, ctrl, io.parameter("substeps", INT))
         self._store(vars(result.state) | {"qpos": result.state.qpos + travel, "ctrl": ctrl})
-        io.write("applied", forces)
+        self._keep_applied(is_given=True)
         io.write("contact_overflow", result.contact_overflow)
+
+    def _keep_applied(self, is_given: bool) -> None:
+        """The launch's forces or else zeros, for the readouts. Loops copy them, since bodies may be many."""
+        widths = {"qfrc_applied": self._model.nv, "xfrc_applied": 6 * len(self._model.bodies)}
+        with self._io.writing("applied", FLOAT32, sum(widths.values())) as kept:
+            for first, (name, width) in zip((0, self._model.nv), widths.items(), strict=True):
+                given = self._io.read_array(name, FLOAT32, width) if is_given else None
+                for item in repeat(width):
+                    kept.at(first + item).set(0.0 if given is None else given.at(item).get())
 
     def _start(self, is_given: Bool) -> None:
         """From the state that the launch gives, or else from a row of `keyframes`."""
@@ -253,7 +276,7 @@ class _Commands:
         given = {name: io.read(name, FLOAT64, sizes[name]) for name in ("qpos", "qvel", "act")}
         given |= {name: self._state[name].get() for name in ("mocap", "eq_relpose")}
         self._store(start | {name: np.where(is_given, values, start[name]) for name, values in given.items()})
-        io.write("applied", zeros(self._model.nv + 6 * len(self._model.bodies)))
+        self._keep_applied(is_given=False)
         io.write("contact_overflow", False)
         with when(~is_given):
             io.write("eq_active", self._model.eq_active0)
