@@ -1,6 +1,7 @@
 """Tracing a function into a Warp kernel, and compiling it."""
 
 import hashlib
+import re
 from collections.abc import Callable, Hashable
 from typing import Any, TypeVar
 
@@ -20,6 +21,7 @@ Words: Any = wp.types.vector(WORDS, wp.uint64)
 CUDA_BLOCK = 32
 # LLVM's schedulers speed a short kernel up by a tenth. A long one gains nothing, and compiles much sooner without them.
 _MOST_SCHEDULED_LINES = 45_000
+_MOST_SCHEDULED_ACCESSES = 1500  # to memory, between two branches; the schedulers' time grows with their square
 _WITHOUT_SCHEDULERS = "-mllvm=-enable-misched=false -mllvm=-disable-post-ra"
 
 
@@ -60,6 +62,11 @@ def cached_trace(key: Hashable, build: Callable[[], T]) -> T:
         return _recent.get_as(key, build)
 
 
+def _is_long(source: str) -> bool:
+    accesses = max(stretch.count("[") + stretch.count("STATE(") for stretch in re.split(r"[{}]\n", source))
+    return source.count("\n") > _MOST_SCHEDULED_LINES or accesses > _MOST_SCHEDULED_ACCESSES
+
+
 def _wrap(source: str) -> wp.Kernel:
     def body(words: Words, thread: int) -> None: ...
 
@@ -69,7 +76,7 @@ def _wrap(source: str) -> wp.Kernel:
 
     # The tracer has already decided which products to fuse.
     options: dict[str, Any] = {"enable_backward": False, "fuse_fp": False}
-    if source.count("\n") > _MOST_SCHEDULED_LINES and wp.config.cpu_compiler_flags:
+    if _is_long(source) and wp.config.cpu_compiler_flags:
         options["cpu_compiler_flags"] = f"{wp.config.cpu_compiler_flags} {_WITHOUT_SCHEDULERS}"
 
     @wp.kernel(name="warpenvs", module="unique", module_options=options)
