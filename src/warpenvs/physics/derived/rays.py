@@ -9,7 +9,9 @@ from warpenvs.compiler.trace.graph import current
 from warpenvs.geometry.geoms import GeomType
 from warpenvs.geometry.rays.shapes import SHAPES
 from warpenvs.geometry.rays.triangles import Triangles
+from warpenvs.geometry.spatial import Pose
 from warpenvs.physics.collision.terrain import Terrain, field_pose
+from warpenvs.physics.derived.geom_poses import geom_poses
 from warpenvs.physics.model import Model
 from warpenvs.physics.smooth.kinematics import Frames
 
@@ -37,15 +39,15 @@ def _distance_to_terrain(terrain: Terrain, origin: Vector, direction: Vector) ->
 
 def distances(model: Model, frames: Frames, rays: list[tuple[int, Vector, Vector]]) -> Vector:
     """To the nearest visible geom, or -1. A ray is a body to see through, an origin and a direction, both shared."""
-    seen = {
-        index: (geom, frames.shared_pose(model, geom.body) @ geom.pose)
-        for index, geom in enumerate(model.geoms)
-        if index in model.assets.visible
-    }
+    seen = {index: model.geoms[index] for index in model.assets.visible}
+    poses = Array.blank(Pose.identity(), len(seen))
+    pose_of = geom_poses(model, frames, list(seen), lambda body: frames.shared_pose(model, body))
+    for place in repeat(len(seen)) if seen else ():
+        poses.at(place).set(pose_of(place))
     tables = {
-        kind: Table([(g.body, pose, array(g.size), g.scale, model.assets.visible[k]) for k, (g, pose) in alike])
+        kind: Table([(g.body, place, array(g.size), g.scale, model.assets.visible[k]) for place, (k, g) in alike])
         for kind in (*SHAPES, GeomType.MESH)
-        if (alike := [each for each in seen.items() if each[1][0].type == kind])
+        if (alike := [each for each in enumerate(seen.items()) if each[1][1].type == kind])
     }
     results = Array.blank(0.0, len(rays))
     table = Table(rays)
@@ -53,8 +55,9 @@ def distances(model: Model, frames: Frames, rays: list[tuple[int, Vector, Vector
         own, origin, direction = table[ray]
         nearest = Variable(math.inf)
         for kind, geoms in tables.items():
-            for body, pose, size, scale, mesh in geoms:
+            for body, place, size, scale, mesh in geoms:
                 with when(body != own):
+                    pose = poses.at(place).get()
                     start = (origin - pose.position) @ pose.rotation
                     way = direction @ pose.rotation
                     if kind == GeomType.MESH:
@@ -63,7 +66,7 @@ def distances(model: Model, frames: Frames, rays: list[tuple[int, Vector, Vector
                     else:
                         distance = distance_to_shape(kind, start, way, size)
                     nearest.set(np.minimum(nearest.get(), distance))
-        for geom, _ in (each for each in seen.values() if each[0].type == GeomType.HFIELD):
+        for geom in (each for each in seen.values() if each.type == GeomType.HFIELD):
             with when(geom.body != own):
                 local = field_pose(frames, geom)
                 terrain = Terrain(model.assets, geom.asset)
