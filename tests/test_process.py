@@ -14,7 +14,7 @@ from batches import python
 import warpenvs
 
 LAYERS = [
-    *("cache", "checks", "files", "compiler", "rng", "geometry", "physics", "render", "scenes"),
+    *("cache", "checks", "files", "compiler", "quat", "rng", "geometry", "physics", "render", "scenes"),
     *("task", "envs", "tasks", "adapters", "data", "run", "cli"),
 ]
 

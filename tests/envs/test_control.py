@@ -16,6 +16,7 @@ from warpenvs.envs.building import build_task
 from warpenvs.envs.kernel.program import Program
 from warpenvs.envs.registry import entries
 from warpenvs.rng.seeds import STEPS
+from warpenvs.run.agreement import agreement
 
 SKIP = 4
 SETTLING = 15
@@ -177,6 +178,12 @@ def test_an_env_does_not_depend_on_how_often_its_neighbours_redraw():
     assert_same(alone.reset(seed=17), crowd.reset(seed=0), rows=rows)
     for actions in np.random.default_rng(0).uniform(-1, 1, (9, 20, 2)).astype(np.float32):
         assert_same(alone.step(actions[17:18]), crowd.step(actions), rows=rows)
+
+
+@pytest.mark.slow
+def test_check_follows_settling_and_timestep_rules():
+    found = agreement("Crane-v0", {}, steps=100)
+    assert found.difference is None and found.steps > 90
 
 
 def variant(**members):

@@ -4,7 +4,7 @@ Two simulations drift apart whatever their rules, so after each step of physics 
 qpos, qvel and act. All else is its own: draws, controls, variables, and what it reads from MuJoCo.
 """
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Collection, Iterator
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -24,13 +24,14 @@ from warpenvs.envs.kernel.engine import Engine
 from warpenvs.envs.kernel.program import FLAG_ROWS, Program
 from warpenvs.envs.randomization import Variation
 from warpenvs.envs.registry import entry
+from warpenvs.physics.derived.contact_totals import ContactTotals, Sides
 from warpenvs.rng.seeds import MAX_SEED
 from warpenvs.run.policies import Policy, random_actions
 from warpenvs.task.built import BuiltTask
 from warpenvs.task.eager import EagerMujoco, untraced
 from warpenvs.task.mujoco_system import MujocoSystem
 from warpenvs.task.state import AppliedForces, PhysicalState
-from warpenvs.task.system import Advance, Readings
+from warpenvs.task.system import Advance, Controller, Readings
 from warpenvs.task.transition import Outcome
 
 Floats = NDArray[np.float64]
@@ -72,7 +73,12 @@ class _Tapped(MujocoSystem):
         vars(self).update(vars(task.system))
 
     def step(self, state: PhysicalState, forces: AppliedForces) -> Advance:
-        advance = super().step(state, forces)
+        return self._tapped(state, forces, super().step(state, forces))
+
+    def step_under(self, state: PhysicalState, forces: AppliedForces, controller: Controller) -> Advance:
+        return self._tapped(state, forces, super().step_under(state, forces, controller))
+
+    def _tapped(self, state: PhysicalState, forces: AppliedForces, advance: Advance) -> Advance:
         write = current().interface.write
         write("physics_inputs", [x for values in _inputs(state, forces).values() for x in array(values).flat])
         write("physics_outputs", [x for name in _MOVED for x in getattr(advance.state, name)])
@@ -87,10 +93,23 @@ class _Following(EagerMujoco):
     error: float  # of MuJoCo's own step
     has_contacts: bool
     has_read_forces = False
+    has_settled = False
 
     def step(self, state: PhysicalState, forces: AppliedForces) -> Advance:
+        return self._followed(state, forces, super().step(state, forces))
+
+    def step_under(self, state: PhysicalState, forces: AppliedForces, controller: Controller) -> Advance:
+        self.has_read_forces = True  # the rule reads states that MuJoCo's solver has led to
+        return self._followed(state, forces, super().step_under(state, forces, controller))
+
+    def settle(
+        self, state: PhysicalState, forces: AppliedForces, timesteps: int, controller: Controller | None
+    ) -> Advance:
+        self.has_settled = True
+        return super().settle(state, forces, timesteps, controller)
+
+    def _followed(self, state: PhysicalState, forces: AppliedForces, advance: Advance) -> Advance:
         self.inputs = _inputs(state, forces)
-        advance = super().step(state, forces)
         moved = dict(zip(_MOVED, np.split(self.outputs, np.cumsum([len(state.qpos), len(state.qvel)])), strict=True))
         self.error = abs(moved["qvel"] - advance.state.qvel).max() / (1 + abs(advance.state.qvel).max())
         self.has_contacts = advance.solved.ncon > 0
@@ -116,6 +135,13 @@ class _Noting(Readings):
 
     def terrain_height(self, geom: int, offset: Floats, axes: Floats) -> Any:
         return self._readings.terrain_height(geom, offset, axes)
+
+    def ray_distances(self, origins: Floats, directions: Floats, geoms: Collection[int]) -> Floats:
+        return self._readings.ray_distances(origins, directions, geoms)
+
+    def contacts(self, sides: Sides, with_forces: bool) -> ContactTotals:
+        self._system.has_read_forces = True
+        return self._readings.contacts(sides, with_forces)
 
     def forces(self, name: str) -> Any:
         self._system.has_read_forces = True
@@ -156,7 +182,7 @@ class _Twins:
         self.is_lost = False  # MuJoCo could not take the step
 
     def reset(self, seed: int) -> Pairs:
-        self.has_ended = self.is_lost = self.system.has_read_forces = False
+        self.has_ended = self.is_lost = self.system.has_read_forces = self.system.has_settled = False
         self.system.error = 0.0
         # After an episode that was cut short, the two sides' may differ.
         for name in self._engine.task.persistent:
@@ -164,9 +190,20 @@ class _Twins:
         self._engine.reset(seed, None, {}, self.outputs)
         self._run.seed_steps(seed)
         info = self._run.reset(np.random.default_rng(seed), {})
+        if self.system.has_settled:
+            info = self._follow_settling()
         yield from self._state("reset")
         yield from self._info(info, "the info")
         yield from self._observation()
+
+    def _follow_settling(self) -> dict[str, Any]:
+        """Take over the kernel's motion, and the variables, which may have been read from it. Returns the info."""
+        stored = self._engine.state
+        for name in self._run.state.vars:
+            self._run.set_variable(name, self._variable(name))
+        physics = self._run.state.physics
+        moved = {name: stored[name][: len(getattr(physics, name)), 0].astype(float) for name in (*_MOVED, "ctrl")}
+        return self._run.move(replace(self._run.state, physics=replace(physics, **moved)))
 
     def step(self, actions: NDArray[Any]) -> Pairs:
         self._engine.step(self._engine.checked_actions(actions, (1,)), self.outputs)

@@ -71,13 +71,13 @@ class Readings(ABC):
     def terrain_height(self, geom: int, offset: Vector, axes: Matrix) -> Real:
         """Of a level height field with these 2x2 axes, at an x and a y from its middle; past its edge, of the edge."""
 
+    @abstractmethod
     def contacts(self, sides: Sides, with_forces: bool) -> ContactTotals:
         """Those of the last timestep, if one has been taken. Without forces, the totals of those mean nothing."""
-        raise NotImplementedError
 
+    @abstractmethod
     def ray_distances(self, origins: Matrix, directions: Matrix, geoms: Collection[int]) -> Vector:
         """To the nearest of these visible geoms, in multiples of each direction, or -1."""
-        raise NotImplementedError
 
 
 class System(ABC):
