@@ -64,16 +64,21 @@ def scene(supports, bodies):
     )
 
 
-def put_down(model, support, rng):
-    """The qpos of a body that just touches, at any heading. Half are in the outer tenth of the support."""
+def place_on(support, rng):
+    """Half are in its outer tenth."""
     _, x, y, is_round = SUPPORTS[support]
     angle = rng.uniform(0, 2 * np.pi)
     way = np.array([np.cos(angle), np.sin(angle)])
     way /= 1 if is_round else abs(way).max()
     share = rng.uniform(0.9, 1) if rng.random() < 0.5 else rng.random() ** 0.5
+    return [SPACING * support, 0] + share * way * [x, y]
+
+
+def put_down(model, place, rng):
+    """The qpos of a body that just touches, at any heading."""
     turn = Rotation.from_rotvec([0, 0, rng.uniform(0, 2 * np.pi)]).as_quat(scalar_first=True)
     data = mujoco.MjData(model)
-    data.qpos = [*([SPACING * support, 0] + share * way * [x, y]), 0.7, *turn]
+    data.qpos = [*place, 0.7, *turn]
     for _ in range(30):
         mujoco.mj_kinematics(model, data)
         data.qpos[2] -= mujoco.mj_geomDistance(model, data, 0, 1, 1.0, None) - 1e-5
@@ -103,7 +108,9 @@ def restless(supports, bodies, rounds, seed=0):
     rng = np.random.default_rng(seed)
     alone = {(support, body): scene([support], [body]) for support in supports for body in bodies}
     envs = np.repeat(supports, rounds)
-    starts = np.array([[put_down(alone[support, body], support, rng) for body in bodies] for support in envs])
+    # An env's bodies pass through each other, and share a place, so each has the precision that it would have alone.
+    places = [(support, place_on(support, rng)) for support in envs]
+    starts = np.array([[put_down(alone[support, body], place, rng) for body in bodies] for support, place in places])
     model = scene(supports, bodies)
     sim = Simulation(model, len(envs), "cpu", threads=1)
     sim.set_state(starts.reshape(len(envs), -1), np.zeros((len(envs), model.nv)))
@@ -115,10 +122,10 @@ def restless(supports, bodies, rounds, seed=0):
         fell = moved > 10 * STILL
         qpos[fell.repeat(7, axis=1)], qvel[fell.repeat(6, axis=1)] = starts[fell].ravel(), 0
     faults = []
-    for env, place in np.argwhere(~(moved <= 2 * STILL)):
-        support, body, start = envs[env], bodies[place], starts[env, place]
+    for env, k in np.argwhere(~(moved <= 2 * STILL)):
+        support, body, start = envs[env], bodies[k], starts[env, k]
         if (theirs := mujoco_travel(alone[support, body], start)) <= STILL:
-            faults.append(f"{BODIES[body]} on {SUPPORTS[support][0]} at {start}: {moved[env, place]} m, not {theirs}")
+            faults.append(f"{BODIES[body]} on {SUPPORTS[support][0]} at {start}: {moved[env, k]} m, not {theirs}")
     return np.count_nonzero(moved <= STILL), faults
 
 

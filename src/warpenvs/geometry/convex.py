@@ -81,6 +81,7 @@ class _Manifold:
     def __init__(self, a: Solid, b: Solid, deepest: ContactPoint, margin: Real) -> None:
         self._deepest = deepest
         self._margin = margin
+        self._centers = a.shape.center, b.shape.center
         self._size = minimum(a.shape.bounding_radius, b.shape.bounding_radius)
         self._error = 4 * TOLERANCE * (a.shape.bounding_radius + b.shape.bounding_radius)
         self._normal = Variable(deepest.normal)
@@ -117,7 +118,7 @@ class _Manifold:
         with when(distance >= minimum(enough, self._margin)):
             stands_in = self._is_near(point) | self._rolls.get()
             self._found.push((np.where(stands_in, point, deepest.point), deepest.distance))
-        return reduce_manifold(self._found, self._normal.get(), self._size)
+        return reduce_manifold(self._found, self._normal.get(), self._size, self._centers)
 
     def _add(self, point: Vector, distance: Real) -> None:
         self._found.push((point, distance))
@@ -126,9 +127,13 @@ class _Manifold:
 
     def _lies_on(self, line: Facet, face: Facet) -> Bool:
         """Where a round side crosses a face's rim at a narrow angle, the slightest tilt turns the true normal far."""
-        along = line.corners.at(1).get() - line.corners.at(0).get()
+        start, end = line.corners.at(0).get(), line.corners.at(1).get()
+        along = end - start
         is_flat = (along @ face.normal) ** 2 < (0.5 * _RESTING) ** 2 * (along @ along)
-        return line.is_line & is_flat & (self._deepest.distance > -0.1 * line.radius)
+        is_borne = Variable[Bool](False)
+        with when(line.is_line & is_flat & (self._deepest.distance > -0.1 * line.radius) & (face.count > 2)):
+            is_borne.set(covers(face, 0.5 * (start + end)))
+        return is_borne.get()
 
     def _is_square(self, facet: Facet, within: Real = _RESTING) -> Bool:
         return (facet.count > 2) & _parallel(facet.normal, self._deepest.normal, within)

@@ -1,7 +1,7 @@
 """From two facets that press on each other to at most four points of contact."""
 
 import math
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import partial
 
@@ -142,8 +142,13 @@ def _half_planes(facet: Facet) -> Iterator[tuple[Vector, Vector]]:
         last.set(here)
 
 
-def reduce_manifold(found: List[tuple[Vector, Real]], normal: Vector, size: Real) -> Iterator[ContactPoint]:
-    """The deepest point, the farthest from it, and the two that then add most area. There must be one."""
+def reduce_manifold(
+    found: List[tuple[Vector, Real]], normal: Vector, size: Real, centers: Sequence[Vector] = ()
+) -> Iterator[ContactPoint]:
+    """The deepest point, the farthest from it, and the two that then add most area. There must be one.
+
+    If it can, the last brings the nearer of the two shapes' centres over the points, or a body at a rim would topple.
+    """
 
     def best(score: Callable[[Vector, Real], Real]) -> tuple[Vector, Real, Real]:
         leader = Variable((zeros(3), 0.0, -math.inf))
@@ -162,7 +167,28 @@ def reduce_manifold(found: List[tuple[Vector, Real]], normal: Vector, size: Real
     c = widest[0]
     up = select(left @ (c - a) < 0, -pace, pace) * normal
     sides = [(start, cross(end - start, up)) for start, end in ((a, b), (b, c), (c, a))]
-    last = best(lambda point, _: array([outward @ (point - start) for start, outward in sides]).max())
+    bears = _bearing(centers, normal, (a, b, c), sides) if centers else lambda point: False
+
+    def gain(point: Vector, _: Real) -> Real:
+        height = array([outward @ (point - start) for start, outward in sides]).max()
+        return height + select(bears(point) & (height > _DISTINCT * size), 2 * size, 0.0)
+
+    last = best(gain)
     for number, (point, distance, apart) in Table([(*deepest[:2], math.inf), farthest, widest, last]).numbered():
         with when(apart > _DISTINCT * size):
             yield ContactPoint(point, normal, distance, number)
+
+
+def _bearing(
+    centers: Sequence[Vector], normal: Vector, triangle: Sequence[Vector], sides: Sequence[tuple[Vector, Vector]]
+) -> Callable[[Vector], Bool]:
+    """The test of whether a fourth point takes in a centre that the triangle leaves out, beside its first corner."""
+    a, b, c = triangle
+    first, second = (cross(center - a, normal) for center in centers)
+    center = np.where(first @ first < second @ second, *centers)
+    past_ab, past_ca = (outward @ (center - a) > 0 for _, outward in (sides[0], sides[2]))
+    end = np.where(past_ab, b, c)
+    # The point must be in the wedge behind the centre, as that is seen from the side's two ends.
+    edges = [cross(center - corner, normal) for corner in (a, end)]
+    hand = select(past_ab | past_ca, edges[0] @ (end - a), 0.0)
+    return lambda point: (hand * (edges[0] @ (point - center)) < 0) & (hand * (edges[1] @ (point - center)) > 0)
