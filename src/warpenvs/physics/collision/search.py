@@ -18,7 +18,7 @@ from warpenvs.physics.collision import planes, rounded
 from warpenvs.physics.collision.broad import Candidate, Carriers
 from warpenvs.physics.collision.contact import MOST_NUMBERS, Contact, ContactKind, capacity, kind_of, pairs_of
 from warpenvs.physics.collision.planes import Plane
-from warpenvs.physics.collision.terrain import Terrain, terrain_capsule, terrain_solid
+from warpenvs.physics.collision.terrain import Terrain, capsule_contacts, solid_contacts
 from warpenvs.physics.model import Model
 from warpenvs.physics.smooth.kinematics import Frames, narrowed
 
@@ -214,9 +214,10 @@ class _Search:
         terrain = Terrain(replace(self._model.assets, fields=(field,)), 0)
         shape = replace(shape, pose=shared @ shape.pose)
         if is_round:
-            meetings = terrain_capsule(terrain, shape, test.margin)
+            meetings = capsule_contacts(terrain, shape, test.margin)
         else:
-            meetings = terrain_solid(terrain, self._solid(shape, group, 1), test.margin)
-        for meeting in meetings:
-            point, normal = np.stack([meeting.point - shared.position, meeting.normal]) @ shared.rotation
+            meetings = solid_contacts(terrain, self._solid(shape, group, 1), test.margin)
+        for meeting in meetings:  # whose points are counted from the shape's centre
+            point = shape.center - shared.position + meeting.point
+            point, normal = np.stack([point, meeting.normal]) @ shared.rotation
             self._push_meeting(group, test, replace(meeting, point=point, normal=normal))

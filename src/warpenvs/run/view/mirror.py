@@ -87,6 +87,7 @@ class Mirror:
     def __init__(self, envs: WarpVectorEnv) -> None:
         self._envs = envs
         task = envs._engine.task
+        assert task.system.mj_model is not None
         self.nominal: mujoco.MjModel = copy.copy(task.system.mj_model)  # with this build's terrain
         terrain = envs._variation.draw(task, envs.build_seed)[0].hfield_data
         if terrain is not None:

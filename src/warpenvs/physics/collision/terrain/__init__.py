@@ -5,25 +5,8 @@ fans: the faces, edges and peaks near a shape.      exits: the way out of a soli
 ground: which touches are real.      kept: which of those become contacts.
 """
 
-from collections.abc import Iterator
-from dataclasses import replace
-
-from warpenvs.compiler import Real
-from warpenvs.geometry.shapes import ContactPoint, Shape, Solid
 from warpenvs.physics.collision.terrain.capsules import capsule_contacts
 from warpenvs.physics.collision.terrain.field import Terrain, field_pose
 from warpenvs.physics.collision.terrain.solids import solid_contacts
 
-__all__ = ["Terrain", "capsule_contacts", "field_pose", "solid_contacts", "terrain_capsule", "terrain_solid"]
-
-
-def terrain_capsule(terrain: Terrain, capsule: Shape, margin: Real) -> Iterator[ContactPoint]:
-    """With points counted from the field's origin."""
-    for meeting in capsule_contacts(terrain, capsule, margin):
-        yield replace(meeting, point=capsule.center + meeting.point)
-
-
-def terrain_solid(terrain: Terrain, solid: Solid, margin: Real) -> Iterator[ContactPoint]:
-    """With points counted from the field's origin."""
-    for meeting in solid_contacts(terrain, solid, margin):
-        yield replace(meeting, point=solid.shape.center + meeting.point)
+__all__ = ["Terrain", "capsule_contacts", "field_pose", "solid_contacts"]
