@@ -8,6 +8,7 @@ import pytest
 from gymnasium import spaces
 
 from warpenvs import Task
+from warpenvs.cli import main
 from warpenvs.physics.importer.reading import read_model_file
 from warpenvs.task.building import build
 
@@ -114,6 +115,10 @@ def test_a_given_folder_is_or_holds_the_package(tmp_path, given, package):
             return sim.qpos
 
     assert_has_the_mesh(build(Arm, "Arm", {}, ()).rules.model)
+    del Arm.package_dir
+    assert_has_the_mesh(build(Arm, "Arm", {"package_dir": tmp_path / given}, ()).rules.model)
+    assert main(["check", str(path), "--features"]) == 2
+    assert main(["check", str(path), "--features", "--package-dir", str(tmp_path / given)]) == 0
 
 
 def test_a_given_folder_comes_first(tmp_path):

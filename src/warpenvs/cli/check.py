@@ -20,7 +20,7 @@ if TYPE_CHECKING:
 
 
 _STEPPING_FLAGS = ("states", "substeps", "full_range")
-_MODEL_FLAGS = ("features", *_STEPPING_FLAGS)
+_MODEL_FLAGS = ("features", "package_dir", *_STEPPING_FLAGS)
 _TASK_FLAGS = ("steps", "seed", "policy", "set")
 
 
@@ -28,6 +28,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("model", metavar="MODEL_OR_TASK", help="an MJCF or URDF file, or a task such as module:Id")
     switch: dict[str, Any] = {"action": "store_true", "default": None}
     parser.add_argument("--features", **switch, help="only list what a model needs that is unsupported")
+    parser.add_argument("--package-dir", metavar="DIR", help="where a model's package:// paths are looked for first")
     parser.add_argument("--states", type=int, metavar="N", help="of a model, to compare from; default: 1000")
     parser.add_argument("--substeps", type=int, metavar="N", help="timesteps from each; default: 1")
     parser.add_argument(
@@ -104,14 +105,14 @@ def _check_model(arguments: argparse.Namespace) -> None:
 
     if arguments.features:
         _refuse(arguments, _STEPPING_FLAGS, "with --features, which steps nothing")
-        report = check_features(arguments.model)
+        report = check_features(arguments.model, arguments.package_dir)
     else:
         with progress_display(progress.TimeElapsedColumn()) as display:
             line = display.add_task("loading")
             report = check(
                 arguments.model,
                 on_progress=lambda doing: display.update(line, description=doing),
-                **_given(arguments, *_STEPPING_FLAGS),
+                **_given(arguments, "package_dir", *_STEPPING_FLAGS),
             )
     if arguments.json:
         print(json.dumps(dataclasses.asdict(report), indent=2))

@@ -153,7 +153,7 @@ class BaseEnv(TaskAttributes):
     def _identity(self) -> dict[str, Any]:
         """What another env must share for a snapshot to mean the same there. A model's path may differ."""
         task = self._engine.task
-        free = ("xml_file", *task.inputs.tunables)
+        free = ("xml_file", "package_dir", *task.inputs.tunables)
         keywords = {name: value for name, value in task.keywords.items() if name not in free}
         name = self._name.rpartition(":")[2]
         return {"task": name, "keywords": json.loads(json.dumps(keywords)), "model": task.signature()}

@@ -31,9 +31,9 @@ class Report:
     trials: list[Trial] | None = None  # likewise
 
 
-def check_features(path: str | os.PathLike[str]) -> Report:
+def check_features(path: str | os.PathLike[str], package_dir: str | None = None) -> Report:
     """List what is unsupported in an MJCF or URDF file. Nothing is stepped or compiled."""
-    return _features(path, read_model_file(path))
+    return _features(path, read_model_file(path, package_dir=package_dir))
 
 
 def check(
@@ -42,11 +42,12 @@ def check(
     substeps: int = 1,
     on_progress: Callable[[str], None] = lambda doing: None,
     full_range: bool = False,
+    package_dir: str | None = None,
 ) -> Report:
     """As `check_features`. If all is supported, compare `substeps` timesteps with MuJoCo's, and try the free bodies."""
     checked_count(states, "states", 1, 1_000_000)
     checked_count(substeps, "substeps", 1, 10_000)
-    model = read_model_file(path)
+    model = read_model_file(path, package_dir=package_dir)
     report = _features(path, model)
     if report.unsupported:
         return report

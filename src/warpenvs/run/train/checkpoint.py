@@ -150,11 +150,12 @@ class Checkpoint:
 
 
 def settings_of(config: TrainConfig) -> dict[str, Any]:
-    """A model's path is made absolute, so that the run can be used from any folder."""
+    """A model's paths are made absolute, so that the run can be used from any folder."""
     settings = dataclasses.asdict(config)
     keywords = settings["keywords"]
-    if "xml_file" in keywords and (path := Path(keywords["xml_file"]).expanduser()).is_file():
-        keywords["xml_file"] = str(path.absolute())
+    for name in ("xml_file", "package_dir"):
+        if keywords.get(name) and (path := Path(keywords[name]).expanduser()).exists():
+            keywords[name] = str(path.absolute())
     return settings
 
 
