@@ -1,5 +1,6 @@
 """One env as a task's rules see it, under the names of `mujoco.MjData`."""
 
+import operator
 from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager, contextmanager, nullcontext
 from contextvars import Context, copy_context
@@ -323,7 +324,8 @@ class Sim(Values):
     def _readings(self) -> Readings:
         contents = self._contents(*self._values)
         block = current().block if self._arithmetic.is_traced else None
-        if block not in self._latest or not unchanged(self._latest[block][0], contents):
+        is_same = unchanged if self._arithmetic.is_traced else operator.eq  # many times as fast, on plain numbers
+        if block not in self._latest or not is_same(self._latest[block][0], contents):
             self._latest[block] = contents, self._system.readings(*self._physics(), self._solved)
         return self._latest[block][1]
 
