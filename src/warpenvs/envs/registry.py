@@ -62,6 +62,9 @@ OWN_TASKS = {
     "Go1JoystickRoughTerrain-v1": Entry(
         "playground.go1_joystick:Go1JoystickRoughTerrain", "Follow velocity commands with a Go1, on rough ground", 1000
     ),
+    "G1JoystickFlatTerrain-v1": Entry(
+        "playground.g1_joystick:G1JoystickFlatTerrain", "Follow velocity commands with a G1 humanoid", 1000
+    ),
     "PandaPickCube-v1": Entry("playground.panda_pick_cube:PandaPickCube", "Carry a box to a target with a Panda", 150),
     "LeapCubeReorient-v1": Entry(
         "playground.leap_cube_reorient:LeapCubeReorient", "Turn a cube to a goal in a LEAP hand", 1000

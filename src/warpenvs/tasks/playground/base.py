@@ -6,6 +6,7 @@ from collections.abc import Iterable, Mapping
 from pathlib import Path
 from typing import Any
 
+import mujoco
 from gymnasium import spaces
 
 from warpenvs import Task
@@ -36,7 +37,11 @@ def _installed_folders() -> list[Path]:
 
 
 class PlaygroundTask(Task):
-    """As a class attribute, its `xml_file` is a path under mujoco_playground/_src/. As a keyword, it is any file."""
+    """As a class attribute, its `xml_file` is a path under mujoco_playground/_src/. As a keyword, it is any file.
+
+    Playground reads `MjData` after `mj_step`, where sensors, poses and actuators' forces are a timestep old. So each
+    task has a `sense`, which notes them in `sim.vars` before each timestep, and its rules read those notes.
+    """
 
     model_dir: str | None = None  # holds mujoco_playground/ and mujoco_menagerie/; by default, EnvPool's packages do
 
@@ -50,6 +55,11 @@ class PlaygroundTask(Task):
         elif given.get("model_dir"):
             raise ValueError(f"{name} has been given an xml_file, so model_dir would have no effect")
         return super().__build__(name, keywords, env_keywords)
+
+    def edit(self, spec: mujoco.MjSpec) -> None:
+        """A kernel's solver always converges. With this, so does that of `backend="mujoco"`."""
+        spec.option.iterations = 100
+        spec.option.ls_iterations = 50
 
     def action_space(self) -> spaces.Box:
         return spaces.Box(-1, 1, (self.model.nu,))

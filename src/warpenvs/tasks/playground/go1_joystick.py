@@ -22,6 +22,7 @@ class Go1JoystickFlatTerrain(Joystick):
     frame_skip = 5
     keyframe = "home"
     feet = ("FR", "FL", "RR", "RL")
+    imu = "imu"
     kp: float = 35.0  # N m/rad
     kd: float = 0.5  # N m s/rad
 
@@ -49,6 +50,7 @@ class Go1JoystickFlatTerrain(Joystick):
     feet_air_time_scale = Tunable(0.1)
 
     def edit(self, spec: mujoco.MjSpec) -> None:
+        super().edit(spec)
         for actuator in spec.actuators:
             actuator.gainprm[0] = self.kp
             actuator.biasprm[1] = -self.kp
@@ -69,13 +71,13 @@ class Go1JoystickFlatTerrain(Joystick):
     def reward(self, sim: Sim, action: Any) -> dict[str, Any]:
         soft_range = self.soft_joint_pos_limit_factor * self.model.jnt_range[1:]
         moving = np.linalg.norm(sim.vars.command) >= 0.01
-        slips = np.sum(self.foot_velocities(sim)[:, :2] ** 2, axis=1) * self.touching(sim)
-        terms = self.shared_terms(sim, sim.sensor("local_linvel"), sim.sensor("gyro"), soft_range) | {
-            "lin_vel_z": sim.sensor("global_linvel")[2] ** 2,
-            "ang_vel_xy": np.sum(sim.sensor("global_angvel")[:2] ** 2),
-            "orientation": np.sum(sim.sensor("upvector")[:2] ** 2),
+        slips = np.sum(sim.vars.foot_velocities[:, :2] ** 2, axis=1) * self.touching(sim)
+        terms = self.shared_terms(sim, soft_range) | {
+            "lin_vel_z": sim.vars.world_linvel[2] ** 2,
+            "ang_vel_xy": np.sum(sim.vars.world_angvel[:2] ** 2),
+            "orientation": np.sum(sim.vars.gravity[:2] ** 2),
             "pose": np.exp(-np.sum(POSE_WEIGHTS * self.posture(sim) ** 2)),
-            "torques": np.linalg.norm(sim.actuator_force) + np.sum(np.abs(sim.actuator_force)),
+            "torques": np.linalg.norm(sim.vars.torques) + np.sum(np.abs(sim.vars.torques)),
             "feet_clearance": self.clearance_cost(sim, self.max_foot_height),
             "feet_height": self.peak_cost(sim, self.max_foot_height) * moving,
             "feet_slip": np.sum(slips) * moving,
@@ -85,7 +87,7 @@ class Go1JoystickFlatTerrain(Joystick):
         return rewards | {"reward_clip": np.maximum(self.min_reward - sum(rewards.values()), 0)}
 
     def terminated(self, sim: Sim) -> Any:
-        return sim.sensor("upvector")[2] < 0
+        return sim.vars.gravity[2] > 0
 
     def update(self, sim: Sim, action: Any, rng: Rng) -> None:
         super().update(sim, action, rng)
@@ -96,16 +98,11 @@ class Go1JoystickFlatTerrain(Joystick):
         sim.vars.steps_until_next_cmd = np.where(due, self.command_steps(rng), steps_left)
 
     def observe(self, sim: Sim) -> dict[str, Any]:
-        linvel = sim.sensor("local_linvel")
-        gyro = sim.sensor("gyro")
-        gravity = -sim.site("imu").xmat[2]
-        joints = np.hstack([self.posture(sim), sim.qvel[6:]])
-        sensed = np.hstack([linvel, gyro, gravity, joints]) + sim.vars.noise
-        state = np.hstack([sensed, sim.vars.last_action, sim.vars.command])
-        trunk = [gyro, sim.sensor("accelerometer"), gravity, linvel, sim.sensor("global_angvel")]
-        feet = [sim.vars.last_contact, self.foot_velocities(sim).ravel(), sim.vars.air_time]
+        state = np.hstack([self.noisy(sim), sim.vars.last_action, sim.vars.command])
+        feet = [sim.vars.last_contact, sim.vars.foot_velocities.ravel(), sim.vars.air_time]
         push = np.zeros(4)  # Playground's force on the trunk and whether it is on; EnvPool has no pushes
-        return {"state": state, "privileged_state": np.hstack([state, *trunk, joints, sim.actuator_force, *feet, push])}
+        privileged = np.hstack([state, self.clean(sim, "accelerometer"), sim.vars.torques, *feet, push])
+        return {"state": state, "privileged_state": privileged}
 
 
 class Go1JoystickRoughTerrain(Go1JoystickFlatTerrain):

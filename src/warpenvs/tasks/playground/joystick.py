@@ -15,7 +15,8 @@ class Joystick(PlaygroundTask):
     `last_contact` is as old, and a foot's `air_time` still counts in the step in which it lands.
     """
 
-    feet: tuple[str, ...] = ()  # sites, each with the sensors NAME_floor_found and NAME_global_linvel
+    feet: tuple[str, ...] = ()  # each names a geom and a site
+    imu: str = ""  # a site on the trunk
     action_scale = Tunable(0.5, range=(0, 1))  # rad
     tracking_sigma = Tunable(0.25, range=(0.05, 1))  # the squared error at which a tracking term falls to 1/e
     noise_level = Tunable(1.0, range=(0, 2))  # times each of these half-widths of uniform noise
@@ -33,7 +34,10 @@ class Joystick(PlaygroundTask):
 
     def variables(self) -> dict[str, Any]:
         feet = len(self.feet)
-        return {
+        return dict.fromkeys(("linvel", "gyro", "gravity", "world_linvel", "world_angvel"), np.zeros(3)) | {
+            "foot_heights": np.zeros(feet),
+            "foot_velocities": np.zeros((feet, 3)),
+            "torques": np.zeros(self.model.nu),
             "command": np.zeros(3),  # forwards and sideways in m/s, and turning in rad/s
             "action": np.zeros(self.model.nu),
             "last_action": np.zeros(self.model.nu),
@@ -44,18 +48,31 @@ class Joystick(PlaygroundTask):
             "noise": np.zeros_like(self.noise_widths),
         }
 
+    def sense(self, sim: Sim) -> None:
+        imu = sim.site(self.imu)
+        sim.vars.linvel = imu.linvel @ imu.xmat
+        sim.vars.gyro = imu.angvel @ imu.xmat
+        sim.vars.gravity = -imu.xmat[2]
+        sim.vars.world_linvel = imu.linvel
+        sim.vars.world_angvel = imu.angvel
+        sim.vars.foot_heights = np.hstack([sim.site(foot).xpos[2] for foot in self.feet])
+        sim.vars.foot_velocities = np.stack([sim.site(foot).linvel for foot in self.feet])
+        sim.vars.torques = sim.actuator_force
+
     def reset(self, sim: Sim, rng: Rng) -> None:
         sim.qpos[:2] += rng.uniform(-0.5, 0.5, 2)
         heading = rng.uniform(-3.14, 3.14)
         sim.qpos[3:7] = np.cos(heading / 2), 0, 0, np.sin(heading / 2)
         sim.qvel[:6] = rng.uniform(-0.5, 0.5, 6)
         sim.vars.noise = self.draw_noise(rng)
+        self.sense(sim)
 
     def draw_noise(self, rng: Rng) -> Any:
         return self.noise_level * rng.uniform(-self.noise_widths, self.noise_widths)
 
     def apply_action(self, sim: Sim, action: Any, rng: Rng) -> None:
         sim.ctrl = self.pose + self.action_scale * action
+        sim.every_timestep(lambda _: self.sense(sim))
         sim.vars.last_action = sim.vars.action
         sim.vars.action = action
         sim.vars.last_contact = sim.vars.contact
@@ -71,42 +88,47 @@ class Joystick(PlaygroundTask):
         return {"command": sim.vars.command}
 
     def touching(self, sim: Sim) -> Any:
-        return np.hstack([sim.sensor(f"{foot}_floor_found") for foot in self.feet]) > 0
+        return np.hstack([sim.contact("floor", foot).found for foot in self.feet])
 
     def landing(self, sim: Sim) -> Any:
         was_in_the_air = sim.vars.air_time > 1.5 * self.dt
         return was_in_the_air & self.touching(sim)
 
-    def foot_heights(self, sim: Sim) -> Any:
-        return np.hstack([sim.site(foot).xpos[2] for foot in self.feet])
-
-    def foot_velocities(self, sim: Sim) -> Any:
-        return np.stack([sim.sensor(f"{foot}_global_linvel") for foot in self.feet])
-
     def swing_peak(self, sim: Sim) -> Any:
-        return np.maximum(sim.vars.swing_peak, self.foot_heights(sim))
+        return np.maximum(sim.vars.swing_peak, sim.vars.foot_heights)
 
     def posture(self, sim: Sim) -> Any:
         return sim.qpos[7:] - self.pose
 
-    def shared_terms(self, sim: Sim, linvel: Any, gyro: Any, soft_range: Any) -> dict[str, Any]:
-        """The velocities are the trunk's, in its own axes."""
+    def joints(self, sim: Sim) -> Any:
+        return np.hstack([self.posture(sim), sim.qvel[6:]])
+
+    def noisy(self, sim: Sim) -> Any:
+        """The trunk's nine readings, and then the joints'."""
+        return np.hstack([sim.vars.linvel, sim.vars.gyro, sim.vars.gravity, self.joints(sim)]) + sim.vars.noise
+
+    def clean(self, sim: Sim, accelerometer: str) -> Any:
+        notes = sim.vars
+        trunk = [notes.gyro, sim.sensor(accelerometer), notes.gravity, notes.linvel, notes.world_angvel]
+        return np.hstack([*trunk, self.joints(sim)])
+
+    def shared_terms(self, sim: Sim, soft_range: Any) -> dict[str, Any]:
         command = sim.vars.command
         angles = sim.qpos[7:]
         return {
-            "tracking_lin_vel": np.exp(-np.sum((command[:2] - linvel[:2]) ** 2) / self.tracking_sigma),
-            "tracking_ang_vel": np.exp(-((command[2] - gyro[2]) ** 2) / self.tracking_sigma),
+            "tracking_lin_vel": np.exp(-np.sum((command[:2] - sim.vars.linvel[:2]) ** 2) / self.tracking_sigma),
+            "tracking_ang_vel": np.exp(-((command[2] - sim.vars.gyro[2]) ** 2) / self.tracking_sigma),
             "dof_pos_limits": np.sum(np.abs(angles - np.clip(angles, *soft_range.T))),
             "stand_still": np.sum(np.abs(self.posture(sim))) * (np.linalg.norm(command) < 0.01),
             "termination": 1.0 * self.terminated(sim),
             "action_rate": np.sum((sim.vars.action - sim.vars.last_action) ** 2),
-            "energy": np.sum(np.abs(sim.qvel[6:] * sim.actuator_force)),
+            "energy": np.sum(np.abs(sim.qvel[6:] * sim.vars.torques)),
         }
 
     def clearance_cost(self, sim: Sim, height: Any) -> Any:
         """For feet that move at any other height."""
-        speeds = np.linalg.norm(self.foot_velocities(sim)[:, :2], axis=1)
-        return np.sum(np.abs(self.foot_heights(sim) - height) * np.sqrt(speeds))
+        speeds = np.linalg.norm(sim.vars.foot_velocities[:, :2], axis=1)
+        return np.sum(np.abs(sim.vars.foot_heights - height) * np.sqrt(speeds))
 
     def peak_cost(self, sim: Sim, height: Any) -> Any:
         """For feet that land from a swing of any other height."""

@@ -49,7 +49,10 @@ class LeapCubeReorient(PlaygroundTask):
         self.pose = self.model.key(self.keyframe).qpos[:JOINTS].copy()
 
     def variables(self) -> dict[str, Any]:
-        return {
+        return dict.fromkeys(("cube_pos", "cube_linvel", "cube_angvel"), np.zeros(3)) | {
+            "cube_quat": np.array([1.0, 0, 0, 0]),
+            "fingertips": np.zeros(3 * len(FINGERTIPS)),
+            "torques": np.zeros(JOINTS),
             "actions": np.zeros((3, JOINTS)),  # the latest first
             "goal_spin": np.zeros(3),  # rad/s, about the goal's own axes
             "success_count": 0,
@@ -58,6 +61,14 @@ class LeapCubeReorient(PlaygroundTask):
             "quat_noise": np.zeros(4),
         }
 
+    def sense(self, sim: Sim) -> None:
+        sim.vars.cube_pos = sim.sensor("cube_position")
+        sim.vars.cube_quat = sim.sensor("cube_orientation")
+        sim.vars.cube_linvel = sim.sensor("cube_linvel")
+        sim.vars.cube_angvel = sim.sensor("cube_angvel")
+        sim.vars.fingertips = np.hstack([sim.sensor(f"{tip}_tip_position") for tip in FINGERTIPS])
+        sim.vars.torques = sim.actuator_force
+
     def reset(self, sim: Sim, rng: Rng) -> None:
         sim.ctrl = np.clip(self.pose + rng.normal(0, 0.1, JOINTS), *self.model.actuator_ctrlrange.T)
         sim.qpos[:JOINTS] = sim.ctrl
@@ -65,6 +76,7 @@ class LeapCubeReorient(PlaygroundTask):
         sim.qpos[-4:] = quat.random(rng)
         sim.body("goal").mocap_quat = quat.random(rng)
         self.draw_noise(sim, rng)
+        self.sense(sim)
 
     def draw_noise(self, sim: Sim, rng: Rng) -> None:
         sim.vars.joint_noise = self.noise_level * self.noise_joint_pos * rng.uniform(-1, 1, JOINTS)
@@ -74,24 +86,23 @@ class LeapCubeReorient(PlaygroundTask):
     def apply_action(self, sim: Sim, action: Any, rng: Rng) -> None:
         targets = np.clip(sim.ctrl + self.action_scale * action, *self.model.actuator_ctrlrange.T)
         sim.ctrl += self.ema_alpha * (targets - sim.ctrl)
+        sim.every_timestep(lambda _: self.sense(sim))
         sim.vars.actions = np.vstack([action, sim.vars.actions[:2]])
         # Here and not in `update`, since a step observes the goal that it was judged by.
         goal = sim.body("goal")
         goal.mocap_quat = quat.normalize(quat.multiply(goal.mocap_quat, quat.from_rotvec(sim.vars.goal_spin * self.dt)))
 
     def angle_to_goal(self, sim: Sim) -> Any:
-        return quat.angle(sim.body("cube").xquat, sim.body("goal").xquat)
+        return quat.angle(sim.vars.cube_quat, sim.body("goal").xquat)
 
     def succeeded(self, sim: Sim) -> Any:
         return self.angle_to_goal(sim) < self.success_threshold
 
     def to_palm(self, sim: Sim) -> Any:
-        return sim.site("grasp_site").xpos - sim.body("cube").xpos
+        return sim.site("grasp_site").xpos - sim.vars.cube_pos
 
     def reward(self, sim: Sim, action: Any) -> dict[str, Any]:
         speeds = sim.qvel[:JOINTS]
-        # As the last timestep applied them, before it moved the joints.
-        forces = sim.actuator_force + self.model.actuator_gainprm[:, 0] * self.model.opt.timestep * speeds
         changes = np.diff(sim.vars.actions, axis=0)
         terms = {
             "orientation": closeness(self.angle_to_goal(sim), 0.2, np.pi),
@@ -100,7 +111,7 @@ class LeapCubeReorient(PlaygroundTask):
             "hand_pose": np.sum((sim.qpos[:JOINTS] - self.pose) ** 2),
             "action_rate": np.sum(changes[0] ** 2 + (changes[0] - changes[1]) ** 2),
             "joint_vel": np.sum((speeds / 4) ** 2),
-            "energy": np.sum(np.abs(speeds * forces)),
+            "energy": np.sum(np.abs(speeds * sim.vars.torques)),
         }
         return self.weighted(terms, self.dt) | {"reward_success": self.success_reward * self.succeeded(sim)}
 
@@ -108,7 +119,7 @@ class LeapCubeReorient(PlaygroundTask):
         return {"success": self.succeeded(sim), "success_count": sim.vars.success_count + self.succeeded(sim)}
 
     def terminated(self, sim: Sim) -> Any:
-        return sim.body("cube").xpos[2] < -0.05
+        return sim.vars.cube_pos[2] < -0.05
 
     def update(self, sim: Sim, action: Any, rng: Rng) -> None:
         succeeded = self.succeeded(sim)
@@ -122,12 +133,12 @@ class LeapCubeReorient(PlaygroundTask):
         return quat.to_matrix(quat.normalize(turn))[1:].ravel()
 
     def observe(self, sim: Sim) -> dict[str, Any]:
-        cube = sim.body("cube")
-        angles = sim.qpos[:JOINTS] + sim.vars.joint_noise
-        seen_place = self.to_palm(sim) - sim.vars.place_noise
-        seen_turn = self.turn_from_goal(sim, cube.xquat + sim.vars.quat_noise)
-        state = np.hstack([angles, angles - sim.ctrl, seen_place, seen_turn, sim.vars.actions[1]])
-        hand = [sim.qpos[:JOINTS], sim.qvel[:JOINTS], *(sim.sensor(f"{tip}_tip_position") for tip in FINGERTIPS)]
-        truth = [self.to_palm(sim), self.turn_from_goal(sim, cube.xquat), cube.linvel, cube.angvel]
+        notes = sim.vars
+        angles = sim.qpos[:JOINTS] + notes.joint_noise
+        seen_place = self.to_palm(sim) - notes.place_noise
+        seen_turn = self.turn_from_goal(sim, notes.cube_quat + notes.quat_noise)
+        state = np.hstack([angles, angles - sim.ctrl, seen_place, seen_turn, notes.actions[1]])
+        hand = [sim.qpos[:JOINTS], sim.qvel[:JOINTS], notes.fingertips]
+        truth = [self.to_palm(sim), self.turn_from_goal(sim, notes.cube_quat), notes.cube_linvel, notes.cube_angvel]
         push = np.zeros(12)  # Playground's direction of a push on the cube, and its force; EnvPool has no pushes
         return {"state": state, "privileged_state": np.hstack([state, *hand, *truth, push])}

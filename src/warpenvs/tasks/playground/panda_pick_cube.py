@@ -8,7 +8,7 @@ from warpenvs import Rng, Sim, Tunable
 from warpenvs.tasks.playground.base import PlaygroundTask
 
 ARM = 7  # joints, before the two fingers' and the box's
-FLOOR_SENSORS = ("left_finger_pad_floor_found", "right_finger_pad_floor_found", "hand_capsule_floor_found")
+HAND_GEOMS = ["left_finger_pad", "right_finger_pad", "hand_capsule"]
 
 
 class PandaPickCube(PlaygroundTask):
@@ -39,25 +39,34 @@ class PandaPickCube(PlaygroundTask):
         self.box_home = self.home[-7:-4]
 
     def variables(self) -> dict[str, Any]:
-        return {"reached_box": False}
+        places = dict.fromkeys(("gripper_pos", "box_pos"), np.zeros(3))
+        return places | dict.fromkeys(("gripper_mat", "box_mat"), np.eye(3)) | {"reached_box": False}
+
+    def sense(self, sim: Sim) -> None:
+        sim.vars.gripper_pos = sim.site("gripper").xpos
+        sim.vars.gripper_mat = sim.site("gripper").xmat
+        sim.vars.box_pos = sim.body("box").xpos
+        sim.vars.box_mat = sim.body("box").xmat
 
     def reset(self, sim: Sim, rng: Rng) -> None:
         sim.qpos[-7:-5] += self.spread * rng.uniform(-1, 1, 2)
         offset = np.hstack([self.spread * rng.uniform(-1, 1, 2), rng.uniform(*self.target_heights)])
         sim.body("mocap_target").mocap_pos = self.box_home + offset
+        self.sense(sim)
 
     def apply_action(self, sim: Sim, action: Any, rng: Rng) -> None:
         sim.ctrl = np.clip(sim.ctrl + self.action_scale * action, *self.model.actuator_ctrlrange.T)
+        sim.every_timestep(lambda _: self.sense(sim))
 
     def to_box(self, sim: Sim) -> Any:
-        return sim.body("box").xpos - sim.site("gripper").xpos
+        return sim.vars.box_pos - sim.vars.gripper_pos
 
     def to_target(self, sim: Sim) -> Any:
-        return sim.body("mocap_target").xpos - sim.body("box").xpos
+        return sim.body("mocap_target").xpos - sim.vars.box_pos
 
     def turn_to_target(self, sim: Sim) -> Any:
         """The difference between the first two rows of their matrices."""
-        return (sim.body("mocap_target").xmat - sim.body("box").xmat)[:2].ravel()
+        return (sim.body("mocap_target").xmat - sim.vars.box_mat)[:2].ravel()
 
     def reached_box(self, sim: Sim) -> Any:
         return sim.vars.reached_box | (np.linalg.norm(self.to_box(sim)) < self.reach_radius)
@@ -65,31 +74,28 @@ class PandaPickCube(PlaygroundTask):
     def reward(self, sim: Sim, action: Any) -> dict[str, Any]:
         reach = np.linalg.norm(self.to_box(sim))
         miss = 0.9 * np.linalg.norm(self.to_target(sim)) + 0.1 * np.linalg.norm(self.turn_to_target(sim))
-        floor_contacts = np.hstack([sim.sensor(name) for name in FLOOR_SENSORS])
         around_box = reach < self.model.geom("box").size[0]
         closing = 1 - sim.ctrl[ARM] / self.model.actuator_ctrlrange[ARM, 1]
         terms = {
             "gripper_box": 1 - np.tanh(5 * reach),
             "box_target": (1 - np.tanh(5 * miss)) * self.reached_box(sim),
-            "no_floor_collision": np.all(floor_contacts == 0),
+            "no_floor_collision": ~sim.contact("floor", HAND_GEOMS).found,
             "robot_target_qpos": 1 - np.tanh(np.linalg.norm(sim.qpos[:ARM] - self.home[:ARM])),
             "grasp": around_box * closing,
-            "lift": around_box * np.tanh(15 * (sim.body("box").xpos[2] - self.box_home[2])),
+            "lift": around_box * np.tanh(15 * (sim.vars.box_pos[2] - self.box_home[2])),
         }
         return self.weighted(terms)
 
     def info(self, sim: Sim) -> dict[str, Any]:
-        return {"box_height": sim.body("box").xpos[2], "target_distance": np.linalg.norm(self.to_target(sim))}
+        return {"box_height": sim.vars.box_pos[2], "target_distance": np.linalg.norm(self.to_target(sim))}
 
     def terminated(self, sim: Sim) -> Any:
-        place = sim.body("box").xpos
-        return np.any(np.abs(place) > 1) | (place[2] < 0)
+        return np.any(np.abs(sim.vars.box_pos) > 1) | (sim.vars.box_pos[2] < 0)
 
     def update(self, sim: Sim, action: Any, rng: Rng) -> None:
         sim.vars.reached_box = self.reached_box(sim)
 
     def observe(self, sim: Sim) -> Any:
-        gripper = sim.site("gripper")
-        poses = [gripper.xpos, gripper.xmat[1:].ravel(), sim.body("box").xmat[1:].ravel()]
+        poses = [sim.vars.gripper_pos, sim.vars.gripper_mat[1:].ravel(), sim.vars.box_mat[1:].ravel()]
         aims = [self.to_box(sim), self.to_target(sim), self.turn_to_target(sim)]
         return np.hstack([sim.qpos, sim.qvel, *poses, *aims, sim.ctrl - sim.qpos[: self.model.nu]])
