@@ -119,8 +119,8 @@ def read_clip(path: str, model: mujoco.MjModel) -> tuple[Floats, Floats | None, 
         raise ValueError(f"qpos of the clip {path} must have the shape (2 or more, {model.nq}), got {qpos.shape}")
     if qvel is not None and qvel.shape != (len(qpos), model.nv):
         raise ValueError(f"qvel of the clip {path} must have the shape {len(qpos), model.nv}, got {qvel.shape}")
-    if fps.size != 1 or fps.item() <= 0:
-        raise ValueError(f"fps of the clip {path} must be one positive number, got {fps}")
+    if fps.size != 1 or fps.item() < 1:
+        raise ValueError(f"fps of the clip {path} must be one number of frames per second, 1 or more, got {fps}")
     if not np.allclose(np.linalg.norm(qpos[:, 3:7], axis=1), 1, atol=0.01):
         raise ValueError(f"qpos[:, 3:7] of the clip {path} must be unit quaternions, as (w, x, y, z)")
     qpos[:, 3:7] = quat.normalize(qpos[:, 3:7])
