@@ -273,7 +273,9 @@ def test_a_pickle_in_a_checkpoint_is_not_loaded(tmp_path, finished):
         evaluate(tmp_path)
 
 
-RECIPES = [path for path in sorted((ROOT / "configs").glob("*.toml")) if not path.name.startswith("rollout")]
+# Playground's need its models, and are loaded beside its other tests.
+OTHERS = ("rollout", "go1", "panda")
+RECIPES = [path for path in sorted((ROOT / "configs").glob("*.toml")) if not path.name.startswith(OTHERS)]
 
 
 @pytest.mark.parametrize("path", RECIPES, ids=lambda path: path.stem)
