@@ -3,7 +3,7 @@
 All of it travels as one vector of 64-bit words. Names stay on the host, and never reach the generated code.
 """
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass
 from typing import Any
@@ -77,6 +77,11 @@ class Interface:
         if self.arguments[name].width != width:
             raise TraceError(f"{name} has {self.arguments[name].width} items in one place and {width} in another")
         return self.arguments[name].word
+
+    def alternatives(self, widths: Mapping[str, int]) -> None:
+        """Declare arrays of which a launch gives at most one. They share their words, so read only that one."""
+        word = self._reserve(ARRAY_WORDS)
+        self.arguments |= {name: Argument(word, None, width) for name, width in widths.items()}
 
     def address(self, name: str) -> Value:
         """The address of a contiguous array for native functions, or null if the launch gives none."""
