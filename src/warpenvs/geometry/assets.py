@@ -33,7 +33,7 @@ class HeightField:
 class Assets:
     hulls: dict[int, Hull] = field(default_factory=dict)  # by mesh
     fields: tuple[HeightField, ...] = ()
-    visible: dict[int, int] = field(default_factory=dict)  # the geoms that rays meet; a mesh with its tree of triangles
+    visible: dict[int, Int] = field(default_factory=dict)  # the geoms that rays meet; a mesh with its tree of triangles
     tables: dict[str, NDArray[Any]] = field(default_factory=dict)  # each (rows, width), of float32 or int32
 
     def table(self, name: str) -> Callable[[Int], Vector]:

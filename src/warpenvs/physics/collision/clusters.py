@@ -4,6 +4,7 @@ from collections.abc import Iterable
 
 import numpy as np
 
+from warpenvs.compiler import traced
 from warpenvs.geometry.spatial import Pose
 from warpenvs.physics.model import WORLD, Model
 from warpenvs.physics.smooth.kinematics import Frames
@@ -22,7 +23,11 @@ def clusters(model: Model, frames: Frames, geoms: Iterable[int]) -> list[tuple[i
         riders.setdefault(_mover(model, model.geoms[geom].body), []).append(geom)
     static = riders.pop(WORLD, [])
     found = [(body, {geom: _on_mover(model, body, geom) for geom in own}) for body, own in riders.items()]
-    centers = np.array([frames.bodies[model.geoms[x].body].point(model.geoms[x].pose.position) for x in static], float)
+    points = {x: frames.bodies[model.geoms[x].body].point(model.geoms[x].pose.position) for x in static}
+    placed = [x for x in static if any(map(traced, points[x]))]  # by each env, so they have no known neighbours
+    found += [(model.geoms[x].body, {x: model.geoms[x].pose}) for x in placed]
+    static = [x for x in static if x not in placed]
+    centers = np.array([points[x] for x in static], float)
     for places in _neighbours(centers, np.arange(len(static)), _MOST_STATIC_CLUSTERS):
         body = model.geoms[static[places[0]]].body
         found.append((body, {static[place]: _on_static(model, frames, body, static[place]) for place in places}))

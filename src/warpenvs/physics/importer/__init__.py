@@ -104,6 +104,7 @@ def _joint(source: mujoco.MjModel, index: int) -> Joint:
     qposadr = source.jnt_qposadr[index]
     dof = source.jnt_dofadr[index]
     limit = None
+    rubs = not disabled(source, "FRICTIONLOSS", "CONSTRAINT")
     actuated = not disabled(source, "ACTUATION")
     if source.jnt_limited[index] and kind != JointType.FREE and not disabled(source, "LIMIT", "CONSTRAINT"):
         soft = solver_params(source, source.jnt_solref[index], source.jnt_solimp[index])
@@ -118,6 +119,7 @@ def _joint(source: mujoco.MjModel, index: int) -> Joint:
         stiffness=float(source.jnt_stiffness[index]) * (not disabled(source, "SPRING")),
         spring_reference=source.qpos_spring[qposadr:][: _DOFS[kind] + (_DOFS[kind] > 1)].copy(),
         limit=limit,
+        friction_params=_dof_friction(source, dof).solver_params if rubs else None,
         force_range=bounds(source.jnt_actfrclimited[index] and actuated, source.jnt_actfrcrange[index]),
         actuators_compensate=bool(source.jnt_actgravcomp[index]),
     )

@@ -27,12 +27,13 @@ def equality(source: mujoco.MjModel, index: int) -> JointEquality | ConnectOrWel
     if kind in (mujoco.mjtEq.mjEQ_JOINT, mujoco.mjtEq.mjEQ_TENDON):
         return JointEquality(index, active, kind == mujoco.mjtEq.mjEQ_TENDON, first, second, data[:5], soft)
     on_sites = bool(source.eq_objtype[index] == int(mujoco.mjtObj.mjOBJ_SITE))
-    if on_sites:
-        anchors = [constant_pose(source.site_pos[site], source.site_quat[site]) for site in (first, second)]
+    sites = (first, second) if on_sites else None
+    if sites:
+        anchors = [constant_pose(source.site_pos[site], source.site_quat[site]) for site in sites]
         first, second = source.site_bodyid[[first, second]].tolist()
     elif welds:
         anchors = [constant_pose(data[3:6], data[6:10] / np.linalg.norm(data[6:10])), Pose(data[:3], np.eye(3))]
     else:
         anchors = [Pose(data[:3], np.eye(3)), Pose(data[3:6], np.eye(3))]
     torque_scale = float(data[10]) if welds else None
-    return ConnectOrWeld(index, active, (first, second), (anchors[0], anchors[1]), torque_scale, soft, on_sites)
+    return ConnectOrWeld(index, active, (first, second), (anchors[0], anchors[1]), torque_scale, soft, sites)

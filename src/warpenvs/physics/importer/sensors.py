@@ -107,6 +107,7 @@ def sensor(source: mujoco.MjModel, index: int) -> Sensor:
         target=own[1],
         frame=frame(source, *own),
         reference=frame(source, *other) if other[1] >= 0 else None,
+        objects=((mujoco.mju_type2Str(own[0]), own[1]), (mujoco.mju_type2Str(other[0]), other[1])),
         size=int(source.sensor_dim[index]),
         cutoff=max(float(source.sensor_cutoff[index]), 0.0) * bool(clipped),
         needs_forces=bool(source.sensor_needstage[index] == int(mujoco.mjtStage.mjSTAGE_ACC)),

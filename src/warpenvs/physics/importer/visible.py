@@ -1,5 +1,6 @@
 """The geoms that rays meet, and the tables of their meshes."""
 
+from collections.abc import Sequence
 from typing import Any
 
 import mujoco
@@ -25,9 +26,14 @@ def visible_geoms(source: mujoco.MjModel) -> dict[int, int]:
     return {geom: places.get(source.geom_dataid[geom], 0) for geom in _shown(source)}
 
 
-def triangle_tables(source: mujoco.MjModel) -> dict[str, NDArray[Any]]:
+def tree_count(source: mujoco.MjModel) -> int:
+    return len(_shown_meshes(source))
+
+
+def triangle_tables(source: mujoco.MjModel, more: Sequence[int] = ()) -> dict[str, NDArray[Any]]:
+    """The trees of `more` meshes follow the `tree_count` of the visible geoms."""
     trees = []
-    for mesh in _shown_meshes(source):
+    for mesh in (*_shown_meshes(source), *more):
         faces = source.mesh_face[source.mesh_faceadr[mesh] :][: source.mesh_facenum[mesh]]
         trees.append(build_tree(source.mesh_vert[source.mesh_vertadr[mesh] + faces]))
     return forest(trees)

@@ -3,19 +3,20 @@
 from __future__ import annotations
 
 from collections import Counter
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from enum import IntEnum
 from functools import cached_property
 
 import numpy as np
 
-from warpenvs.compiler import Array, Bool, Matrix, Real, Vector
+from warpenvs.compiler import Array, Bool, Int, Matrix, Real, Vector
 from warpenvs.geometry.assets import Assets
 from warpenvs.geometry.geoms import Geom
 from warpenvs.physics.model.bodies import Body, Joint, Site
 from warpenvs.physics.model.constraints import ConnectOrWeld, FrictionLoss, JointEquality
 from warpenvs.physics.model.drives import Actuator, Tendon
 from warpenvs.physics.model.fluids import Fluid
+from warpenvs.physics.model.meshes import MeshChoice
 from warpenvs.physics.model.noslip import NoSlip
 from warpenvs.physics.model.pairs import Pair
 from warpenvs.physics.model.sensors import Sensor
@@ -88,6 +89,8 @@ class Model:
     frictionloss: dict[int, FrictionLoss]
     invweights: InverseWeights
     assets: Assets
+    mesh_choices: dict[int, tuple[MeshChoice, ...]] = field(default_factory=dict)  # by body; its own comes first
+    mesh_trees: dict[int, Int] = field(default_factory=dict)  # for rays, by geom, where a choice has been made
     applied: Applied | None = None
     frictions: Array[Real] | None = None  # the geoms' again, if they are many and differ by env
     travel: Travel | None = None
@@ -115,6 +118,16 @@ class Model:
     @cached_property
     def joints(self) -> list[Joint]:
         return [joint for body in self.bodies for joint in body.joints]
+
+    @property
+    def mesh_lists(self) -> dict[int, tuple[int, ...]]:
+        """By body, the ids of the meshes that it may have beside its own."""
+        return {body: tuple(int(x.mesh) for x in choices[1:]) for body, choices in self.mesh_choices.items()}
+
+    @property
+    def other_meshes(self) -> list[int]:
+        """All that are among the choices."""
+        return sorted({int(x.mesh) for choices in self.mesh_choices.values() for x in choices})
 
     @cached_property
     def links(self) -> list[int]:

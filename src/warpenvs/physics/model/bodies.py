@@ -6,7 +6,7 @@ from enum import IntEnum
 from warpenvs.compiler import Matrix, Real, Vector
 from warpenvs.geometry.geoms import GeomType
 from warpenvs.geometry.spatial import Pose
-from warpenvs.physics.model.constraints import Limit
+from warpenvs.physics.model.constraints import Limit, SolverParams
 
 
 class JointType(IntEnum):
@@ -27,6 +27,7 @@ class Joint:
     stiffness: Real
     spring_reference: Vector  # its part of a qpos
     limit: Limit | None
+    friction_params: SolverParams | None  # of any friction loss that it is given; None if that is disabled
     force_range: tuple[Real, Real]  # of all its actuators together; infinite if not limited
     actuators_compensate: bool  # gravity compensation counts as theirs, and so towards that range
 
@@ -59,7 +60,7 @@ class Body:
     mass: Real
     center: Vector  # of mass, in the body's frame
     gyration: Vector  # m^2: the principal moments of inertia over the mass; always constants
-    spread: Real  # a factor on them
+    spread: Real | Vector  # a factor on them, or one on each
     principal_axes: Matrix
     joints: tuple[Joint, ...]
     dofs: range

@@ -56,4 +56,8 @@ class ConnectOrWeld:
     anchors: tuple[Pose, Pose]  # in those bodies' frames
     torque_scale: float | None  # m; None unless it is a weld
     solver_params: SolverParams
-    on_sites: bool  # its anchors are two sites
+    sites: tuple[int, int] | None  # if those are its anchors
+
+    @property
+    def on_sites(self) -> bool:
+        return self.sites is not None

@@ -66,6 +66,7 @@ class Sensor:
     target: int
     frame: tuple[int, Pose, Vector] | None
     reference: tuple[int, Pose, Vector] | None
+    objects: tuple[tuple[str, int], tuple[str, int]]  # whose frames those are: a type, such as "site", and an id
     size: int
     cutoff: float  # 0 for none
     needs_forces: bool

@@ -26,13 +26,15 @@ class Load:
 def spatial_inertia(body: Body, pose: Pose) -> Matrix:
     """A body's 6x6 inertia about the origin of the frame in which `pose` is given."""
     center = pose.point(body.center)
-    middle = sorted(body.gyration)[1]
     first_moment = skew(body.mass * center)
-    scale = body.mass * body.spread
+    by_axis = isinstance(body.spread, np.ndarray)
+    moments = body.gyration * body.spread if by_axis else body.gyration
+    middle = moments[1] if by_axis else sorted(moments)[1]
+    scale = body.mass if by_axis else body.mass * body.spread
     rotational = scale * middle * np.eye(3) - first_moment @ skew(center)
     # As departures from the middle moment, of which a capsule has one and a sphere none.
-    for moment, axis in zip(body.gyration, (pose.rotation @ body.principal_axes).T, strict=True):
-        if abs(moment - middle) > 1e-12 * middle:
+    for moment, axis in zip(moments, (pose.rotation @ body.principal_axes).T, strict=True):
+        if by_axis or abs(moment - middle) > 1e-12 * middle:
             rotational = rotational + np.outer(scale * (moment - middle) * axis, axis)
     return symmetric(lower(np.block([[rotational, first_moment], [first_moment.T, array(body.mass * np.eye(3))]])))
 

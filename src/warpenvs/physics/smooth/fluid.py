@@ -76,7 +76,9 @@ def _immersed(model: Model, fluid: Fluid, frames: Frames, qvel: Vector) -> Itera
 def _box_resistance(fluid: Fluid, box: _Immersed) -> tuple[Matrix, Matrix]:
     """Each (2, 3): the torque and the force per unit of spin and of velocity, from the density and the viscosity."""
     body = box.body
-    half = sqrt(body.spread) * np.sqrt(1.5 * np.maximum(body.gyration.sum() - 2 * body.gyration, 1e-15))
+    by_axis = isinstance(body.spread, np.ndarray)
+    spread, moments = (1.0, body.gyration * body.spread) if by_axis else (body.spread, body.gyration)
+    half = sqrt(spread) * np.sqrt(1.5 * np.maximum(moments.sum() - 2 * moments, 1e-15))
     second = np.roll(half, 1)
     third = np.roll(half, 2)
     radius = half.mean()
