@@ -114,7 +114,7 @@ def test_a_tasks_own_keyword_named_backend_stays_its_own():
         ("CartPole-v1", {}, "not on a model file"),
         ("MoviA-v0", {}, "not on a model file"),
         ("Ant-v5", {"backend": "mjx"}, '"warp" or "mujoco"'),
-        ("Ant-v5", {"randomize": {"mass": 2}}, "takes no randomize="),
+        ("Ant-v5", {"variation": {"light": 2}}, "takes no variation="),
         ("Ant-v5", {"width": 64}, "takes no width="),
         ("Ant-v5", {"observation": "rgb"}, '"state" or "flat"'),
         ("Ant-v5", {"seed": 0}, "pass it to reset"),

@@ -10,10 +10,8 @@ from viewed import GEOMS, MARKUP, RANDOMIZE
 
 from warpenvs.cli import main
 from warpenvs.envs.building import build_task
-from warpenvs.envs.randomization import NOISES, all_parameters
 from warpenvs.run.view import layout
 from warpenvs.run.view.dials import dial, dials
-from warpenvs.run.view.mirror import PARAMETERS
 from warpenvs.run.view.pushes import DAMPING, STIFFNESS, Push, grip_at, velocity_change
 from warpenvs.run.view.session import ViewSession
 from warpenvs.run.view.source import view_source
@@ -64,10 +62,6 @@ def test_contacts_are_those_of_each_envs_own_terrain_and_parameters(source):
         session.mirror.forward(env)
         mujoco.mj_rnePostConstraint(model, data)
         np.testing.assert_allclose(data.cfrc_ext[2, 3:], support, atol=0.01 * support[2])
-
-
-def test_every_parameter_reaches_the_picture(envs):
-    assert all_parameters(envs._task).keys() == {*PARAMETERS, *NOISES}
 
 
 def test_rewards_add_up_over_an_episode_and_start_again(source, envs):

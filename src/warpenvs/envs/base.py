@@ -3,6 +3,7 @@
 import json
 import os
 from abc import abstractmethod
+from collections.abc import Container
 from dataclasses import asdict, replace
 from functools import cached_property
 from typing import Any
@@ -14,10 +15,11 @@ from warpenvs.compiler.runtime.buffers import checked, checked_mask, dtype_name,
 from warpenvs.compiler.runtime.launch import MAX_ENVS
 from warpenvs.envs.attributes import TaskAttributes
 from warpenvs.envs.copying import Copier
+from warpenvs.envs.draws import Draws, stored
 from warpenvs.envs.kernel.engine import Engine
 from warpenvs.envs.kernel.parameters import state_name
 from warpenvs.envs.kernel.state import SWITCHES
-from warpenvs.envs.randomization import Draw, Variation, check_values, checked_draw, checked_variation, parameter
+from warpenvs.envs.randomization import Variation, check_values, checked_draw, checked_variation, parameter
 from warpenvs.envs.rendering import Pictures
 from warpenvs.envs.snapshot import Snapshot, read_snapshot
 from warpenvs.files import reason
@@ -74,25 +76,25 @@ class BaseEnv(TaskAttributes):
         """Set a parameter that `randomize` names, for all envs alike or for each, until it is next drawn."""
         engine = self._engine
         shape = parameter(self._engine.task, name).nominal.shape
-        self._require_named(name)
+        self._require_named(name, engine.program.own.names)
         if not is_array(values) or values.ndim <= len(shape):
             values = to_numpy(values) if is_array(values) else np.asarray(values)
             values = np.broadcast_to(values, self._batch_shape + shape) if values.shape == shape else values
         values = checked(values, name, self._batch_shape + shape)
         if isinstance(values, np.ndarray):
-            check_values(
-                engine.task, name, values if mask is None else values[to_numpy(checked_mask(mask, "mask", len(values)))]
-            )
+            taken = values if mask is None else values[to_numpy(checked_mask(mask, "mask", len(values)))]
+            check_values(engine.task, name, taken, engine.program.own.of(name))
         engine.set_parameter(name, values if self._batch_shape else to_numpy(values)[None], self._mask(mask))
 
     def set_randomization(self, name: str, draw: Any) -> None:
         """Change how a parameter that `randomize` names is drawn from now on. `draw` is as in `randomize`."""
-        draw = checked_draw(self._engine.task, name, draw)
-        self._require_named(name)
-        self._engine.set_draws({name: draw})
+        engine = self._engine
+        draws = checked_draw(engine.task, name, draw, engine.program.own.drawn.get(name))
+        self._require_named(name, engine.draws)
+        engine.set_draws({name: draws})
 
-    def _require_named(self, name: str) -> None:
-        if name not in self._engine.draws:
+    def _require_named(self, name: str, named: Container[str]) -> None:
+        if name not in named:
             raise ValueError(f"{name} is compiled into this env; make it with randomize={{{name!r}: None}} to set it")
 
     def get_variable(self, name: str) -> Any:
@@ -142,12 +144,20 @@ class BaseEnv(TaskAttributes):
             "seed": self._seed,
             "rebuild": engine.rebuild,
             "variation": {key: value for key, value in asdict(self._variation).items() if value},
-            "randomize": {name: asdict(draw) for name, draw in engine.draws.items()},
+            "randomize": {name: stored(draws) for name, draws in engine.draws.items()},
         }
+        if self._chosen_entries:
+            header["entries"] = self._chosen_entries
         inputs = self._task.inputs
         if inputs.values:
             header["tunables"] = {name: values.tolist() for name, values in inputs.values.items()}
         return Snapshot(header, self._copier.take(), dict(inputs.replaced))
+
+    @cached_property
+    def _chosen_entries(self) -> dict[str, list[int]]:
+        """Of the parameters that differ by env in some entries only."""
+        own = self._engine.program.own
+        return {x: own.of(x) for x in own.names if len(own.of(x)) < parameter(self._engine.task, x).nominal.size}
 
     @cached_property
     def _identity(self) -> dict[str, Any]:
@@ -198,8 +208,8 @@ class BaseEnv(TaskAttributes):
         """The snapshot's tunables and tables, where they differ. A table is None if it is as `setup` made it."""
         inputs = self._task.inputs
         # A keyword may have become a tunable since, or the reverse.
-        stored = _keywords_and_tunables(saved)
-        tunables = {name: tunable_value(name, x, stored[name]) for name, x in inputs.tunables.items() if name in stored}
+        kept = _keywords_and_tunables(saved)
+        tunables = {name: tunable_value(name, x, kept[name]) for name, x in inputs.tunables.items() if name in kept}
         tables = {name: None for name in inputs.replaced if name not in saved._tables}
         for name, values in saved._tables.items():
             if values is not inputs.replaced.get(name):
@@ -223,7 +233,7 @@ class BaseEnv(TaskAttributes):
         added = {name: np.tile(np.asarray(getattr(initial, name), float), (count, 1)) for name in SWITCHES}
         return replace(saved, _arrays=saved._arrays | added)
 
-    def _checked_header(self, saved: Snapshot) -> tuple[int, int, Variation, dict[str, Draw]]:
+    def _checked_header(self, saved: Snapshot) -> tuple[int, int, Variation, dict[str, Draws]]:
         """Raise unless the snapshot fits. Returns what its envs share: seed, rebuild, variation and draws."""
         header = saved._header
         own = self._identity
@@ -243,13 +253,18 @@ class BaseEnv(TaskAttributes):
             raise ValueError(
                 f"its envs have their own {list(header['randomize'])}, and these their own {list(engine.draws)}"
             )
+        if header.get("entries", {}) != self._chosen_entries:
+            raise ValueError("its envs have their own parameters for other elements")
         count = checked_count(header["num_envs"], "num_envs", 1, MAX_ENVS)
         layout = {name: ((count, items), np.dtype(dtype).name) for name, (items, dtype) in self._copier.layout.items()}
         if {name: (tuple(array.shape), dtype_name(array)) for name, array in saved._arrays.items()} != layout:
             raise ValueError("its arrays have other names, shapes or types")
         seed = checked_count(header["seed"], "seed", 0, MAX_SEED)
         rebuild = checked_count(header["rebuild"], "rebuild", 0, 2**31 - 1)
-        draws = {name: checked_draw(engine.task, name, draw) for name, draw in header["randomize"].items()}
+        draws = {
+            name: checked_draw(engine.task, name, header["randomize"][name], x)
+            for name, x in engine.program.own.drawn.items()
+        }
         return seed, rebuild, checked_variation(engine.task, header["variation"], {}), draws
 
     def _source(self, saved: Snapshot, source: Any) -> Any:

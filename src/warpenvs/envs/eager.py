@@ -14,20 +14,22 @@ from numpy.typing import NDArray
 from warpenvs.compiler.runtime.buffers import checked, to_numpy
 from warpenvs.envs.attributes import SingleAttributes
 from warpenvs.envs.building import build_task
+from warpenvs.envs.draws import drawn_values
 from warpenvs.envs.keywords import reset_options
-from warpenvs.envs.randomization import Variation
+from warpenvs.envs.randomization import NOISES, Variation, checked_draws, parameter
 from warpenvs.envs.rendering import CAMERA_KEYWORDS
-from warpenvs.rng.seeds import STEPS
+from warpenvs.rng.seeds import RANDOMIZATION, STEPS
 from warpenvs.task.built import BuiltTask
 from warpenvs.task.calls import Observation
 from warpenvs.task.divergence import ACTION, report, watched
 from warpenvs.task.eager import EagerMujoco, EagerRng, NotFinite, untraced
 from warpenvs.task.meters import EagerMeter, FrameQueue
+from warpenvs.task.parameters import merged
 from warpenvs.task.state import EnvState, PhysicalState
 from warpenvs.task.transition import Outcome, refresh, reset, transition
 
 # The kernel's keywords that have no meaning here, with the values that ask for nothing.
-_KERNEL_ONLY = {"device": "cpu", "render_mode": None, "randomize": None, "variation": None}
+_KERNEL_ONLY = {"device": "cpu", "render_mode": None, "variation": None}
 _KERNEL_ONLY |= dict.fromkeys(CAMERA_KEYWORDS)
 
 
@@ -107,8 +109,12 @@ class EagerEnv(SingleAttributes, gymnasium.Env[Any, Any]):
                 raise ValueError(f'backend="mujoco" takes no {name}=, which needs a kernel')
         if not isinstance(observation, str) or observation not in ("state", "flat"):
             raise ValueError(f'with backend="mujoco", observation must be "state" or "flat", got {observation!r}')
-        own = {name: value for name, value in keywords.items() if name not in _KERNEL_ONLY}
-        built = build_task(task, own, ["backend", "observation"])
+        own = {name: value for name, value in keywords.items() if name not in (*_KERNEL_ONLY, "randomize")}
+        built = build_task(task, own, ["backend", "observation", "randomize"])
+        built, self._draws = checked_draws(built, keywords.get("randomize"))
+        if refused := sorted(self._draws.keys() & {*NOISES}):
+            raise ValueError(f'backend="mujoco" cannot randomize {refused[0]}, which needs a kernel')
+        self._draw_stream: np.random.Generator | None = None
         self._system = EagerMujoco(built, Variation().draw(built, build_seed)[0].hfield_data)
         self._stepper = EagerRun(untraced(built, self._system))
         self._stepper.move(built.initial)
@@ -138,8 +144,29 @@ class EagerEnv(SingleAttributes, gymnasium.Env[Any, Any]):
         super().reset(seed=int(seed) if isinstance(seed, np.integer) else seed)
         if seed is not None:
             self._stepper.seed_steps(int(seed) % 2**64)
+        self._draw(seed)
         info = self._stepper.reset(self.np_random, chosen)
         return self._observation(), info
+
+    def _draw(self, seed: int | None) -> None:
+        """The parameters that are due at a reset."""
+        moments = ["reset"]
+        if seed is not None or self._draw_stream is None:
+            entropy = None if seed is None else int(seed) % 2**64
+            self._draw_stream = np.random.default_rng(np.random.SeedSequence(entropy, spawn_key=(0, RANDOMIZATION)))
+            # A single env on a kernel draws those of its build as it is seeded.
+            moments.insert(0, "build")
+        for moment in moments:
+            for name, draws in sorted(self._draws.items()):
+                values = drawn_values(parameter(self._task, name), draws, moment, self._draw_stream)
+                if values:
+                    self._system.drawn = merged(self._system.drawn, {name: values})
+
+    def get_parameter(self, name: str) -> NDArray[np.float64]:
+        """A copy of this episode's values of a parameter."""
+        nominal = parameter(self._task, name).nominal
+        system = self._system.with_settings(self._stepper.state.parameters)
+        return np.array(system.parameter_values.get(name, nominal)).reshape(nominal.shape)
 
     def step(self, action: Any) -> tuple[Any, Any, bool, bool, dict[str, Any]]:
         self._require_reset("step()")
@@ -200,7 +227,7 @@ class EagerEnv(SingleAttributes, gymnasium.Env[Any, Any]):
         return self._stepper.state.physics
 
     def _eager_system(self) -> EagerMujoco:
-        return self._system
+        return self._system.with_settings(self._stepper.state.parameters)
 
     def set_state(self, qpos: Any, qvel: Any) -> None:
         """Move the env, and refresh what follows from its state. Its episode goes on."""
@@ -217,12 +244,14 @@ class EagerEnv(SingleAttributes, gymnasium.Env[Any, Any]):
         run = {name: value for name, value in vars(self._stepper).items() if name != "task"}
         kept = {name: x for name, x in vars(self).items() if name[0] != "_" or name.startswith("_np_random")}
         inputs = {"tunables": dict(self.tunables), "tables": dict(self._task.inputs.replaced)}
-        return {"arguments": self._arguments, "run": run, "kept": kept, **inputs}
+        kept["_draw_stream"] = self._draw_stream
+        return {"arguments": self._arguments, "run": run, "kept": kept, "drawn": self._system.drawn, **inputs}
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         type(self).__init__(self, **state["arguments"])
         vars(self._stepper).update(state["run"])
         vars(self).update(state["kept"])
+        self._system.drawn = state.get("drawn", {})
         for name, value in state.get("tunables", {}).items():
             self.set_tunable(name, value)
         for name, values in state.get("tables", {}).items():

@@ -1,7 +1,7 @@
 """What the `randomize` and `variation` keywords ask for, checked against a task's parameters."""
 
 import math
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from dataclasses import dataclass
 from typing import Any
 
@@ -10,33 +10,20 @@ from gymnasium import spaces
 from numpy.typing import NDArray
 
 from warpenvs.checks import check_names, convert
+from warpenvs.envs.draws import Draw, Draws, covered, is_list_of_draws, parsed
 from warpenvs.physics.importer.pairs import candidates
 from warpenvs.render.scene import Changes
 from warpenvs.rng.seeds import BUILD_KEYS
 from warpenvs.task.built import BuiltTask
-from warpenvs.task.parameters import Parameter
+from warpenvs.task.parameters import Parameter, chosen_elements, matches
 
 NOISES = ("action_noise", "observation_noise")
-WHEN = ("never", "reset", "build")  # numbered as the kernel has them
-_LARGEST = 1e10
 _MOST_SIZED_GEOMS = 512  # each takes over a hundred lines of the kernel
-
-
-@dataclass(frozen=True)
-class Draw:
-    """How a parameter gets its values: a uniform draw from the range scales its nominal value, or is added to it."""
-
-    range: tuple[float, float] = (1.0, 1.0)
-    when: str = "reset"
-    how: str = "scale"
-
-    def row(self) -> list[float]:
-        return [*self.range, WHEN.index(self.when), self.how == "add"]
 
 
 def all_parameters(task: BuiltTask) -> dict[str, Parameter]:
     noises = ("observation_noise",) if isinstance(task.action_space, spaces.Discrete) else NOISES
-    return task.system.parameters() | {name: Parameter(np.array(0.0)) for name in noises}
+    return task.system.parameters() | {name: Parameter(np.array(0.0), how="add") for name in noises}
 
 
 def parameter(task: BuiltTask, name: Any) -> Parameter:
@@ -45,39 +32,49 @@ def parameter(task: BuiltTask, name: Any) -> Parameter:
     return known[name]
 
 
-def check_values(task: BuiltTask, name: str, values: NDArray[Any]) -> None:
-    """`values` has the parameter's shape, after any leading axes."""
+def check_values(task: BuiltTask, name: str, values: NDArray[Any], own: Collection[int]) -> None:
+    """`values` has the parameter's shape, after any leading axes. Only its `own` entries differ by env."""
     spec = parameter(task, name)
-    least = np.broadcast_to(spec.least, values.shape)
-    if (wrong := ~((values >= least) & (abs(values) <= _LARGEST))).any():
-        reason = f" {spec.reason}" if spec.reason else ""
-        raise ValueError(
-            f"{name} would be {values[wrong][0]:g}, but must be from {least[wrong][0]:g} to {_LARGEST:g}.{reason}"
-        )
+    spec.check(name, values)
+    if name == "mesh" and (values != np.rint(values)).any():
+        raise ValueError("a mesh is given by its place in the choices, or by -1 for the model's own")
+    others = np.setdiff1d(np.arange(spec.nominal.size), list(own))
+    if len(others) and not np.allclose(values.reshape(-1, spec.nominal.size)[:, others], spec.nominal.flat[others]):
+        raise ValueError(f"only the elements that `randomize` chose have their own {name}; leave the others nominal")
 
 
-def checked_draw(task: BuiltTask, name: str, given: Any) -> Draw:
-    """From None, a number, a range, or a dict of `Draw`'s fields."""
-    nominal = parameter(task, name).nominal
-    default = Draw(how="add" if name in NOISES else "scale")
-    if given is None or (isinstance(given, Mapping) and not given):
-        return Draw(when="never")
-    values = _table(given if isinstance(given, Mapping) else {"range": given}, name, list(vars(default)))
-    if "range" not in values:
-        raise ValueError(f"{name} needs a range, such as [0.8, 1.2]")
-    for key, choices in (("when", WHEN), ("how", ("scale", "add"))):
-        if values.setdefault(key, getattr(default, key)) not in choices:
-            raise ValueError(f"{name}'s {key} must be one of {choices}, got {values[key]!r}")
-    draw = Draw(_range(f"{name}'s range", values["range"]), values["when"], values["how"])
-    for end in draw.range if draw.when != "never" else ():
-        check_values(task, name, np.asarray(nominal + end if draw.how == "add" else nominal * end))
-    return draw
+def checked_draw(task: BuiltTask, name: str, given: Any, compiled: Collection[int] | None = None) -> Draws:
+    """From an entry of `randomize`. An env that is built already passes the entries that differ by env."""
+    if name == "mesh" and isinstance(given, Mapping) and "choices" in given:
+        raise ValueError("mesh's choices are compiled into this env; draw among some of them with a range of places")
+    return parsed(task.system.mj_model, name, parameter(task, name), given, compiled)
 
 
-def checked_draws(task: BuiltTask, randomize: Any) -> dict[str, Draw]:
+def checked_draws(task: BuiltTask, randomize: Any) -> tuple[BuiltTask, dict[str, Draws]]:
+    """Also returns the task with the meshes that it is to choose from."""
     if not isinstance(randomize, Mapping | None):
         raise TypeError(f'randomize must be a dict, such as {{"mass": (0.8, 1.2)}}, got {randomize!r}')
-    return {name: checked_draw(task, name, given) for name, given in (randomize or {}).items()}
+    entries = dict(randomize or {})
+    if "mesh" in entries:
+        task, entries["mesh"] = _with_meshes(task, entries["mesh"])
+    return task, {name: checked_draw(task, name, given) for name, given in entries.items()}
+
+
+def _with_meshes(task: BuiltTask, given: Any) -> tuple[BuiltTask, list[dict[str, Any]]]:
+    """The task with each body's choices, and the draws of places among those."""
+    spec = parameter(task, "mesh")
+    model = task.rules.model
+    lists: dict[int, tuple[int, ...]] = {}
+    draws = []
+    for each in given if is_list_of_draws(given) else [given]:
+        if not isinstance(each, Mapping) or not {"of", "choices"} <= each.keys():
+            raise ValueError(f'mesh needs a dict, such as {{"of": "object", "choices": ["mug", "can"]}}, got {each!r}')
+        meshes = tuple(mesh for _, found in matches(model, "mesh", each["choices"]) for mesh in found)
+        for body in chosen_elements(model, "mesh", spec, each["of"]):
+            if lists.setdefault(body, meshes) != meshes:
+                raise ValueError(f"the body {model.body(body).name or body!r} has two lists of meshes")
+        draws.append({"range": (0, len(meshes) - 1)} | {key: x for key, x in each.items() if key != "choices"})
+    return task.on(task.system.with_meshes(lists)), draws
 
 
 @dataclass(frozen=True)
@@ -107,7 +104,7 @@ class Variation:
         return changes, None if self.size is None else size.uniform(*self.size, model.nbody)
 
 
-def checked_variation(task: BuiltTask, given: Any, draws: Mapping[str, Draw]) -> Variation:
+def checked_variation(task: BuiltTask, given: Any, draws: Mapping[str, Draws]) -> Variation:
     if not isinstance(given, Mapping | None):
         raise TypeError(f'variation must be a dict, such as {{"light": 30}}, got {given!r}')
     values = _table(given or {}, "variation", list(vars(Variation())))
@@ -120,23 +117,24 @@ def checked_variation(task: BuiltTask, given: Any, draws: Mapping[str, Draw]) ->
     if "size" in values:
         if "size" in draws:
             raise ValueError("size can differ by build, in variation, or by env, in randomize, but not both")
-        values["size"] = checked_draw(task, "size", _range("variation's size", values["size"])).range
+        values["size"] = checked_draw(task, "size", _range("variation's size", values["size"]))[0].range
     return Variation(**values)
 
 
-def per_env_draws(task: BuiltTask, randomize: Any, variation: Any) -> tuple[dict[str, Draw], Variation]:
+def per_env_draws(task: BuiltTask, randomize: Any, variation: Any) -> tuple[BuiltTask, dict[str, Draws], Variation]:
     """From the two keywords. Sizes that differ by build reach the kernel as a parameter that is never drawn."""
-    draws = checked_draws(task, randomize)
+    task, draws = checked_draws(task, randomize)
     variation = checked_variation(task, variation, draws)
-    draws |= {} if variation.size is None else {"size": Draw(when="never")}
+    draws |= {} if variation.size is None else {"size": (Draw(when="never"),)}
     if "size" in draws and (model := task.system.mj_model) is not None and model.ngeom > _MOST_SIZED_GEOMS:
-        count = np.count_nonzero(model.body_treeid[model.geom_bodyid[np.unique(candidates(model)[:, :2])]] >= 0)
-        if count > _MOST_SIZED_GEOMS:
+        bodies = model.geom_bodyid[np.unique(candidates(model)[:, :2])]
+        chosen = np.isin(bodies, covered(parameter(task, "size"), draws["size"]))
+        if (count := np.count_nonzero(chosen & (model.body_treeid[bodies] >= 0))) > _MOST_SIZED_GEOMS:
             raise ValueError(
                 f"size cannot vary in {task.name}, whose moving bodies have {count:,} geoms that collide "
                 f"(the limit is {_MOST_SIZED_GEOMS})"
             )
-    return draws, variation
+    return task, draws, variation
 
 
 def _table(given: Mapping[str, Any], name: str, known: list[str]) -> dict[str, Any]:

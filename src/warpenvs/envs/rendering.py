@@ -18,14 +18,14 @@ from warpenvs.envs.kernel.parameters import state_name
 from warpenvs.envs.kernel.program import FLAG_ROWS
 from warpenvs.envs.window import Window
 from warpenvs.render.camera import CHANNELS, Camera
-from warpenvs.render.scene import Changes
+from warpenvs.render.scene import SHOWN, Changes
 from warpenvs.render.view import Orbit
 from warpenvs.task.built import BuiltTask
 
 CAMERA_KEYWORDS = ("width", "height", "camera_id", "camera_name", "default_camera_config", "max_geom", "visual_options")
 RENDER_MODES = ["human", "rgb_array", "depth_array", "rgbd_tuple"]
 # What poses a model: `Camera.draw`'s names for it, and the kernel's.
-_POSING = {"qpos": "qpos", "size": state_name("size"), "mocap": "mocap"}
+_POSING = {"qpos": "qpos", "mocap": "mocap"} | {name: state_name(name) for name in SHOWN}
 FRAME_SIZE = 480
 OBSERVATION_SIZE = 84
 
@@ -152,7 +152,10 @@ class Pictures:
 
     def _camera(self, shape: tuple[int, int, int], samples: int, changes: Changes) -> Camera:
         engine = self._engine
-        return engine.task.system.camera(self._options.view, shape, engine.buffers, engine.threads, samples, changes)
+        own = engine.program.own
+        shown = {name: tuple(own.of(name)) for name in own.names if name in SHOWN}
+        view = self._options.view
+        return engine.task.system.camera(view, shape, engine.buffers, engine.threads, samples, changes, shown)
 
     def observation_space(self, state: spaces.Box) -> spaces.Space[Any]:
         parts: dict[str, spaces.Space[Any]] = {"state": state, "flat": state}

@@ -62,7 +62,7 @@ class WarpEnv(SingleAttributes, BaseEnv, gymnasium.Env[Any, Any]):
         known = [name for name in dict.fromkeys([*self._keywords, "backend"]) if name not in keywords]
         rules = build_task(task, keywords, known)
         options = picture_options(rules, render_mode, observation, camera)
-        draws, self._variation = per_env_draws(rules, randomize, variation)
+        rules, draws, self._variation = per_env_draws(rules, randomize, variation)
         self._name = task
         self._seed = 0
         self._batch_shape = ()
@@ -155,7 +155,7 @@ class WarpEnv(SingleAttributes, BaseEnv, gymnasium.Env[Any, Any]):
         return state if "ctrl" in stored else replace(state, ctrl=self._stepper.last_action)
 
     def _eager_system(self) -> EagerMujoco:
-        if own := [name for name in self._engine.draws if name not in NOISES]:
+        if own := [name for name in self._engine.program.own.names if name not in NOISES]:
             raise ValueError(f"data has only qpos, qvel, act and ctrl in an env that has its own {', '.join(own)}")
         if self._data_system is None or self._data_system[0] != self.build_seed:
             terrain = self._variation.draw(self._task, self.build_seed)[0].hfield_data

@@ -86,7 +86,7 @@ class WarpVectorEnv(BaseEnv, VectorEnv[Any, Any, Any]):
         rules = build_task(task, keywords, known)
         form = _output_form(output)
         options = picture_options(rules, render_mode, observation, camera)
-        draws, self._variation = per_env_draws(rules, randomize, variation)
+        rules, draws, self._variation = per_env_draws(rules, randomize, variation)
         fixed = {"autoreset": _AUTORESET[self.autoreset_mode], "max_episode_steps": limit}
         program = traced(rules, draws)
         worth_a_gpu = bool(options.channels) or repays_the_copies(self.num_envs, program.kernel.work)

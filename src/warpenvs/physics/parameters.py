@@ -1,29 +1,40 @@
 """A model whose parameters differ by env, and the constants that MuJoCo's `mj_setConst` derives from them."""
 
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
 from warpenvs.compiler import Array, Real, Table, Vector, array, maximum, zeros
+from warpenvs.compiler.trace.scalar import same
 from warpenvs.geometry.geoms import Geom
 from warpenvs.geometry.spatial import Pose, force_at, join
 from warpenvs.physics.constraint.linalg import solve
 from warpenvs.physics.constraint.surfaces import nominal_friction
 from warpenvs.physics.model import WORLD, InverseWeights, Model
 from warpenvs.physics.model.bodies import Body
-from warpenvs.physics.model.constraints import ConnectOrWeld, JointEquality
+from warpenvs.physics.model.constraints import ConnectOrWeld, FrictionLoss, JointEquality
+from warpenvs.physics.model.drives import Actuator
+from warpenvs.physics.places import nominal_places, with_places
 from warpenvs.physics.smooth.dynamics import joint_space, link_loads
 from warpenvs.physics.smooth.kinematics import kinematics
 from warpenvs.physics.smooth.tendons import tendon_coordinates
 
-INERTIAL = ("mass", "inertia", "size", "armature")  # the parameters that inverse weights depend on
+_INERTIAL = {"mass", "inertia", "size", "armature", "com", "body_pos", "body_quat", "mesh"}
+_ALONG_TENDONS = {"geom_pos", "geom_size", "site_pos"}
+
+
+def moves_inverse_weights(model: Model, names: Collection[str]) -> bool:
+    """Whether they depend on any of these parameters."""
+    routed = any(model.tendons[tendon].stretches for tendon in _constrained(model)[3])
+    return not (_INERTIAL | _ALONG_TENDONS if routed else _INERTIAL).isdisjoint(names)
 
 
 def nominal_parameters(model: Model) -> dict[str, Any]:
     """Each parameter's value in the model as it is."""
     first_dofs = [joint.dof for joint in model.joints]
+    losses = {dof: each.loss for dof, each in model.frictionloss.items()}
     ones = np.ones(len(model.bodies))
     return {
         "mass": np.array([body.mass for body in model.bodies]),
@@ -34,12 +45,18 @@ def nominal_parameters(model: Model) -> dict[str, Any]:
         "armature": model.armature[first_dofs],
         "gain": np.array([actuator.gain[0] for actuator in model.actuators]),
         "gravity": model.gravity,
+        "frictionloss": np.array([losses.get(dof, 0.0) for dof in first_dofs]),
+        "kp": np.array([_servo_gains(actuator)[0] for actuator in model.actuators]),
+        "kd": np.array([_servo_gains(actuator)[1] for actuator in model.actuators]),
+        **nominal_places(model),
     }
 
 
 def with_parameters(model: Model, given: Mapping[str, Vector], invweights: Vector | None = None) -> Model:
     """The model with these values, which may be traced. `invweights` come from `inverse_weights`."""
     values = nominal_parameters(model) | dict(given)
+    model, volumes = with_places(model, given)
+    values["mass"] = [mass * volume for mass, volume in zip(values["mass"], volumes, strict=True)]
     size = [1.0 if body.weld == WORLD else scale for body, scale in zip(model.bodies, values["size"], strict=True)]
 
     def scaled(body: int, pose: Pose) -> Pose:
@@ -61,27 +78,53 @@ def with_parameters(model: Model, given: Mapping[str, Vector], invweights: Vecto
     def per_dof(name: str, nominal: Vector) -> Vector:
         return np.repeat(given[name], [len(joint.dofs) for joint in model.joints]) if name in given else nominal
 
-    # A servo's bias is its gain's other half, and scales with it.
-    actuators = [
-        replace(
-            old, gain=join([gain], old.gain[1:]), bias=old.bias * (gain * (1 / old.gain[0]) if old.gain[0] else 1.0)
-        )
-        for old, gain in zip(model.actuators, values["gain"], strict=True)
-    ]
     sensors = [replace(old, frame=frame(old.frame), reference=frame(old.reference)) for old in model.sensors]
     return replace(
         model,
         gravity=values["gravity"],
         bodies=tuple(_body(model, index, values, size) for index in range(len(model.bodies))),
-        geoms=tuple(map(geom, model.geoms, values["friction"])),
+        geoms=tuple(map(geom, model.geoms, given.get("friction", [old.friction for old in model.geoms]))),
         sites=tuple(replace(x, pose=scaled(x.body, x.pose), size=size[x.body] * x.size) for x in model.sites),
         equalities=tuple(map(equality, model.equalities)),
-        actuators=tuple(actuators) if "gain" in given else model.actuators,
+        actuators=tuple(_actuator(old, index, given) for index, old in enumerate(model.actuators)),
+        frictionloss=_frictionloss(model, given["frictionloss"]) if "frictionloss" in given else model.frictionloss,
         sensors=tuple(sensors),
         armature=per_dof("armature", model.armature),
         damping=per_dof("damping", model.damping),
         invweights=model.invweights if invweights is None else _unpacked(model, invweights),
     )
+
+
+def _servo_gains(actuator: Actuator) -> tuple[float, float]:
+    """How fast its force falls with its length, and with its velocity."""
+    return 0.0 - float(actuator.bias[1]), 0.0 - float(actuator.bias[2])
+
+
+def _actuator(old: Actuator, index: int, given: Mapping[str, Vector]) -> Actuator:
+    """A servo's bias is its gain's other half. So the bias scales with `gain`, and the gain with `kp` or `kd`."""
+    if not given.keys() & {"gain", "kp", "kd"}:
+        return old
+    old_kp, old_kd = _servo_gains(old)
+    gain = given["gain"][index] if "gain" in given else old.gain[0]
+    kp = given["kp"][index] if "kp" in given else old_kp
+    kd = given["kd"][index] if "kd" in given else old_kd
+    bias = array([old.bias[0], -kp, -kd])
+    if "gain" in given and old.gain[0]:
+        bias = bias * (gain * (1 / old.gain[0]))
+    if old_kp and "kp" in given:
+        gain = gain * (kp * (1 / old_kp))
+    elif not old_kp and old_kd and old_kd == old.gain[0] and "kd" in given:  # a velocity servo
+        gain = gain * (kd * (1 / old_kd))
+    return replace(old, gain=join([gain], old.gain[1:]), bias=bias)
+
+
+def _frictionloss(model: Model, losses: Vector) -> dict[int, FrictionLoss]:
+    return {
+        dof: FrictionLoss(loss, joint.friction_params)
+        for joint, loss in zip(model.joints, losses, strict=True)
+        if joint.friction_params and not same(loss, 0)
+        for dof in joint.dofs
+    }
 
 
 def _body(model: Model, index: int, values: Mapping[str, Vector], size: list[Real]) -> Body:
@@ -91,7 +134,7 @@ def _body(model: Model, index: int, values: Mapping[str, Vector], size: list[Rea
     mass = values["mass"][index] * scale**3 if old.mass else 0.0
     joints = tuple(replace(joint, position=scale * joint.position) for joint in old.joints)
     pose = Pose(size[old.parent] * old.pose.position, old.pose.rotation)
-    spread = values["inertia"][index] * scale**2
+    spread = values["inertia"][index] * scale**2 * old.spread
     return replace(old, pose=pose, mass=mass, center=scale * old.center, spread=spread, joints=joints)
 
 

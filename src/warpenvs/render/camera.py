@@ -1,7 +1,8 @@
 """A camera that draws many envs at once, on their device."""
 
 import functools
-from collections.abc import Collection
+from collections.abc import Collection, Mapping
+from types import MappingProxyType
 from typing import Any
 
 import mujoco
@@ -42,15 +43,21 @@ class Camera:
         threads: int | None,
         samples: int,
         changes: Changes,
+        own: Mapping[str, tuple[int, ...]] = MappingProxyType({}),
     ) -> None:
-        """`shape` is (count, height, width); `samples` is the number of colour rays along each side of a pixel."""
+        """`shape` is (count, height, width); `samples` is the number of colour rays along each side of a pixel.
+
+        `own` has the entries that differ by image, of the parameters in `SHOWN`.
+        """
         count, height, width = self._shape = shape
         if count * height * width > MAX_ENVS:
             raise ValueError(f"{count} images of {width}x{height} are more than the {MAX_ENVS:,} pixels of a launch")
-        self._scene_with = functools.partial(Scene, source, model, view)
+        own = {name: entries for name, entries in own.items() if name != "size"}  # every camera reads that
+        self._scene_with = functools.partial(Scene, source, model, view, own=own)
         self.scene = scene = self._scene_with(changes)
         self.pose_kernel = cached_trace(
-            (Camera, fingerprint(source), view), lambda: Kernel("a camera", scene.pose_program)
+            (Camera, fingerprint(source), view, *own.items(), *model.mesh_lists.items()),
+            lambda: Kernel("a camera", scene.pose_program),
         )
         self._buffers = buffers
         self._samples = samples
@@ -79,15 +86,15 @@ class Camera:
         self._buffers.assign(self._light_turns, self.scene.light_turns)
 
     def draw(
-        self, qpos: Any, channels: Collection[str], mask: Any = None, size: Any = None, mocap: Any = None
+        self, qpos: Any, channels: Collection[str], mask: Any = None, size: Any = None, mocap: Any = None, **own: Any
     ) -> dict[str, Any]:
         """New images from a float64 array of shape (nq, at least count). Those outside the mask are zeros.
 
         `size` is likewise (nbody, at least count), if the bodies are not of their nominal size, and `mocap` has seven
-        rows for each mocap body, if those have moved.
+        rows for each mocap body, if those have moved. Each of the camera's `own` parameters has a row for each entry.
         """
         images = {name: self._buffers.empty(self._shape + CHANNELS[name][0], CHANNELS[name][1]) for name in channels}
-        self._pose(qpos=qpos, mask=mask, size=size, **({} if mocap is None else {"mocap": mocap}))
+        self._pose(qpos=qpos, mask=mask, size=size, **own, **({} if mocap is None else {"mocap": mocap}))
         self._draw(
             samples=self._samples * ("rgb" in channels),
             geometry=any(name != "rgb" for name in channels),

@@ -44,9 +44,10 @@ class Meshes:
         self._trees: list[Tree] = []
         self._corners: list[NDArray[np.float32]] = []
 
-    def add(self, geom: int) -> MeshEntry:
+    def add(self, kind: int, index: int) -> MeshEntry:
+        """A mesh or a height field, by its id."""
         source = self._source
-        kind, index = key = source.geom_type[geom], source.geom_dataid[geom]
+        key = kind, index
         if key not in self._added:
             corners, normals, mapped = (
                 _mesh(source, index) if kind == GeomType.MESH else _terrain(source, index, self._heights)

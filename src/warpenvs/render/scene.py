@@ -5,8 +5,9 @@ All but the poses are run-time inputs of the ray caster, so one compilation of i
 
 import math
 import warnings
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field, replace
+from types import MappingProxyType
 from typing import Any
 
 import mujoco
@@ -27,6 +28,7 @@ from warpenvs.compiler import (
     array,
     cast,
     maximum,
+    select,
     zeros,
 )
 from warpenvs.geometry.geoms import Geom, GeomType
@@ -36,6 +38,7 @@ from warpenvs.physics.derived.data import Derived
 from warpenvs.physics.importer.common import constant_pose, describe
 from warpenvs.physics.model import Model
 from warpenvs.physics.parameters import with_parameters
+from warpenvs.physics.places import nominal_places, with_places
 from warpenvs.physics.smooth.kinematics import narrowed, with_mocap
 from warpenvs.render.lens import lens_of
 from warpenvs.render.meshes import TRIANGULATED, Meshes
@@ -47,6 +50,9 @@ POSE_WIDTH = 13  # a position, relative to the camera's; a rotation matrix; and 
 CAMERA_ROW = 0
 BOUND_ROW = 1
 FIRST_GEOM_ROW = 2
+# The parameters that change what is seen.
+SHOWN = ("size", "mesh", "com", "qpos0", "body_pos", "body_quat", "geom_pos", "geom_size")
+_UNSEEN = 1e-6  # the scale of the meshes that a body does not have
 _GROUND = (GeomType.PLANE, GeomType.HFIELD)
 _RANKS = {GeomType.PLANE: 0, GeomType.HFIELD: 2, GeomType.MESH: 3}  # the order of the looks; other shapes have 1
 
@@ -105,16 +111,36 @@ class Changes:
 class Scene:
     """What is drawn of a model, through one of its cameras or a free one."""
 
-    def __init__(self, source: mujoco.MjModel, model: Model, camera: int | Orbit, changes: Changes) -> None:
+    def __init__(
+        self,
+        source: mujoco.MjModel,
+        model: Model,
+        camera: int | Orbit,
+        changes: Changes,
+        own: Mapping[str, tuple[int, ...]] = MappingProxyType({}),
+    ) -> None:
+        """`own` has the entries that differ by image, of the parameters in `SHOWN` but for `size`."""
+        self._own = own
         self._source = source
         self._model = model
         self._camera = camera
-        self._geoms = sorted(_visible_geoms(source), key=lambda geom: _RANKS.get(source.geom_type[geom], 1))
+        visible = sorted(_visible_geoms(source), key=lambda geom: _RANKS.get(source.geom_type[geom], 1))
+        _require_spheres(source, {entry // 3 for entry in own.get("geom_size", ())} & {*visible})
+        # A geom has a look for each mesh that it may have. The place of its own is -1.
+        variants = [
+            (geom, place, asset)
+            for geom in visible
+            for place, asset in enumerate(
+                (model.geoms[geom].asset, *model.mesh_lists.get(model.geoms[geom].body, ())), -1
+            )
+        ]
+        self._geoms = [geom for geom, _, _ in variants]
+        self._places = [place for _, place, _ in variants]
         self._lights = np.flatnonzero(source.light_active).tolist()
         textures = Textures(source)
         meshes = Meshes(source, changes.hfield_data)
         shifts = np.broadcast_to(changes.color_shifts, (source.ngeom, 3))
-        looks = [_look(source, geom, textures, meshes, shifts[geom]) for geom in self._geoms]
+        looks = [_look(source, geom, asset, textures, meshes, shifts[geom]) for geom, _, asset in variants]
         if changes.endless_floor:
             looks = [replace(x, size=np.zeros(3)) if x.type == GeomType.PLANE and x.texture >= 0 else x for x in looks]
         self.light_turns = np.array(changes.light_turns if source.nlight else np.zeros((1, 3)), dtype=np.float32)
@@ -143,7 +169,11 @@ class Scene:
         source = self._source
         turns = interface.lookup("light_turns", FLOAT32, 3)
         size = interface.read("size", FLOAT32, source.nbody, default=1, transposed=True)
-        model = with_parameters(self._model, {"size": size})
+        own = self._own_values(interface)
+        # A sphere's own size is in its row's scale, as its body's is.
+        placed = with_places(self._model, {name: x for name, x in own.items() if name != "geom_size"})[0]
+        geoms = [placed.geoms[geom] for geom in self._geoms]
+        model = with_parameters(self._model, {"size": size} | own)
         if model.mocaps:
             mocap = interface.read("mocap", FLOAT32, 7 * len(model.mocaps), default=math.inf, transposed=True)
             model = with_mocap(model, np.where(np.isfinite(mocap), mocap, self._model.mocap0))
@@ -162,17 +192,17 @@ class Scene:
             )
         interface.write("wanted", cast(interface.selected("mask"), INT))
         with interface.writing("poses", FLOAT32, POSE_WIDTH * self.rows) as items:
-            for place, pose, scale in self._placed_geoms(data, size):
-                _set_row(items, FIRST_GEOM_ROW + place, row(pose, scale))
-            for place, values in enumerate([row(camera), self._bounding_sphere(items)]):
+            scales = Table(list(self._scales(own)))
+            for place, pose, scale in self._placed_geoms(geoms, data, size):
+                _set_row(items, FIRST_GEOM_ROW + place, row(pose, scale * scales.at(place)))
+            for place, values in enumerate([row(camera), _bounding_sphere(geoms, items)]):
                 _set_row(items, place, values)
             for place, values in enumerate(lights, start=FIRST_GEOM_ROW + len(self._geoms)):
                 _set_row(items, place, values)
 
-    def _placed_geoms(self, data: Derived, size: Vector) -> Iterator[tuple[Int, Pose, Real]]:
-        """A loop over the geoms that are drawn, with their poses in the world and their scales."""
+    def _placed_geoms(self, geoms: list[Geom], data: Derived, size: Vector) -> Iterator[tuple[Int, Pose, Real]]:
+        """A loop over the geoms that are drawn, with their poses in the world and their bodies' scales."""
         model = self._model
-        geoms = [model.geoms[geom] for geom in self._geoms]
         places = {body: place for place, body in enumerate(sorted({geom.body for geom in geoms}))}
         origins = Table([data.xpos[body] for body in places], least=FLOAT64)
         bodies = Table([(data.xmat[body], size[body] if model.bodies[body].weld else 1.0) for body in places])
@@ -181,22 +211,24 @@ class Scene:
             axes, scale = bodies.at(body)
             yield place, Pose(origins.at(body) + axes @ (scale * offsets.at(place)), axes @ rotation), scale
 
-    def _bounding_sphere(self, items: Array[Real]) -> Vector:
-        """Of the geoms in these rows, but for the ground: its centre and radius, padded to a row."""
-        geoms = enumerate((self._model.geoms[geom] for geom in self._geoms), start=FIRST_GEOM_ROW)
-        solids = Table([(POSE_WIDTH * row, geom.bounding_radius) for row, geom in geoms if geom.type not in _GROUND])
+    def _own_values(self, interface: Interface) -> dict[str, Vector]:
+        nominal = nominal_places(self._model)
+        values = {name: array(nominal[name].ravel()) for name in self._own}
+        for name, entries in self._own.items():
+            read = interface.read(name, FLOAT32, len(values[name]), transposed=True)
+            values[name][list(entries)] = read[list(entries)]
+        return values
 
-        def center(first: Int) -> Vector:
-            return array([items.at(first + axis).get() for axis in range(3)])
-
-        middle = Variable(zeros(3))
-        for first, _ in solids:
-            middle.add(center(first) * (1 / len(solids)))
-        radius = Variable(0.0)
-        for first, own in solids:
-            scale = items.at(first + POSE_WIDTH - 1).get()
-            radius.set(maximum(radius.get(), np.linalg.norm(center(first) - middle.get()) + scale * own))
-        return array([*middle.get(), radius.get(), *[0.0] * (POSE_WIDTH - 4)])
+    def _scales(self, own: Mapping[str, Vector]) -> Iterator[Real]:
+        """Of each look, within its body."""
+        for index, place in zip(self._geoms, self._places, strict=True):
+            geom = self._model.geoms[index]
+            if 3 * index in self._own.get("geom_size", ()):
+                yield own["geom_size"][3 * index] / geom.size[0]
+            elif geom.body in self._model.mesh_lists:
+                yield select(own["mesh"][geom.body] == place, 1.0, _UNSEEN)
+            else:
+                yield 1.0
 
     def _camera_mount(self) -> Mount:
         source = self._source
@@ -221,6 +253,24 @@ def _geom_pose(data: Derived, geom: Geom) -> Pose:
     return Pose(data.xpos[geom.body], data.xmat[geom.body]) @ geom.pose
 
 
+def _bounding_sphere(geoms: list[Geom], items: Array[Real]) -> Vector:
+    """Of the geoms in these rows, but for the ground: its centre and radius, padded to a row."""
+    rows = enumerate(geoms, start=FIRST_GEOM_ROW)
+    solids = Table([(POSE_WIDTH * row, geom.bounding_radius) for row, geom in rows if geom.type not in _GROUND])
+
+    def center(first: Int) -> Vector:
+        return array([items.at(first + axis).get() for axis in range(3)])
+
+    middle = Variable(zeros(3))
+    for first, _ in solids:
+        middle.add(center(first) * (1 / len(solids)))
+    radius = Variable(0.0)
+    for first, own in solids:
+        scale = items.at(first + POSE_WIDTH - 1).get()
+        radius.set(maximum(radius.get(), np.linalg.norm(center(first) - middle.get()) + scale * own))
+    return array([*middle.get(), radius.get(), *[0.0] * (POSE_WIDTH - 4)])
+
+
 def _set_row(items: Array[Real], row: Int, values: Vector) -> None:
     for item, value in enumerate(values):
         items.at(POSE_WIDTH * row + item).set(value)
@@ -240,12 +290,22 @@ def _visible_geoms(source: mujoco.MjModel) -> list[int]:
     return [geom for geom in shown if geom not in skipped]
 
 
-def _look(source: mujoco.MjModel, geom: int, textures: Textures, meshes: Meshes, color_shift: Vector) -> Look:
+def _require_spheres(source: mujoco.MjModel, resized: set[int]) -> None:
+    """A row of poses has one scale."""
+    for geom in sorted(resized):
+        if source.geom_type[geom] != GeomType.SPHERE:
+            name = describe(source, "geom", geom)
+            raise ValueError(f"cameras draw each env's own geom_size only for spheres, and {name} is none")
+
+
+def _look(
+    source: mujoco.MjModel, geom: int, asset: int, textures: Textures, meshes: Meshes, color_shift: Vector
+) -> Look:
     kind, size, material = source.geom_type[geom], source.geom_size[geom], source.geom_matid[geom]
     finish = (0.0, 0.5, 0.5, 0.0)
     texture = -1
     scale = np.ones(3)
-    mesh = meshes.add(geom) if kind in TRIANGULATED else None
+    mesh = meshes.add(kind, asset) if kind in TRIANGULATED else None
     mapped = False
     if material >= 0:
         finish = (

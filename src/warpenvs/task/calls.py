@@ -124,6 +124,7 @@ class Calls:
         task = self._task
         loans = self._sim._loans
         loans.clear()
+        settings = self._sim._start.parameters
         with ExitStack() as checks:
             # A model with meshes is slow to compare, and a rule may run many times.
             if task.conventions.lints and method not in task.called:
@@ -133,12 +134,14 @@ class Calls:
             task.called.add(method)
             checks.enter_context(inputs_readable(task.inputs, self._arithmetic))
             yield self._sim
+        if method != "reset" and self._sim._start.parameters is not settings:
+            raise ValueError(f"{self._name}.{method} calls sim.set_parameter. Only reset may.")
         for loan in loans:
             if loan.has_unread_write:
                 raise ValueError(
                     f"{self._name}.{method} writes to {loan.name}, which is a copy, so the env does not change. "
-                    "Move things through qpos, qvel or mocap_pos, and set parameters with randomize= and "
-                    "set_parameter. For an array to work in, take its .copy()."
+                    "Move things through qpos, qvel or mocap_pos, and set parameters with "
+                    "sim.set_parameter in reset. For an array to work in, take its .copy()."
                 )
 
     @contextmanager

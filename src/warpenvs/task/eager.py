@@ -4,7 +4,7 @@ import copy
 import warnings
 from collections.abc import Callable, Collection
 from dataclasses import dataclass, replace
-from typing import Any
+from typing import Any, Self
 
 import mujoco
 import numpy as np
@@ -12,6 +12,7 @@ from numpy.typing import NDArray
 
 from warpenvs.physics.derived.contact_totals import ContactTotals, Sides, joins
 from warpenvs.physics.importer import problems
+from warpenvs.physics.importer.editing import derive_constants, give_fields, parameter_fields, require_editable
 from warpenvs.physics.importer.reading import caught_warnings
 from warpenvs.physics.importer.sensors import sensor
 from warpenvs.physics.importer.support import refuse
@@ -20,6 +21,7 @@ from warpenvs.rng.generator import MAX_DRAWS, Size
 from warpenvs.task.arithmetic import NUMPY
 from warpenvs.task.built import BuiltTask
 from warpenvs.task.mujoco_system import MujocoSystem
+from warpenvs.task.parameters import Settings, applied, merged
 from warpenvs.task.rng import Rng
 from warpenvs.task.state import AppliedForces, PhysicalState
 from warpenvs.task.system import MOTION, Advance, Controller, Readings
@@ -69,11 +71,28 @@ class EagerMujoco(MujocoSystem):
             self.stepped_model.hfield_data[:] = hfield_data
         self._stepping = mujoco.MjData(self.stepped_model)
         self._posing = mujoco.MjData(self.stepped_model)
+        self.drawn: Settings = {}  # by `randomize`; the rules' settings come over these
+        self._settings: Settings = {}  # that the stepped model has
+        self._eq_data = self.mj_model.eq_data.copy()
+
+    def with_settings(self, settings: Settings) -> Self:
+        """In place, since it has one model to step."""
+        settings = merged(self.drawn, settings)
+        if settings != self._settings:
+            nominal = {name: each.nominal for name, each in self.parameters().items()}
+            values = {name: np.array(x, dtype=float) for name, x in applied(nominal, settings).items()}
+            require_editable(self.mj_model, self.model, values)
+            give_fields(self.stepped_model, parameter_fields(self.mj_model, self.model, values))
+            derive_constants(self.stepped_model, mujoco.MjData(self.stepped_model))
+            self.parameter_values = nominal | values
+            self._settings = settings
+            self._eq_data = self.stepped_model.eq_data.copy()
+        return self
 
     def _anchor(self, state: PhysicalState) -> None:
         """Move the anchors of the connects and welds that have taken hold. MuJoCo keeps those in its model."""
         model = self.stepped_model
-        model.eq_data[:] = self.mj_model.eq_data
+        model.eq_data[:] = self._eq_data
         for kind, data, row in zip(
             model.eq_type, model.eq_data, state.eq_relpose.reshape(-1, RELPOSE_SIZE), strict=True
         ):

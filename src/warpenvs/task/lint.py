@@ -19,7 +19,7 @@ _FROM_GYMNASIUM = {
     "step": "Split it into apply_action, reward, terminated, update and observe",
     "observation_space": "The space follows from what observe returns",
 }
-_MODEL_ADVICE = "Change the model in edit(), or for each env with randomize= and set_parameter"
+_MODEL_ADVICE = "Change the model in edit(), or for each env with randomize= or sim.set_parameter"
 # By words of NumPy's errors that hide their cause, what to write instead.
 _ADVICE = {
     "are valid indices|used as indices": "If the index depends on the state, write `np.choose(i, rows)` for `rows[i]`",

@@ -135,9 +135,12 @@ def redraw(sim: Sim, draw: Callable[[], Any], accepts: Callable[[], Any], tries:
     start = sim._saved()
     warm_start = sim._warm_start
     solved = sim._solved
+    settings = sim._start.parameters
 
     def attempt() -> Bool:
         sim._restore(start)
+        if sim._start.parameters is not settings:
+            sim._take_settings(settings)
         sim._warm_start = warm_start
         sim._solved = None  # so that contacts are those of the drawn state
         sim._latest = {}
@@ -154,9 +157,11 @@ def redraw(sim: Sim, draw: Callable[[], Any], accepts: Callable[[], Any], tries:
         scope = Scope()
         for _, keep_going in iterate(tries):
             passed = attempt()
-            last = _kept((sim._saved(), array(sim._warm_start), passed), scope)
+            last = _kept((sim._saved(), array(sim._warm_start), sim._start.parameters, passed), scope)
             keep_going(np.logical_not(passed))
-        saved, sim._warm_start, passed = last()
+        saved, sim._warm_start, kept_settings, passed = last()
+        if sim._start.parameters is not settings:
+            sim._take_settings(kept_settings)
     else:
         passed = any(attempt() for _ in range(tries))
         saved = sim._saved()

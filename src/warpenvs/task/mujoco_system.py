@@ -4,17 +4,17 @@ import copy
 from collections.abc import Collection, Hashable, Mapping
 from dataclasses import replace
 from functools import cached_property
-from typing import Any, Self
+from typing import Any, Self, cast
 
 import mujoco
 import numpy as np
 from numpy.typing import NDArray
 
-from warpenvs.compiler import Array, DType, Int, Matrix, Real, Vector, array, zeros
+from warpenvs.compiler import Array, DType, Int, Matrix, Real, Vector, array, map_record, zeros
 from warpenvs.compiler.trace.graph import current
 from warpenvs.compiler.trace.scalar import node, same
 from warpenvs.geometry.geoms import GeomType
-from warpenvs.geometry.spatial import Pose
+from warpenvs.geometry.spatial import Pose, matrix_quaternion
 from warpenvs.physics.collision.terrain import Terrain
 from warpenvs.physics.constraint.surfaces import precision
 from warpenvs.physics.derived.contact_totals import ContactSearches, ContactTotals, Sides, contact_totals, joins
@@ -24,21 +24,22 @@ from warpenvs.physics.derived.sensors import SensorFrame, Sensors
 from warpenvs.physics.forward import State
 from warpenvs.physics.importer import fingerprint, import_model
 from warpenvs.physics.importer.equalities import equalities
+from warpenvs.physics.importer.meshes import with_mesh_choices
 from warpenvs.physics.importer.support import refuse
 from warpenvs.physics.importer.visible import triangle_tables, visible_geoms
 from warpenvs.physics.integrators import step
 from warpenvs.physics.model import WORLD, Applied, Model
 from warpenvs.physics.parameters import (
-    INERTIAL,
     inverse_weight_counts,
     inverse_weights,
+    moves_inverse_weights,
     with_parameters,
 )
 from warpenvs.physics.smooth.kinematics import narrowed, with_mocap
 from warpenvs.physics.switching import RELPOSE_SIZE, with_switches
 from warpenvs.render.camera import Camera
 from warpenvs.task.names import index_of
-from warpenvs.task.parameters import Parameter, model_parameters
+from warpenvs.task.parameters import Parameter, Settings, applied, model_parameters
 from warpenvs.task.signature import model_signature
 from warpenvs.task.state import AppliedForces, PhysicalState
 from warpenvs.task.system import Advance, Controller, Readings, System
@@ -56,6 +57,8 @@ class MujocoSystem(System):
     """
 
     mj_model: mujoco.MjModel
+    _mesh_lists: tuple[tuple[int, tuple[int, ...]], ...] = ()
+    _origin: tuple["MujocoSystem", Mapping[str, Vector], Vector] | None = None  # if `with_parameters` made it
 
     def __init__(
         self, mj_model: mujoco.MjModel, frame_skip: int, keyframe: str | None = None, lags: bool = False
@@ -106,24 +109,29 @@ class MujocoSystem(System):
         return precision(self.model)
 
     def identity(self) -> Hashable:
-        return fingerprint(self.mj_model)
+        return fingerprint(self.mj_model), self._mesh_lists
 
     def signature(self) -> dict[str, list[float]]:
-        return model_signature(self.mj_model)
+        lists = {f"meshes of body {body}": [float(x) for x in meshes] for body, meshes in self._mesh_lists}
+        return model_signature(self.mj_model) | lists
 
     def tables(self) -> dict[str, NDArray[Any]]:
         if _WITH_RAYS_AT_MESHES and self.identity() in _WITH_RAYS_AT_MESHES:
-            return self.model.assets.tables | triangle_tables(self.mj_model)
+            return self.model.assets.tables | triangle_tables(self.mj_model, self.model.other_meshes)
         return self.model.assets.tables
 
     def attributes(self) -> dict[str, Any]:
         return {"init_qpos": self.initial.qpos.copy(), "init_qvel": self.initial.qvel.copy()}
 
     def parameters(self) -> dict[str, Parameter]:
+        return (self._origin[0] if self._origin else self)._parameters
+
+    @cached_property
+    def _parameters(self) -> dict[str, Parameter]:
         return model_parameters(self.model)
 
     def constant_count(self, names: Collection[str]) -> int:
-        return sum(inverse_weight_counts(self.model)) if set(names) & set(INERTIAL) else 0
+        return sum(inverse_weight_counts(self.model)) if moves_inverse_weights(self.model, names) else 0
 
     def constants(self, values: Mapping[str, Vector]) -> Vector:
         return inverse_weights(with_parameters(self.model, values)) if self.constant_count(values) else zeros(0)
@@ -131,6 +139,28 @@ class MujocoSystem(System):
     def with_parameters(self, values: Mapping[str, Vector], constants: Vector) -> Self:
         changed = super().with_parameters(values, constants)
         changed.model = with_parameters(self.model, values, constants if len(constants) else None)
+        changed._origin = self, values, constants
+        return changed
+
+    def with_settings(self, settings: Settings) -> Self:
+        if not settings:
+            return self
+        nominal, given, constants = self._origin or (self, {}, zeros(0))
+        # As operands even if they are constants, since the physics takes what is not traced to be as it was imported.
+        operands = map_record(lambda value: node(value, current().real), dict(settings))
+        values = {**given, **applied(self.parameter_values, operands)}
+        if nominal.constant_count(settings):
+            constants = nominal.constants(values)
+        changed = nominal.with_parameters(values, constants)
+        if "friction" not in settings:
+            changed.model = replace(changed.model, frictions=self.model.frictions)
+        return cast(Self, changed)
+
+    def with_meshes(self, lists: Mapping[int, tuple[int, ...]]) -> Self:
+        changed = copy.copy(self)
+        changed._mesh_lists = tuple(sorted(lists.items()))
+        changed.model = with_mesh_choices(self.mj_model, self.model, dict(changed._mesh_lists))
+        changed._parameters = model_parameters(changed.model)
         return changed
 
     def switching(self, switched: frozenset[int]) -> Self:
@@ -207,7 +237,10 @@ class _TracedReadings(Readings):
         if kind == "body":
             return SensorFrame(self._posed, index, Pose.identity())
         part = self._model.sites[index] if kind == "site" else self._model.geoms[index]
-        return SensorFrame(self._posed, part.body, part.pose, getattr(self._system.mj_model, f"{kind}_quat")[index])
+        turn = getattr(self._system.mj_model, f"{kind}_quat")[index]
+        if kind == "geom" and index in self._model.mesh_trees:  # each mesh turns its geom otherwise
+            turn = matrix_quaternion(part.pose.rotation)
+        return SensorFrame(self._posed, part.body, part.pose, turn)
 
     def field(self, name: str) -> Any:
         return self._posed.actuation.forces if name == "actuator_force" else getattr(self._posed, name)
@@ -246,7 +279,8 @@ class _TracedReadings(Readings):
 
     def ray_distances(self, origins: Matrix, directions: Matrix, geoms: Collection[int]) -> Vector:
         model = self._model
-        visible = {geom: mesh for geom, mesh in visible_geoms(self._system.mj_model).items() if geom in geoms}
+        shown = visible_geoms(self._system.mj_model)
+        visible = {geom: model.mesh_trees.get(geom, tree) for geom, tree in shown.items() if geom in geoms}
         if any(model.geoms[geom].type == GeomType.MESH for geom in visible):
             _WITH_RAYS_AT_MESHES.add(self._system.identity())
         # As operands, constants divide by zero as a kernel's numbers do, where Python's would raise.

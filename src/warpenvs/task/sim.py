@@ -21,6 +21,7 @@ from warpenvs.task.arithmetic import Arithmetic
 from warpenvs.task.loans import Loan, Readout
 from warpenvs.task.loops import VARIABLE, Saved, TimestepRule, each_row, redraw
 from warpenvs.task.names import index_of
+from warpenvs.task.parameters import Parameter, Settings, changed_entries, chosen_elements, is_one, matches, merged
 from warpenvs.task.parts import Subtree, geoms_of
 from warpenvs.task.state import MAX_STATE, AppliedForces, EnvState, PhysicalState
 from warpenvs.task.switches import require_switchable
@@ -49,7 +50,7 @@ class Sim(Values):
     """
 
     __slots__ = (
-        *("_latest", "_loans", "_solved", "_start", "_steps", "_system"),
+        *("_given_system", "_latest", "_loans", "_solved", "_start", "_steps", "_system"),
         *("_timestep", "_timestep_rule", "_variables", "_warm_start"),
     )
     _label = "sim"
@@ -74,7 +75,8 @@ class Sim(Values):
         arrays |= {"_eq_relpose": physics.eq_relpose.reshape(-1, RELPOSE_SIZE)}
         super().__init__(arrays | _no_forces(system), arithmetic, "f")
         self._values["eq_active"] = arithmetic.lift(physics.eq_active, "b")
-        self._system = system
+        self._given_system = system
+        self._system = system.with_settings(state.parameters)
         self._start = state
         self._variables = Values(state.vars, arithmetic)
         self._steps = state.steps
@@ -273,11 +275,37 @@ class Sim(Values):
         count = checked_count(tries, "the count of sim.redraw_until's tries", 1, _MOST_TRIPS)
         return self._arithmetic.lift(redraw(self, draw, accepts, count))
 
-    def parameter(self, name: str) -> Vector:
-        """This env's values of a parameter that `randomize` can name."""
-        known = self._system.parameter_values
+    def parameter(self, name: str, of: Any = None) -> Vector:
+        """This env's values of a parameter that `randomize` can name: all, some elements' rows, or one name's row."""
+        spec = self._parameter(name)
+        values = self._system.parameter_values[name]
+        if of is not None:
+            elements = [x for _, found in matches(self.model, spec.require_part(name), of) for x in found]
+            entries = spec.entries(dict.fromkeys(elements))
+            values = values.ravel()[entries[0] if len(entries) == 1 and is_one(self.model, spec.part, of) else entries]
+        elif spec.nominal.shape:
+            values = values.reshape(spec.nominal.shape)
+        return self._lent(f"sim.parameter({name!r})", values)
+
+    def set_parameter(self, name: str, values: Any, of: Any = None) -> None:
+        """From `reset`: change a parameter for this episode. The values broadcast over the rows that `of` chooses."""
+        if self._timestep is not None:
+            raise ValueError("a timestep's rule cannot call sim.set_parameter")
+        spec = self._parameter(name)
+        elements = None if of is None else chosen_elements(self.model, name, spec, of)
+        now = self._system.parameter_values[name].ravel()
+        changed = changed_entries(name, spec, elements, self._arithmetic.lower(values, "f"), now)
+        self._take_settings(merged(self._start.parameters, {name: changed} if changed else {}))
+
+    def _parameter(self, name: str) -> Parameter:
+        known = self._system.parameters()
         check_names("the model", "parameter", [name], known, ValueError)
-        return self._lent(f"sim.parameter({name!r})", known[name])
+        return known[name]
+
+    def _take_settings(self, settings: Settings) -> None:
+        self._start = replace(self._start, parameters=settings)
+        self._system = self._given_system.with_settings(settings)
+        self._latest = {}
 
     def _contents(self, *names: str) -> list[Any]:
         """Of those arrays, or of all and of the variables: to tell whether they have changed."""

@@ -4,6 +4,7 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from warpenvs.compiler import Bool, Int, Matrix, Vector, zeros
+from warpenvs.task.parameters import Settings
 
 MAX_STATE = 1e10  # beyond it an env has diverged, as in MuJoCo
 
@@ -47,3 +48,4 @@ class EnvState:
     vars: dict[str, Any]  # the task's, each a number or an array, in the order of their names
     steps: Int = 0  # since the episode began
     episode: EpisodeStatus = EpisodeStatus()
+    parameters: Settings = field(default_factory=dict)  # where they are not as the system has them

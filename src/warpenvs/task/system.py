@@ -16,7 +16,7 @@ from warpenvs.compiler.runtime.buffers import Buffers
 from warpenvs.physics.derived.contact_totals import ContactTotals, Sides
 from warpenvs.render.camera import Camera
 from warpenvs.render.view import Orbit
-from warpenvs.task.parameters import Parameter
+from warpenvs.task.parameters import Parameter, Settings
 from warpenvs.task.state import AppliedForces, PhysicalState
 
 MOTION = ("qpos", "qvel", "act")  # the arrays that a step moves
@@ -159,6 +159,16 @@ class System(ABC):
     def looking_up(self, arrays: Mapping[str, Array[Real]]) -> Self:
         """One that reads these of its parameters by a traced index, where it would otherwise copy them whole."""
         return self
+
+    def with_settings(self, settings: Settings) -> Self:
+        """With all that a task's rules have set, over the values that this has."""
+        if settings:
+            raise ValueError("only a task on a model file can set parameters")
+        return self
+
+    def with_meshes(self, lists: Mapping[int, tuple[int, ...]]) -> Self:
+        """A copy in which each of these bodies may have any mesh of its list."""
+        raise NotImplementedError
 
     def switching(self, switched: frozenset[int]) -> Self:
         """A copy in which these equalities are state."""

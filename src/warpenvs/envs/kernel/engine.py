@@ -2,7 +2,7 @@
 
 import math
 import warnings
-from collections.abc import Iterable
+from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
@@ -14,11 +14,12 @@ from warpenvs.compiler import Batch, Call
 from warpenvs.compiler.runtime.buffers import Buffers, checked, to_numpy
 from warpenvs.compiler.runtime.kernel import cached_trace
 from warpenvs.compiler.trace.addressed import MOST_ENTRIES
+from warpenvs.envs.draws import Draws, covered
 from warpenvs.envs.kernel.overwriting import overwrite, overwrite_envs
-from warpenvs.envs.kernel.parameters import DRAW_WIDTH, state_name
+from warpenvs.envs.kernel.parameters import draw_table, state_name
 from warpenvs.envs.kernel.program import FLAG_COUNT, RESET, SET_STATE, STEP, Program, option_argument
 from warpenvs.envs.kernel.state import variable_rows
-from warpenvs.envs.randomization import Draw, parameter
+from warpenvs.envs.randomization import parameter
 from warpenvs.rng.seeds import fresh_seeds, seed_arguments
 from warpenvs.task.built import BuiltTask
 from warpenvs.task.divergence import report
@@ -27,11 +28,10 @@ from warpenvs.task.inputs import ARGUMENT
 Outputs = dict[str, Any]  # arrays on the device, by the kernel's names for them
 
 
-def traced(task: BuiltTask, parameters: Iterable[str]) -> Program:
-    """`parameters` are those that differ by env."""
-    names = tuple(sorted(parameters))
+def traced(task: BuiltTask, draws: Mapping[str, Draws]) -> Program:
+    drawn = tuple((name, covered(parameter(task, name), draws[name])) for name in sorted(draws))
     identity = task.identity()
-    return Program(task, names) if identity is None else cached_trace((identity, *names), lambda: Program(task, names))
+    return Program(task, drawn) if identity is None else cached_trace((identity, *drawn), lambda: Program(task, drawn))
 
 
 class Engine:
@@ -44,12 +44,12 @@ class Engine:
         num_envs: int,
         buffers: Buffers,
         threads: int | None,
-        draws: dict[str, Draw],
+        draws: dict[str, Draws],
         seed: int | None = None,
         rebuild: int = 0,
         **fixed: int,
     ) -> None:
-        """`program` is `traced` with the names in `draws`. `fixed` are `autoreset` and `max_episode_steps`."""
+        """`program` is `traced` with these `draws`. `fixed` are `autoreset` and `max_episode_steps`."""
         self.task = task
         self.num_envs = num_envs
         self.buffers = buffers
@@ -66,7 +66,7 @@ class Engine:
         outputs = 2 * 8 * (self.program.observation_size + self.program.info_rows + 1)
         self._batch: Batch | None = Batch(self.program.kernel, num_envs, buffers, threads, outputs)
         seeding = self._seeding(fresh_seeds(num_envs) if seed is None else seed)
-        self._draw_table = buffers.zeros((len(draws), DRAW_WIDTH), np.float64) if draws else None
+        self._draw_table = buffers.from_host(draw_table(task, program.own, draws)) if program.own.drawn_count else None
         self._tables = self._batch.copy_tables(task.system.tables())
         if ARGUMENT in program.kernel.arguments:
             self._tables[ARGUMENT] = buffers.zeros((task.inputs.size,), np.float64)
@@ -85,8 +85,7 @@ class Engine:
             self.send_input(name)
         for name, first in task.variables.items():
             self.set_variable(name, first, None)
-        self.set_draws(self.draws)
-        for name in self.draws:
+        for name in program.own.names:
             self.set_parameter(name, for_all(parameter(task, name).nominal), None)
         self._call(
             command=SET_STATE, qpos=for_all(task.system.initial.qpos), qvel=for_all(task.system.initial.qvel), **seeding
@@ -111,10 +110,10 @@ class Engine:
         """Restart the streams, and draw the parameters that are drawn once per build."""
         self._launcher()(**self._seeding(seed))
 
-    def set_draws(self, draws: dict[str, Draw]) -> None:
+    def set_draws(self, draws: dict[str, Draws]) -> None:
+        if self._draw_table is not None:
+            self.buffers.assign(self._draw_table, draw_table(self.task, self.program.own, self.draws | draws))
         self.draws.update(draws)
-        if self.draws:
-            self.buffers.assign(self._draw_table, np.array([draw.row() for draw in self.draws.values()], dtype=float))
 
     def set_table(self, name: str, values: Any) -> None:
         """In place, so that captured steps see the change."""
@@ -141,7 +140,10 @@ class Engine:
 
     def set_parameter(self, name: str, values: Any, mask: Any) -> None:
         """The values are checked, and the mask is on the device."""
-        given = {"given_parameter": 1 + list(self.draws).index(name), state_name(name): self.buffers.readable(values)}
+        given = {
+            "given_parameter": 1 + self.program.own.names.index(name),
+            state_name(name): self.buffers.readable(values),
+        }
         self._launcher()(mask=mask, **given)
 
     def observe(self, outputs: Outputs) -> None:

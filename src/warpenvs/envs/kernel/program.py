@@ -4,6 +4,7 @@ The autoreset mode, the time limit and the output types are run-time arguments, 
 """
 
 import itertools
+from collections.abc import Iterable
 from contextlib import nullcontext
 from dataclasses import dataclass, fields
 from typing import Any
@@ -30,9 +31,10 @@ from warpenvs.compiler import (
     zeros,
 )
 from warpenvs.envs.kernel.observations import ObservationStore, TrialMeter
-from warpenvs.envs.kernel.parameters import PerEnvParameters
+from warpenvs.envs.kernel.parameters import NewEntries, OwnEntries, PerEnvParameters
 from warpenvs.envs.kernel.rings import RefreshingMeter, Rings, SteppingMeter
 from warpenvs.envs.kernel.state import StateStore
+from warpenvs.render.scene import SHOWN
 from warpenvs.rng.generator import Generator
 from warpenvs.rng.seeds import STEPS
 from warpenvs.task.built import BuiltTask
@@ -93,35 +95,37 @@ class Program:
     measured_size: int  # an env's floats in the rings of `measured`
     divergence_causes: list[str]  # the `divergence` output counts these from 1
 
-    def __init__(self, task: BuiltTask, parameters: tuple[str, ...]) -> None:
-        """`parameters` are those that differ by env."""
+    def __init__(self, task: BuiltTask, drawn: Iterable[tuple[str, tuple[int, ...]]]) -> None:
+        """`drawn` are the parameters that `randomize` names, each with the entries that it chose."""
         self._task = task
-        self._parameter_names = parameters
+        self.own = OwnEntries(dict(drawn))
         try:
             self.kernel = self._traced_kernel()
         except IndexError as error:
             raise ValueError(f"the model does not fit the task ({error}): {task.name} with {task.keywords}") from error
 
     def _traced_kernel(self) -> Kernel:
-        """Only running the rules shows which equalities they switch, so a trace may have to start again."""
+        """Only running the rules shows which equalities and parameters they change, so a trace may start again."""
         while True:
             task = self._task
             try:
                 return Kernel(task.name, self._trace, task.system.precision(), task.lanes)
             except NewSwitches as found:
                 self._task = task.on(task.system.switching(found.ids))
+            except NewEntries as more:
+                self.own = more.own
 
     def _trace(self, interface: Interface) -> None:
         self._io = interface
         self._rng = Generator(interface)
-        self._parameters = PerEnvParameters(interface, self._task, self._parameter_names)
+        self._parameters = PerEnvParameters(interface, self._task, self.own)
         self._store = store = StateStore(interface, self._task)
         trial = TrialMeter(self._task.conventions.arithmetic)
         observation = self._find_shapes(trial)
         self._rings = Rings(interface, trial.terms)
         self.measured_size = self._rings.size
         # The env's own noise changes every entry, so that none is as a ring has it.
-        stretches = [] if "observation_noise" in self._parameter_names else trial.stretches(observation)
+        stretches = [] if "observation_noise" in self.own.drawn else trial.stretches(observation)
         self._observation = ObservationStore(interface, self.observation_size, self._rings, stretches)
 
         command, autoreset = interface.parameter("command", INT), interface.parameter("autoreset", INT)
@@ -138,7 +142,8 @@ class Program:
         with when(autoreset == SAME_STEP) if stretches else nullcontext():  # their loops run even if nothing is written
             self._observation.write("final_observation")
         interface.write("final_qpos", store.array("qpos"), transposed=True)
-        interface.write("final_size", self._parameters.values("size"), transposed=True)
+        for name in (name for name in SHOWN if name == "size" or name in self.own.names):
+            interface.write(f"final_{name}", self._parameters.values(name), transposed=True)
         interface.write("final_mocap", store.array("mocap"), transposed=True)
         interface.write("final_info", np.where(ended, report.info, 0.0), transposed=True)
 
@@ -195,7 +200,7 @@ class Program:
         return action, np.isfinite(action).all()
 
     def _noisy(self, observation: Vector) -> Vector:
-        if "observation_noise" not in self._parameter_names:
+        if "observation_noise" not in self.own.drawn:
             return observation
         space = self._task.conventions.observation_space(len(observation))
         return np.clip(self._parameters.noisy("observation_noise", observation), space.low, space.high)
@@ -253,7 +258,9 @@ class Program:
         task = self._parameters.task()
         options = {name: self._io.parameter(option_argument(name), FLOAT64) for name in task.conventions.reset_options}
         last = self._store.load() if task.persistent else None
-        self._store.save(reset(task, Rng(self._rng, task.conventions.arithmetic), options, last))
+        state = reset(task, Rng(self._rng, task.conventions.arithmetic), options, last)
+        self._store.save(state)
+        self._parameters.keep(state.parameters)
         self._store.save_episode(EpisodeStatus())
 
     def _set_state(self) -> None:
@@ -273,7 +280,7 @@ class Program:
             self._store.save_variables(state)
         with when(was_reset | _within(MAX_OUTPUT, *self._observation.without_stretches(observation))):
             self._observation.set(observation)
-        with when(was_reset & ("observation_noise" in self._parameter_names)):
+        with when(was_reset & ("observation_noise" in self.own.drawn)):
             self._observation.set(self._noisy(observation))
         return np.concatenate([info, zeros(self.info_rows - len(info))])
 
