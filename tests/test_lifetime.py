@@ -56,7 +56,7 @@ def test_a_damaged_kernel_is_compiled_again(tmp_path, monkeypatch):
     monkeypatch.setattr(wp.config, "kernel_cache_dir", str(tmp_path))
     kernel, x = Kernel("halving", lambda io: io.write("y", 0.5 * io.read("x", FLOAT32, 1))), np.ones(1, np.float32)
     kernel.load(wp.get_device("cpu"))
-    kernel.warp_kernel.module.unload()
+    kernel.on(wp.get_device("cpu")).module.unload()
     (binary,) = tmp_path.rglob("*.o")
     binary.write_bytes(binary.read_bytes()[:100])
     Call(Batch(kernel, 1, HostBuffers(wp.get_device("cpu"))))(x=x, y=x)

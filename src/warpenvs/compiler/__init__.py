@@ -3,7 +3,7 @@
 from warpenvs.compiler.runtime.kernel import Kernel
 from warpenvs.compiler.runtime.launch import Batch, Call
 from warpenvs.compiler.trace.arrays import Matrix, Vector, array, zeros
-from warpenvs.compiler.trace.control import any_lane, distinct, iterate, repeat, when
+from warpenvs.compiler.trace.control import any_lane, distinct, iterate, part, repeat, when
 from warpenvs.compiler.trace.elementary import Native, sincos
 from warpenvs.compiler.trace.graph import BOOL, FLOAT32, FLOAT64, INT, WORD, DType, TraceError
 from warpenvs.compiler.trace.interface import Interface
@@ -60,6 +60,7 @@ __all__ = [
     "maximum",
     "minimum",
     "narrow",
+    "part",
     "repeat",
     "select",
     "sincos",

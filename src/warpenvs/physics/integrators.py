@@ -6,7 +6,7 @@ from typing import Protocol
 
 import numpy as np
 
-from warpenvs.compiler import Bool, Int, Matrix, Scope, Table, Variable, Vector, array, repeat, when, zeros
+from warpenvs.compiler import Bool, Int, Matrix, Scope, Table, Variable, Vector, array, part, repeat, when, zeros
 from warpenvs.geometry.spatial import (
     cross,
     lower,
@@ -63,24 +63,25 @@ def step(
     overflow = Variable[Bool](False)
     ctrl = narrowed(ctrl)
     listed = contact_list(model) if lists_contacts else None
-    launch = Scope()
-    for substep in repeat(substeps):
-        start = current.get()
-        if feedback is not None:
-            model, ctrl = feedback.at(substep, start)
+    with part():
+        launch = Scope()
+        for substep in repeat(substeps):
+            start = current.get()
+            if feedback is not None:
+                model, ctrl = feedback.at(substep, start)
 
-        def evaluate(
-            at: State, last: Bool, substep: Int = substep, model: Model = model, ctrl: Vector = ctrl
-        ) -> Dynamics:
-            dynamics = forward(model, at, ctrl, launch)
-            overflow.set(overflow.get() | dynamics.contact_overflow | dynamics.actuation.contact_overflow)
-            with when(last & (substep == substeps - 1)):
-                final.set((at, constraint_forces(model, dynamics), solver_readings(model, dynamics)))
-                if listed is not None:
-                    list_solved(model, dynamics, listed)
-            return dynamics
+            def evaluate(
+                at: State, last: Bool, substep: Int = substep, model: Model = model, ctrl: Vector = ctrl
+            ) -> Dynamics:
+                dynamics = forward(model, at, ctrl, launch)
+                overflow.set(overflow.get() | dynamics.contact_overflow | dynamics.actuation.contact_overflow)
+                with when(last & (substep == substeps - 1)):
+                    final.set((at, constraint_forces(model, dynamics), solver_readings(model, dynamics)))
+                    if listed is not None:
+                        list_solved(model, dynamics, listed)
+                return dynamics
 
-        current.set(INTEGRATORS[model.integrator](model, start, evaluate))
+            current.set(INTEGRATORS[model.integrator](model, start, evaluate))
     if feedback is not None:
         model, ctrl = feedback.last()
     at, solved, sensed = final.get()
@@ -150,8 +151,8 @@ def _damped_step(model: Model, state: State, dynamics: Dynamics, damping: Matrix
 def _gyroscopic_derivative(inertia: Matrix, spin: Vector) -> Matrix:
     """Of the force and the torque that a free body's spin calls for, by its six velocities."""
     derivative = zeros(6, 6)
-    for rows, part in ((slice(0, 3), inertia[3:, :3]), (slice(3, 6), inertia[:3, :3])):
-        derivative[rows, 3:] = skew(spin) @ part - skew(part @ spin)
+    for rows, block in ((slice(0, 3), inertia[3:, :3]), (slice(3, 6), inertia[:3, :3])):
+        derivative[rows, 3:] = skew(spin) @ block - skew(block @ spin)
     return derivative
 
 

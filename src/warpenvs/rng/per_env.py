@@ -8,7 +8,7 @@ import warp as wp
 
 from warpenvs.checks import checked_count
 from warpenvs.compiler.runtime.buffers import Buffers, checked, checked_mask, describe, is_array, to_numpy
-from warpenvs.compiler.runtime.device import load_module, resolve_device
+from warpenvs.compiler.runtime.device import load_modules, resolve_device
 from warpenvs.compiler.runtime.launch import MAX_ENVS
 from warpenvs.rng import kernels
 from warpenvs.rng.seeds import MAX_SEED, fresh_seeds, seeds_per_env
@@ -49,7 +49,7 @@ class PerEnvSeededRNG:
         self._kept = list[Any]()
         self._block = _BLOCK if self.device.is_cuda else 1
         self._states = self._buffers.zeros((self.num_envs, STREAM_WORDS), np.uint64)
-        load_module(kernels.sample.module, self.device, self._block, "the random streams")
+        load_modules([kernels.sample.module], self.device, self._block, "the random streams")
         self._seed(*seeds_per_env(fresh_seeds(self.num_envs), self.num_envs))
         self.set_seeds_warp(seeds)
 

@@ -3,11 +3,13 @@
 import itertools
 import math
 from collections.abc import Callable, Iterable, Iterator
+from dataclasses import dataclass
 from importlib.resources import files
 from typing import Any
 
 import numpy as np
 
+from warpenvs.compiler.passes.parts import CLOSING, OPENING, Name, Outliner, announcing
 from warpenvs.compiler.passes.simplify import simplify, walk
 from warpenvs.compiler.trace.control import MAX_LANES
 from warpenvs.compiler.trace.graph import BOOL, FLOAT32, FLOAT64, INT, WORD, Block, Column, DType, Node, Trace
@@ -56,18 +58,36 @@ Large& large = *(Large*)(((u64)heap.block + 127) & ~127ULL);"""
 _MOST_CUDA_STACK_BYTES = 1536
 
 
-def emit(trace: Trace, lanes: int | None) -> tuple[str, int]:
-    """The body of a kernel, and the bytes of workspace that each CUDA thread needs.
+@dataclass(frozen=True)
+class Emitted:
+    source: str  # the body of the whole kernel
+    workspace: int  # the bytes that each CUDA thread needs
+    caller: str  # the body for SIMD lanes, which calls the long parts
+    parts: list[str]  # for each of those, the body of a kernel that gives its address
 
-    `lanes` is the CPU's SIMD width; None leaves it to the machine that compiles.
-    """
+
+def emit(trace: Trace, lanes: int | None) -> Emitted:
+    """`lanes` is the CPU's SIMD width; None leaves it to the machine that compiles."""
     emitter = _Emitter(simplify(trace), trace.root)
-    natives = dict.fromkeys(node.data.source for node in walk(trace.root) if node.op == "call")
+    natives = {node.data.name: node.data.source for node in walk(trace.root) if node.op == "call"}
     prelude = files(__package__).joinpath("prelude.h").read_text(encoding="utf-8")
-    body = ["EACH_GROUP {", *emitter.block(trace.root), "}", ""]
+    lines = list(emitter.block(trace.root))
     large = ["#if !defined(AS_THREADS)", "struct Large {", *emitter.large, "};", _ALLOCATE_LARGE, "#endif"]
-    defines = [f"#define REQUESTED_LANES {lanes or 0}", f"#define WORKSPACE_BYTES {emitter.workspace}"]
-    return "\n".join([*defines, prelude, *natives, *(large if emitter.large else ()), *body]), emitter.workspace
+
+    def preamble(body: list[str]) -> list[str]:
+        text = "\n".join(body)
+        sources = dict.fromkeys(source for name, source in natives.items() if f"{name}(" in text)
+        return [f"#define REQUESTED_LANES {lanes or 0}", prelude, *sources]
+
+    def kernel(body: list[str]) -> str:
+        start = [f"#define WORKSPACE_BYTES {emitter.workspace}", *preamble(body), *(large if emitter.large else ())]
+        return "\n".join([*start, "EACH_GROUP {", *body, "}", ""])
+
+    source = kernel(lines)
+    outliner = Outliner(emitter.names)
+    calling = lines if lanes == AS_THREADS else outliner.calling(lines)
+    parts = [announcing(preamble(body), body) for body in outliner.parts]
+    return Emitted(source, emitter.workspace, kernel(calling) if parts else source, parts)
 
 
 def literal(value: Any, dtype: DType) -> str:
@@ -127,6 +147,7 @@ class _Emitter:
         self._offsets = dict(_offsets(root, moved))
         self.workspace = max((start + _bytes(x, 1) for x, start in self._offsets.items()), default=0)  # a CUDA thread's
         self._names: dict[Column, str] = {}
+        self.names: dict[str, Name] = {}  # of all values and columns
         self._statements: dict[str, Callable[[Node], Iterator[str]]] = {
             "declare": lambda node: self._declare([node.data]),
             "declare_later": lambda node: self._declare(node.data),
@@ -137,6 +158,7 @@ class _Emitter:
             "write": self._write,
             "if": self._if,
             "for": self._for,
+            "part": self._part,
             "leave": self._leave,
             "call": self._call,
             "libm": self._call,
@@ -151,7 +173,16 @@ class _Emitter:
                 yield self._define(node, self._expression(node))
 
     def _define(self, node: Node, expression: str) -> str:
-        return f"{_type(node.dtype, node.uniform)} v{node.id} = {expression};"
+        kind = _type(node.dtype, node.uniform)
+        return self._named(node, kind, f"{kind} v{node.id} = {expression};")
+
+    def _define_by_lane(self, node: Node, expression: str) -> str:
+        kind = _type(node.dtype, False)
+        return self._named(node, kind, f"{kind} v{node.id}; EVERY_LANE LANE(v{node.id}) = {expression};")
+
+    def _named(self, node: Node, kind: str, declaration: str) -> str:
+        self.names[f"v{node.id}"] = Name(kind, declaration)
+        return declaration
 
     def _operand(self, node: Node, uniform: bool, dtype: DType | None = None) -> str:
         """A node's result as the given type, in every lane unless `uniform`."""
@@ -190,30 +221,33 @@ class _Emitter:
 
     def _declare(self, columns: list[Column]) -> Iterator[str]:
         for column in columns:
-            if column not in self._needed:
-                continue
-            name = self._names[column] = f"m{len(self._names)}"
-            rows = str(max(column.rows, 1))
-            if column.lane_limit is not None and column.lane_limit < column.rows:
-                # Two to spare, or a record's columns would lie a power of two apart, and compete for one cache set.
-                rows = f"{column.lane_limit} * LANES < {rows} ? {column.lane_limit} * LANES + 2 : {rows}"
-            kind = _type(column.dtype, column.uniform)
-            declaration = f"{kind} {name}[{rows}]"
-            if column.constants is not None:
-                values = ", ".join(literal(x, column.dtype) for x in column.constants)
-                # CUDA has no constant expression for infinity or NaN, and a static array takes no other kind.
-                storage = "const" if "BITS" in values else "static const"
-                yield f"{storage} {declaration} = {{{values}}};"
-                continue
-            if column in self._on_heap:
-                self.large.append(f"{declaration};")
-                declaration = f"{kind}* const {name} = large.{name}"
-            if column.owners:
-                yield f"OWNERS({name}, {declaration})"
-            elif column in self._offsets:
-                yield f"MOVED({TYPES[column.dtype]}, {name}, {self._offsets[column]}, {declaration})"
-            else:
-                yield f"{declaration};"
+            if column in self._needed:
+                name = self._names[column] = f"m{len(self._names)}"
+                kind = _type(column.dtype, column.uniform)
+                line = self._declaration(column, kind, name)
+                is_constant = column.constants is not None
+                self.names[name] = Name(kind, line, max(column.rows, 1), is_constant, column in self._on_heap)
+                yield line
+
+    def _declaration(self, column: Column, kind: str, name: str) -> str:
+        rows = str(max(column.rows, 1))
+        if column.lane_limit is not None and column.lane_limit < column.rows:
+            # Two to spare, or a record's columns would lie a power of two apart, and compete for one cache set.
+            rows = f"{column.lane_limit} * LANES < {rows} ? {column.lane_limit} * LANES + 2 : {rows}"
+        declaration = f"{kind} {name}[{rows}]"
+        if column.constants is not None:
+            values = ", ".join(literal(x, column.dtype) for x in column.constants)
+            # CUDA has no constant expression for infinity or NaN, and a static array takes no other kind.
+            storage = "const" if "BITS" in values else "static const"
+            return f"{storage} {declaration} = {{{values}}};"
+        if column in self._on_heap:
+            self.large.append(f"{declaration};")
+            declaration = f"{kind}* const {name} = large.{name}"
+        if column.owners:
+            return f"OWNERS({name}, {declaration})"
+        if column in self._offsets:
+            return f"MOVED({TYPES[column.dtype]}, {name}, {self._offsets[column]}, {declaration})"
+        return f"{declaration};"
 
     def _cell(self, column: Column, row: Node) -> str:
         if column.address is not None:
@@ -229,15 +263,12 @@ class _Emitter:
             yield self._define(node, cell)
             return
         item = f"LANE({cell})" if not column.uniform else f"TRUTH({cell})" if column.dtype == BOOL else cell
-        yield f"{_type(node.dtype, False)} v{node.id}; EVERY_LANE LANE(v{node.id}) = {item};"
+        yield self._define_by_lane(node, item)
 
     def _lookup(self, node: Node) -> Iterator[str]:
         word, width, item = node.data
         cell = f"((const {TYPES[node.dtype]}*)words[{word}])[(i64){self._in_lane(node.args[0])} * {width} + {item}]"
-        if node.uniform:
-            yield self._define(node, cell)
-        else:
-            yield f"{_type(node.dtype, False)} v{node.id}; EVERY_LANE LANE(v{node.id}) = {cell};"
+        yield self._define(node, cell) if node.uniform else self._define_by_lane(node, cell)
 
     def _store(self, node: Node) -> Iterator[str]:
         column = node.data
@@ -262,20 +293,24 @@ class _Emitter:
         column, word = node.data
         yield f"WRITE_{TYPES[column.dtype]}({self._names[column]}, {column.rows}, {word}, v{node.args[0].id})"
 
-    def _body(self, opening: str, node: Node) -> Iterator[str]:
+    def _body(self, opening: str, node: Node, closing: str = "}") -> Iterator[str]:
         assert node.body is not None
-        yield f"{opening} {{"
+        yield opening
         yield from self.block(node.body)
-        yield "}"
+        yield closing
 
     def _if(self, node: Node) -> Iterator[str]:
         test = node.args[0]
-        yield from self._body(f"if ({self._operand(test, True)})" if test.uniform else f"if (ANY(v{test.id}))", node)
+        yield from self._body(f"if ({self._operand(test, True) if test.uniform else f'ANY(v{test.id})'}) {{", node)
 
     def _for(self, node: Node) -> Iterator[str]:
         index = f"v{node.id}"
         yield "#pragma unroll 1"
-        yield from self._body(f"for (i32 {index} = 0; {index} < {self._operand(node.args[0], True)}; ++{index})", node)
+        opening = f"for (i32 {index} = 0; {index} < {self._operand(node.args[0], True)}; ++{index}) {{"
+        yield from self._body(self._named(node, "i32", opening), node)
+
+    def _part(self, node: Node) -> Iterator[str]:
+        yield from self._body(OPENING, node, CLOSING)
 
     def _leave(self, node: Node) -> Iterator[str]:
         running, mask = node.args

@@ -6,7 +6,8 @@ from collections.abc import Iterator
 
 from warpenvs.compiler.trace.graph import FLOAT32, Block, Column, Node, Trace
 
-_EFFECTS = {"store", "read", "write", "call", "leave", "running", "resume", "if", "for", "declare", "declare_later"}
+_BLOCKS = {"if", "for", "part"}
+_EFFECTS = {"store", "read", "write", "call", "leave", "running", "resume", "declare", "declare_later", *_BLOCKS}
 
 
 def simplify(trace: Trace) -> set[Column]:

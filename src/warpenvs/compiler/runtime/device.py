@@ -123,7 +123,7 @@ def _current_cuda_device() -> str:
     return wp.get_device().alias if wp.get_device().is_cuda else "cuda:0"
 
 
-def load_module(module: Any, device: wp.Device, block: int, label: str) -> None:
+def load_modules(modules: list[Any], device: wp.Device, block: int, label: str) -> None:
     """Compile for the device, unless Warp's cache has the result. On a terminal, a wait is explained."""
     message = f"warpenvs: compiling {label} for {device}; later runs load it from the cache"
     notice = threading.Timer(_SECONDS_BEFORE_NOTICE, lambda: print(message, file=sys.stderr, flush=True))
@@ -131,19 +131,21 @@ def load_module(module: Any, device: wp.Device, block: int, label: str) -> None:
         if sys.stderr is not None and sys.stderr.isatty():
             notice.start()
         try:
-            _load_checked(module, device, block)
+            _load_checked(modules, device, block)
         except OSError as error:
             cache.move_to_temporary(error)
-            module.mark_modified()  # or Warp would repeat the error
-            _load_checked(module, device, block)
+            for module in modules:
+                module.mark_modified()  # or Warp would repeat the error
+            _load_checked(modules, device, block)
         finally:
             notice.cancel()
 
 
-def _load_checked(module: Any, device: wp.Device, block: int) -> None:
-    folder = Path(wp.config.kernel_cache_dir, module.get_module_identifier(block))
-    if cache.is_damaged(folder):
-        with suppress(FileNotFoundError):
-            shutil.rmtree(folder)
-    wp.load_module(module, device, block_dim=block)
-    cache.seal(folder)
+def _load_checked(modules: list[Any], device: wp.Device, block: int) -> None:
+    for module in modules:  # in turn, since each thread would spend seconds on Warp's headers
+        folder = Path(wp.config.kernel_cache_dir, module.get_module_identifier(block))
+        if cache.is_damaged(folder):
+            with suppress(FileNotFoundError):
+                shutil.rmtree(folder)
+        wp.load_module(module, device, block_dim=block)
+        cache.seal(folder)

@@ -3,14 +3,16 @@
 import hashlib
 import re
 from collections.abc import Callable, Hashable
+from functools import cached_property
 from typing import Any, TypeVar
 
+import numpy as np
 import warp as wp
 
 from warpenvs.cache import Cache
 from warpenvs.compiler.passes.emit import AS_THREADS, emit
 from warpenvs.compiler.passes.simplify import work
-from warpenvs.compiler.runtime.device import load_module, quiet, start_warp
+from warpenvs.compiler.runtime.device import load_modules, quiet, start_warp
 from warpenvs.compiler.trace.graph import FLOAT32, DType, Trace
 from warpenvs.compiler.trace.interface import WORDS, Interface
 
@@ -41,16 +43,40 @@ class Kernel:
         self.label = label
         self.arguments = interface.arguments
         self.states = interface.states
-        self.source, self.workspace = emit(trace, lanes)
+        self._emitted = emit(trace, lanes)
+        self.source = self._emitted.source
+        self.workspace = self._emitted.workspace
         self.as_threads = lanes == AS_THREADS
         self.work = work(trace.root)
+        self.part_addresses = np.zeros(len(self._emitted.parts), np.uint64)  # on a CPU, once it is loaded
         start_warp()
-        with quiet():
-            self.warp_kernel = _wrap(self.source)
+
+    @cached_property
+    def warp_kernel(self) -> wp.Kernel:
+        """In one piece, as CUDA runs it."""
+        return _wrap(self.source)
+
+    @cached_property
+    def _in_parts(self) -> list[wp.Kernel]:
+        return [_wrap(source) for source in (self._emitted.caller, *self._emitted.parts)]
+
+    def on(self, device: wp.Device) -> wp.Kernel:
+        """What a launch there runs."""
+        return self._in_parts[0] if device.is_cpu else self.warp_kernel
 
     def load(self, device: wp.Device) -> None:
         """Compile for the device, unless Warp's cache has the result."""
-        load_module(self.warp_kernel.module, device, CUDA_BLOCK if device.is_cuda else 1, self.label)
+        if device.is_cuda:
+            load_modules([self.warp_kernel.module], device, CUDA_BLOCK, self.label)
+            return
+        load_modules([each.module for each in self._in_parts], device, 1, self.label)
+        for index in np.flatnonzero(self.part_addresses == 0):
+            if device.is_capturing:  # which would only record the launch below
+                raise ValueError(f"a graph cannot record the first use of {self.label}; make this call once before it")
+            words = Words()
+            words[0] = self.part_addresses[index:].ctypes.data
+            with quiet():
+                wp.launch(self._in_parts[1 + index], 1, [words], device=device, block_dim=1)
 
 
 _recent = Cache(64, size_of=lambda _: 1)
@@ -67,6 +93,7 @@ def _is_long(source: str) -> bool:
     return source.count("\n") > _MOST_SCHEDULED_LINES or accesses > _MOST_SCHEDULED_ACCESSES
 
 
+@quiet()
 def _wrap(source: str) -> wp.Kernel:
     def body(words: Words, thread: int) -> None: ...
 

@@ -20,7 +20,7 @@ from warpenvs.compiler.runtime.occupancy import WARP, occupancy
 from warpenvs.compiler.runtime.pool import available_cores, run_together
 from warpenvs.compiler.runtime.streams import torch_is_capturing
 from warpenvs.compiler.trace.graph import FLOAT32, FLOAT64, INT, WORD, DType
-from warpenvs.compiler.trace.interface import ARRAY_WORDS
+from warpenvs.compiler.trace.interface import ARRAY_WORDS, PARTS_WORD
 
 MAX_ENVS = 2**30  # an env's index is an int32, with room to count past the end
 MAX_THREADS = 1024
@@ -128,13 +128,19 @@ class Call:
         struct.pack_into("qqQq", self._words, 0, batch.num_envs, batch.stride, workspace, batch.share)
         for name, state in batch.kernel.states.items():
             _PARAMETERS[WORD](self._bytes, 8 * state.word, describe(batch.state[name])[0])
+        _PARAMETERS[WORD](self._bytes, 8 * PARTS_WORD, batch.kernel.part_addresses.ctypes.data)
         self._prepared = bytes(self._bytes)
         threads = batch.launch_size
         block = CUDA_BLOCK if self._on_cuda else 1
         with quiet(), batch.buffers.scope():
             # The launch refers to `_words` and does not copy it, so later calls only rewrite those bytes.
             self._launch = wp.launch(
-                batch.kernel.warp_kernel, threads, [self._words], device=self._device, block_dim=block, record_cmd=True
+                batch.kernel.on(self._device),
+                threads,
+                [self._words],
+                device=self._device,
+                block_dim=block,
+                record_cmd=True,
             )
         if self._on_cuda:  # only now, or Warp would compile the kernel anew for each width
             self._launch.block_dim = batch.envs_per_warp

@@ -25,6 +25,13 @@ def when(condition: Bool) -> Iterator[None]:
         yield
 
 
+@contextmanager
+def part() -> Iterator[None]:
+    """A block that a CPU compiles and caches on its own if it is long, so that a change elsewhere does not redo it."""
+    with current().inside(Node("part", (node(True, BOOL),))):
+        yield
+
+
 def any_lane(condition: Bool) -> Bool:
     """Whether the condition holds in any running lane, so that `when` runs a block for all of them or for none.
 

@@ -19,6 +19,7 @@ WORDS = 192
 # The number of envs and the stride of the state. Then, on a CPU, the address of the threads' work counter and the envs
 # in a share; on CUDA, the address of the workspace and the number of threads.
 HEADER_WORDS = 4
+PARTS_WORD = WORDS - 1  # on a CPU, the address of the table of the kernel's parts
 ARRAY_WORDS = 4  # address, stride between envs, stride between an env's items, element type
 
 
@@ -42,8 +43,8 @@ class Interface:
 
     def _reserve(self, count: int) -> int:
         self._words += count
-        if self._words > WORDS:
-            raise TraceError(f"a kernel's arguments must fit in {WORDS} words; join some arrays")
+        if self._words > PARTS_WORD:
+            raise TraceError(f"a kernel's arguments must fit in {PARTS_WORD} words; join some arrays")
         return self._words - count
 
     def _declare_state(self, name: str, dtype: DType, width: int) -> int:

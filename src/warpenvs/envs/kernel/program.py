@@ -26,6 +26,7 @@ from warpenvs.compiler import (
     array,
     constant,
     minimum,
+    part,
     select,
     when,
     zeros,
@@ -139,7 +140,8 @@ class Program:
         stepping = (command == STEP) & ~overdue
         report = self._step(stepping & ~before.diverged, step_rng)
         ended, diverged = self._finish_step(stepping, before, report)
-        with when(autoreset == SAME_STEP) if stretches else nullcontext():  # their loops run even if nothing is written
+        # The stretches' loops run even if nothing is written.
+        with when(autoreset == SAME_STEP) if stretches else nullcontext(), part():
             self._observation.write("final_observation")
         interface.write("final_qpos", store.array("qpos"), transposed=True)
         for name in (name for name in SHOWN if name == "size" or name in self.own.names):
@@ -151,16 +153,20 @@ class Program:
         setting = selected & (command == SET_STATE)
         info = Variable(report.info)
         changed = self._parameters.update(seeded, resetting, selected)
-        with when(resetting):
+        with when(resetting), part():
             self._reset()
-        with when(setting):
+        with when(setting), part():
             self._set_state()
         with when(resetting | setting | changed):
-            info.set(self._refresh(resetting))
+            at_reset = Variable(report.info[: self._reset_info_rows])
+            with part():
+                at_reset.set(self._refresh(resetting))
+            info.set(np.concatenate([at_reset.get(), zeros(self.info_rows - self._reset_info_rows)]))
 
         taken = report.taken
         flags = Flags(taken | resetting, taken & ~resetting, ended, ended & taken, diverged, report.contact_overflow)
-        self._observation.write("observation")
+        with part():
+            self._observation.write("observation")
         interface.write("info", info.get(), transposed=True)
         interface.write("flags", list(vars(flags).values()), transposed=True)
 
@@ -176,6 +182,7 @@ class Program:
         verdict = judge(self._task, calls, self._action()[0])
         info = verdict.info | verdict.step_info
         self.info_rows = len(_flattened(info))
+        self._reset_info_rows = len(_flattened(verdict.info))
         self.info_keys = [
             InfoKey(name, span if isinstance(info[name], np.ndarray) else span.start, name in verdict.info)
             for name, span in _spans(info).items()
@@ -230,8 +237,9 @@ class Program:
             with when(~is_sound):
                 self._io.write("divergence", _first_failure(list(sound.values())))
             with when(is_sound):
-                self._store.save(state)
-                self._observation.set(observation)
+                with part():
+                    self._store.save(state)
+                    self._observation.set(observation)
                 self._rings.set_cursors(meter.cursors)
                 info = _flattened(verdict.info | verdict.step_info)
                 truncated = (verdict.truncated,) * task.truncates
@@ -275,14 +283,13 @@ class Program:
         meter = RefreshingMeter(arithmetic, self._rings, Rng(self._rng, arithmetic), was_reset)
         state, observed, reported = refresh(self._parameters.task(), self._store.load(), meter)
         observation = _joined(observed)
-        info = _flattened(reported)
         if self._task.conventions.updates_at_once:
             self._store.save_variables(state)
         with when(was_reset | _within(MAX_OUTPUT, *self._observation.without_stretches(observation))):
             self._observation.set(observation)
         with when(was_reset & ("observation_noise" in self.own.drawn)):
             self._observation.set(self._noisy(observation))
-        return np.concatenate([info, zeros(self.info_rows - len(info))])
+        return _flattened(reported)
 
 
 def option_argument(name: str) -> str:
