@@ -3,15 +3,18 @@
 Times are CPU time. Each build is a first one, with tracing and compiling.
 """
 
+import math
 import tempfile
 import time
 from typing import Any
+from unittest import mock
 
 import gymnasium
 import numpy as np
 import warp as wp
 
 import warpenvs
+from warpenvs.compiler.passes import parts
 from warpenvs.tasks.robots.quadruped import Quadruped
 
 NUM_ENVS = 256
@@ -48,7 +51,8 @@ def seconds(call: Any, repeats: int = 1) -> float:
 def main() -> None:
     envs: dict[str, Any] = {}
     builds = {}
-    with tempfile.TemporaryDirectory() as folder:
+    in_one_piece = mock.patch.object(parts, "_LEAST_KERNEL_LINES", math.inf)  # or the variants would share parts
+    with tempfile.TemporaryDirectory() as folder, in_one_piece:
         wp.config.kernel_cache_dir = folder
         gymnasium.make_vec("warpenvs/CartPole-v1", 1, device="cpu")  # starts the compiler
         for task in (Plain, WithTable, WithHistory):

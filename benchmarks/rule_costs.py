@@ -5,10 +5,12 @@ resets.
 """
 
 import argparse
+import math
 import tempfile
 import time
 from itertools import pairwise
 from typing import Any
+from unittest import mock
 
 import gymnasium
 import numpy as np
@@ -16,6 +18,7 @@ import warp as wp
 
 import warpenvs
 from warpenvs import Network, quat
+from warpenvs.compiler.passes import parts
 from warpenvs.tasks.robots.quadruped import Quadruped
 
 GRID = np.stack(np.meshgrid(np.linspace(-0.8, 0.8, 17), np.linspace(-0.5, 0.5, 11), 0.0), -1).reshape(-1, 3)
@@ -115,7 +118,8 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("variants", nargs="*", default=list(VARIANTS), help=", ".join(VARIANTS))
     tasks = {"plain": Plain} | {name: VARIANTS[name] for name in parser.parse_args().variants}
-    with tempfile.TemporaryDirectory() as folder:
+    in_one_piece = mock.patch.object(parts, "_LEAST_KERNEL_LINES", math.inf)  # or the variants would share parts
+    with tempfile.TemporaryDirectory() as folder, in_one_piece:
         wp.config.kernel_cache_dir = folder  # so that every build is a first one
         gymnasium.make_vec("warpenvs/CartPole-v1", 1, device="cpu").reset()  # loads the compiler
         builds = {name: built(task) for name, task in tasks.items()}

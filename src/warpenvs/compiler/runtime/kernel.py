@@ -49,6 +49,7 @@ class Kernel:
         self.as_threads = lanes == AS_THREADS
         self.work = work(trace.root)
         self.part_addresses = np.zeros(len(self._emitted.parts), np.uint64)  # on a CPU, once it is loaded
+        self._announcements: list[wp.Launch] = []  # each keeps the code at its address loaded
         start_warp()
 
     @cached_property
@@ -70,13 +71,15 @@ class Kernel:
             load_modules([self.warp_kernel.module], device, CUDA_BLOCK, self.label)
             return
         load_modules([each.module for each in self._in_parts], device, 1, self.label)
-        for index in np.flatnonzero(self.part_addresses == 0):
-            if device.is_capturing:  # which would only record the launch below
-                raise ValueError(f"a graph cannot record the first use of {self.label}; make this call once before it")
-            words = Words()
-            words[0] = self.part_addresses[index:].ctypes.data
-            with quiet():
-                wp.launch(self._in_parts[1 + index], 1, [words], device=device, block_dim=1)
+        with quiet():
+            for part in self._in_parts[1 + len(self._announcements) :]:
+                if device.is_capturing:  # which would only record the launch
+                    raise ValueError(f"a graph cannot record the first use of {self.label}; make this call before it")
+                words = Words()
+                words[0] = self.part_addresses[len(self._announcements) :].ctypes.data
+                launch = wp.launch(part, 1, [words], device=device, block_dim=1, record_cmd=True)
+                launch.launch()
+                self._announcements.append(launch)
 
 
 _recent = Cache(64, size_of=lambda _: 1)
