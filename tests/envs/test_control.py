@@ -216,6 +216,36 @@ def test_a_settling_that_diverges_is_undone_and_can_be_redrawn(backend):
     assert len(outcomes) == 2
 
 
+def test_contacts_after_settling_are_those_of_the_current_state():
+    def reset(self, sim, rng):
+        sim.settle(200)
+        sim.vars.touches = sim.contact("hand").count
+        sim.qpos = 0
+        sim.vars.passed = sim.contact("hand").found
+
+    env = gym.make(variant(reset=reset), backend="mujoco").unwrapped
+    env.reset(seed=0)
+    assert (env.get_variable("touches"), env.get_variable("passed")) == (1, False)
+
+
+@pytest.mark.parametrize("timesteps", [0, 1])
+def test_a_try_that_settles_ends_the_contacts_of_the_step_and_any_settling_its_forces(timesteps):
+    def update(self, sim, action, rng):
+        def lift():
+            sim.qpos = 0
+            sim.qfrc_applied[0] = 0.1
+            sim.settle(timesteps)
+
+        sim.redraw_until(lift, lambda: ~sim.contact("hand").found)
+        sim.vars.passed = sim.contact("hand").found
+
+    rules = {"reset": lambda self, sim, rng: sim.settle(200), "apply_action": warpenvs.Task.apply_action}
+    env = gym.make(variant(update=update, **rules), backend="mujoco").unwrapped
+    env.reset(seed=0)
+    env.step(np.zeros(2))
+    assert env.get_variable("passed") == (timesteps == 0)
+
+
 @pytest.mark.parametrize("shape", [(), (5,), (2, 7)])
 def test_a_network_is_a_perceptron_at_any_shape(shape):
     layers = layers_of(3, 13, 8, 2)

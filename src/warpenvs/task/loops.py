@@ -138,6 +138,7 @@ def redraw(sim: Sim, draw: Callable[[], Any], accepts: Callable[[], Any], tries:
     settings = sim._start.parameters
 
     def attempt() -> Bool:
+        nonlocal solved
         sim._restore(start)
         if sim._start.parameters is not settings:
             sim._take_settings(settings)
@@ -151,6 +152,8 @@ def redraw(sim: Sim, draw: Callable[[], Any], accepts: Callable[[], Any], tries:
             passed = objects(accepts())
         if passed.size != 1 or passed.item() is None or kind_of_all(passed) != "b":
             raise ValueError("the test of sim.redraw_until must return one bool. Join several with |, & or np.any.")
+        if sim._warm_start is not warm_start:  # it has settled, which ends the earlier forces
+            solved = None
         return sim._arithmetic.lower(passed, "b").item()
 
     if sim._arithmetic.is_traced:
@@ -159,14 +162,16 @@ def redraw(sim: Sim, draw: Callable[[], Any], accepts: Callable[[], Any], tries:
             passed = attempt()
             last = _kept((sim._saved(), array(sim._warm_start), sim._start.parameters, passed), scope)
             keep_going(np.logical_not(passed))
-        saved, sim._warm_start, kept_settings, passed = last()
+        saved, kept_warm_start, kept_settings, passed = last()
+        if sim._warm_start is not warm_start:
+            sim._warm_start = kept_warm_start
         if sim._start.parameters is not settings:
             sim._take_settings(kept_settings)
     else:
         passed = any(attempt() for _ in range(tries))
         saved = sim._saved()
     sim._restore(saved)
-    sim._solved = solved if sim._solved is None else None  # a try that settled has ended the earlier forces
+    sim._solved = solved
     sim._latest = {}
     return passed
 

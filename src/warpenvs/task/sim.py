@@ -256,11 +256,12 @@ class Sim(Values):
         if self._timestep is not None:
             raise ValueError("a timestep's rule cannot call sim.settle")
         if not count:
+            self._clear_forces()
             return np.True_
         before, warm_start = self._saved(), self._warm_start
         controller = None if rule is None else TimestepRule(self, rule, nullcontext)
         advance = self._system.settle(*self._physics(), count, controller)
-        self._take(advance)
+        self._take(replace(advance, solved=None))  # the rule may move things next, and asks what touches then
         is_sound = np.all(abs(np.hstack([getattr(advance.state, name) for name in MOTION])) <= MAX_STATE)
         after = {name: x for name, x in self._saved().items() if name not in FORCES}
         self._restore({name: np.where(is_sound, x, before[name]) for name, x in after.items()})
@@ -372,11 +373,14 @@ class Sim(Values):
     def _take(self, advance: Advance) -> None:
         for name in MOTION:
             self._assign(name, self._arithmetic.lift(getattr(advance.state, name), "f"))
-        for name, nothing in _no_forces(self._system).items():
-            self._assign(name, self._arithmetic.lift(nothing))
+        self._clear_forces()
         self._warm_start = advance.state.warm_start
         self._solved = advance.solved
         self._latest = {}
+
+    def _clear_forces(self) -> None:
+        for name, nothing in _no_forces(self._system).items():
+            self._assign(name, self._arithmetic.lift(nothing))
 
 
 def _heading(xmat: Matrix) -> Matrix:
