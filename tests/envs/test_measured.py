@@ -178,6 +178,15 @@ def test_a_longer_history_is_no_more_code():
     assert sources[0].count("\n") == sources[1].count("\n")
 
 
+def test_a_history_that_a_parameter_may_hide_is_not_copied_from_its_ring():
+    def observe(self, sim):
+        return np.where(sim.parameter("mass", 1) > 2, 0.0, measured(sim.qpos, history=8))
+
+    task = type("Variant", (Sensed,), {"observe": observe}).__build__("Variant", {}, ())
+    kept = [Program(task, drawn).kernel.states["observation"].width for drawn in ((), [("mass", (1,))])]
+    assert kept == [0, 8]
+
+
 @pytest.mark.parametrize(
     ("keywords", "words"),
     [

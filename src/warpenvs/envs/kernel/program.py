@@ -172,14 +172,16 @@ class Program:
 
     def _find_shapes(self, meter: TrialMeter) -> Vector:
         """By a trial of the task's rules. Nothing uses its results, so it leaves no code. Returns its observation."""
-        calls = Calls(self._task, self._store.load())
+        # With the env's own parameters, or a choice by one would be settled here, and a ring taken for the result.
+        task = self._parameters.task()
+        calls = Calls(task, self._store.load())
         observation = calls.observe(meter)
         self.observation_size = len(_joined(observation))
         self.observation_groups = {}
         if isinstance(observation, dict):
             self.observation_groups = {name: (x, observation[name].shape) for name, x in _spans(observation).items()}
 
-        verdict = judge(self._task, calls, self._action()[0])
+        verdict = judge(task, calls, self._action()[0])
         info = verdict.info | verdict.step_info
         self.info_rows = len(_flattened(info))
         self._reset_info_rows = len(_flattened(verdict.info))
