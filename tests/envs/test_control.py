@@ -192,6 +192,25 @@ def variant(**members):
     return "Variant-v0"
 
 
+@pytest.mark.slow
+def test_check_takes_over_all_that_is_worked_out_from_a_settled_state():
+    def edit(self, spec):
+        spec.worldbody.add_body(name="mark", mocap=True).add_site(name="mark")
+
+    def reset(self, sim, rng):
+        sim.qvel = 1.0 if sim.qpos.dtype == object else 2.0  # so that the two sides come to different places
+        sim.settle(2)
+        sim.mocap_pos = sim.qpos[0]
+        sim.set_parameter("site_pos", sim.qpos[0])
+
+    def observe(self, sim):
+        return np.hstack([warpenvs.measured(sim.qpos, noise=0.1, delay=1), sim.site("mark").xpos])
+
+    rules = {"edit": edit, "reset": reset, "apply_action": warpenvs.Task.apply_action, "observe": observe}
+    found = agreement(variant(xml_file="slider.xml", **rules), {}, steps=5)
+    assert (found.steps, found.difference) == (5, None)
+
+
 @pytest.mark.parametrize("backend", ["mujoco", pytest.param("warp", marks=pytest.mark.slow)])
 def test_a_settling_that_diverges_is_undone_and_can_be_redrawn(backend):
     def reset(self, sim, rng):

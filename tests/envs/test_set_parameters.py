@@ -260,6 +260,24 @@ def test_a_reset_cannot_set_what_is_drawn_for_the_build():
         gym.make("Moving-v0", randomize=ALL_DRAWS).unwrapped.set_randomization("mass", {"range": 2, "when": "build"})
 
 
+def test_mujoco_too_refuses_a_reset_that_sets_what_is_drawn_for_the_build():
+    def made(body):
+        return gym.make("Moving-v0", backend="mujoco", randomize={"mass": {"of": body, "range": 2, "when": "build"}})
+
+    made("upper").reset(seed=0)
+    with pytest.raises(ValueError, match='sets the mass that is drawn with "when": "build"'):
+        made("lower").reset(seed=0)
+
+
+@pytest.mark.slow
+def test_a_reset_cannot_set_a_size_that_varies_by_build():
+    rules = {"reset": lambda self, sim, rng: sim.set_parameter("size", 2.0), "observe": lambda self, sim: sim.qpos}
+    warpenvs.register("Sized-v0", type("Sized", (Settling,), rules | {"xml_file": "slider.xml"}))
+    with pytest.raises(ValueError, match="sets the size that variation draws"):
+        gym.make("Sized-v0", variation={"size": (0.5, 0.6)})
+    gym.registry.pop("Sized-v0"), entries().pop("Sized-v0")
+
+
 @pytest.mark.parametrize(
     "rule, arguments, words",
     [

@@ -56,6 +56,8 @@ class BaseEnv(TaskAttributes):
         if changes.hfield_data is not None:
             self._engine.set_table("heights", changes.hfield_data[:, None])
         if sizes and size is not None:
+            if "size" in self._engine.program.own.set_by_reset:
+                raise ValueError(f"{self._task.name}.reset sets the size that variation draws; draw it with randomize")
             self.set_parameter("size", size)
 
     def _mask(self, mask: Any) -> Any:

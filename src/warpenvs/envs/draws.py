@@ -235,6 +235,14 @@ def steps(parameter: Parameter, draws: Draws, moment: str) -> Iterator[Step]:
             begun.add(entry)
 
 
+def require_free_of_builds(
+    task_name: str, name: str, parameter: Parameter, draws: Draws, set_by_reset: Collection[int]
+) -> None:
+    """Each reset starts the entries that it sets from their nominal values, which would undo a build's draw."""
+    if any(draw.when == "build" and not {*set_by_reset}.isdisjoint(draw.entries(parameter)) for draw in draws):
+        raise ValueError(f'{task_name}.reset sets the {name} that is drawn with "when": "build"')
+
+
 def drawn_values(parameter: Parameter, draws: Draws, moment: str, rng: np.random.Generator) -> dict[int, float]:
     """By entry, as a kernel draws them."""
     values: dict[int, float] = {}

@@ -2,6 +2,7 @@
 
 import copy
 import warnings
+from collections.abc import Callable
 from dataclasses import replace
 from typing import Any
 
@@ -14,7 +15,7 @@ from numpy.typing import NDArray
 from warpenvs.compiler.runtime.buffers import checked, to_numpy
 from warpenvs.envs.attributes import SingleAttributes
 from warpenvs.envs.building import build_task
-from warpenvs.envs.draws import drawn_values
+from warpenvs.envs.draws import drawn_values, require_free_of_builds
 from warpenvs.envs.keywords import reset_options
 from warpenvs.envs.randomization import NOISES, Variation, checked_draws, parameter
 from warpenvs.envs.rendering import CAMERA_KEYWORDS
@@ -49,11 +50,15 @@ class EagerRun:
     def seed_steps(self, seed: int) -> None:
         self.step_stream = np.random.default_rng(np.random.SeedSequence(seed, spawn_key=(0, STEPS)))
 
-    def reset(self, stream: np.random.Generator, options: dict[str, float]) -> dict[str, Any]:
+    def reset(
+        self, stream: np.random.Generator, options: dict[str, float], review: Callable[[EnvState], EnvState]
+    ) -> dict[str, Any]:
+        """`review` has the start that the rule has made, before anything is observed or measured."""
         if self.queues is None:  # only a run of `observe` shows what to draw for
             self.move(self.state)
         rng = EagerRng(stream)
-        info = self._refresh(reset(self.task, rng, options, self.state), EagerMeter(self.queues, rng, is_reset=True))
+        start = review(reset(self.task, rng, options, self.state))
+        info = self._refresh(start, EagerMeter(self.queues, rng, is_reset=True))
         self.is_ready = True
         return info
 
@@ -145,8 +150,14 @@ class EagerEnv(SingleAttributes, gymnasium.Env[Any, Any]):
         if seed is not None:
             self._stepper.seed_steps(int(seed) % 2**64)
         self._draw(seed)
-        info = self._stepper.reset(self.np_random, chosen)
+        info = self._stepper.reset(self.np_random, chosen, self._checked_start)
         return self._observation(), info
+
+    def _checked_start(self, state: EnvState) -> EnvState:
+        task = self._task
+        for name, entries in state.parameters.items():
+            require_free_of_builds(task.name, name, parameter(task, name), self._draws.get(name, ()), entries)
+        return state
 
     def _draw(self, seed: int | None) -> None:
         """The parameters that are due at a reset."""
@@ -251,10 +262,10 @@ class EagerEnv(SingleAttributes, gymnasium.Env[Any, Any]):
         type(self).__init__(self, **state["arguments"])
         vars(self._stepper).update(state["run"])
         vars(self).update(state["kept"])
-        self._system.drawn = state.get("drawn", {})
-        for name, value in state.get("tunables", {}).items():
+        self._system.drawn = state["drawn"]
+        for name, value in state["tunables"].items():
             self.set_tunable(name, value)
-        for name, values in state.get("tables", {}).items():
+        for name, values in state["tables"].items():
             self.set_table(name, values)
 
 

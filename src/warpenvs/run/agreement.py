@@ -21,6 +21,7 @@ from warpenvs.compiler.trace.graph import current
 from warpenvs.envs.building import build_task
 from warpenvs.envs.eager import EagerRun
 from warpenvs.envs.kernel.engine import Engine
+from warpenvs.envs.kernel.parameters import state_name
 from warpenvs.envs.kernel.program import FLAG_ROWS, Program
 from warpenvs.envs.randomization import Variation
 from warpenvs.envs.registry import entry
@@ -30,7 +31,7 @@ from warpenvs.run.policies import Policy, random_actions
 from warpenvs.task.built import BuiltTask
 from warpenvs.task.eager import EagerMujoco, untraced
 from warpenvs.task.mujoco_system import MujocoSystem
-from warpenvs.task.state import AppliedForces, PhysicalState
+from warpenvs.task.state import AppliedForces, EnvState, PhysicalState
 from warpenvs.task.system import Advance, Controller, Readings
 from warpenvs.task.transition import Outcome
 
@@ -189,21 +190,27 @@ class _Twins:
             self._run.set_variable(name, self._variable(name))
         self._engine.reset(seed, None, {}, self.outputs)
         self._run.seed_steps(seed)
-        info = self._run.reset(np.random.default_rng(seed), {})
-        if self.system.has_settled:
-            info = self._follow_settling()
+        info = self._run.reset(np.random.default_rng(seed), {}, self._after_settling)
         yield from self._state("reset")
         yield from self._info(info, "the info")
         yield from self._observation()
 
-    def _follow_settling(self) -> dict[str, Any]:
-        """Take over the kernel's motion, and the variables, which may have been read from it. Returns the info."""
+    def _after_settling(self, state: EnvState) -> EnvState:
+        """Take over the kernel's motion, and all that the rule may have worked out from it."""
+        if not self.system.has_settled:
+            return state
         stored = self._engine.state
-        for name in self._run.state.vars:
-            self._run.set_variable(name, self._variable(name))
-        physics = self._run.state.physics
-        moved = {name: stored[name][: len(getattr(physics, name)), 0].astype(float) for name in (*_MOVED, "ctrl")}
-        return self._run.move(replace(self._run.state, physics=replace(physics, **moved)))
+        physics = {
+            name: stored[name][: len(values), 0].astype(values.dtype)
+            for name, values in vars(state.physics).items()
+            if name in stored and name != "warm_start"
+        }
+        variables = {name: self._variable(name).astype(x.dtype) for name, x in self._engine.task.variables.items()}
+        parameters = {
+            name: {entry: float(stored[state_name(name)][entry, 0]) for entry in entries}
+            for name, entries in self._program.own.set_by_reset.items()
+        }
+        return replace(state, physics=replace(state.physics, **physics), vars=variables, parameters=parameters)
 
     def step(self, actions: NDArray[Any]) -> Pairs:
         self._engine.step(self._engine.checked_actions(actions, (1,)), self.outputs)

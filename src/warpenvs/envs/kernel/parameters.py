@@ -29,7 +29,7 @@ from warpenvs.compiler import (
     select,
     when,
 )
-from warpenvs.envs.draws import DISTRIBUTIONS, MOST_DRAWS, WHEN, Draws, Step, combined, steps
+from warpenvs.envs.draws import DISTRIBUTIONS, MOST_DRAWS, WHEN, Draws, Step, combined, require_free_of_builds, steps
 from warpenvs.envs.randomization import NOISES, all_parameters
 from warpenvs.physics.smooth.kinematics import narrowed
 from warpenvs.rng.generator import Generator
@@ -76,14 +76,14 @@ class NewEntries(Exception):
 def draw_table(task: BuiltTask, own: OwnEntries, draws: Mapping[str, Draws]) -> NDArray[np.float64]:
     """The number of steps, then the steps. Its shape does not depend on the draws, so it can be replaced in place."""
     known = all_parameters(task)
-    rows = []
-    for moment in ("build", "reset"):
-        for name in sorted(draws):
-            place = own.names.index(name)
-            for step in steps(known[name], draws[name], moment):
-                if moment == "build" and step.entry in own.set_by_reset.get(name, ()):
-                    raise ValueError(f'{task.name}.reset sets the {name} that is drawn with "when": "build"')
-                rows.append([place, *vars(step).values()])
+    for name in draws:
+        require_free_of_builds(task.name, name, known[name], draws[name], own.set_by_reset.get(name, ()))
+    rows = [
+        [own.names.index(name), *vars(step).values()]
+        for moment in ("build", "reset")
+        for name in sorted(draws)
+        for step in steps(known[name], draws[name], moment)
+    ]
     table = np.zeros((1 + MOST_DRAWS * own.drawn_count, _STEP_WIDTH))
     table[0, 0] = len(rows)
     table[1 : 1 + len(rows)] = np.reshape(rows, (-1, _STEP_WIDTH))
