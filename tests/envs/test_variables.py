@@ -138,3 +138,17 @@ def test_released_tasks_keep_their_names():
     task = variant.__build__("Variant", {"truncated": True}, ())
     assert task.rules.truncated is True
     assert Program(task, ()).observation_size == 4
+
+
+@pytest.mark.parametrize("own", ["no such folder", ("a", "b"), 3, None])
+def test_a_released_task_may_have_its_own_package_dir(own):
+    variant = type("Variant", (Ladder,), {"package_dir": own})
+    assert variant.__build__("Variant", {"package_dir": own}, ()).rules.package_dir == own
+
+
+def test_a_released_snapshot_may_hold_a_package_dir():
+    envs = make()
+    observation = envs.reset(seed=0)[0]
+    saved = envs.snapshot()
+    saved._header["keywords"] = saved._header["keywords"] | {"package_dir": "meshes"}
+    np.testing.assert_array_equal(make().restore(saved), observation)

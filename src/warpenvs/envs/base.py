@@ -165,10 +165,12 @@ class BaseEnv(TaskAttributes):
     def _identity(self) -> dict[str, Any]:
         """What another env must share for a snapshot to mean the same there. A model's path may differ."""
         task = self._engine.task
-        free = ("xml_file", "package_dir", *task.inputs.tunables)
-        keywords = {name: value for name, value in task.keywords.items() if name not in free}
+        keywords = {name: value for name, value in task.keywords.items() if self._is_compared(name)}
         name = self._name.rpartition(":")[2]
         return {"task": name, "keywords": json.loads(json.dumps(keywords)), "model": task.signature()}
+
+    def _is_compared(self, keyword: str) -> bool:
+        return keyword not in ("xml_file", "package_dir", *self._task.inputs.tunables)
 
     def restore(self, saved: Snapshot | str | os.PathLike[str], mask: Any = None, source: Any = None) -> Any:
         """Go back to a snapshot, or to one in a file, and return the observation.
@@ -243,7 +245,7 @@ class BaseEnv(TaskAttributes):
         if header["task"] != own["task"]:
             raise ValueError(f"it is of {header['task']}, not {own['task']}")
         for name, value in _keywords_and_tunables(saved).items():
-            if name not in self._task.inputs.tunables and value != own["keywords"].get(name):
+            if self._is_compared(name) and value != own["keywords"].get(name):
                 raise ValueError(f"it has {name}={value!r}, not {own['keywords'].get(name)!r}")
         for name, values in header["model"].items():
             if name.startswith("variable ") and name not in own["model"]:

@@ -47,8 +47,9 @@ def _folders(task: type[Task], name: str, is_keyword: bool) -> list[Path]:
     return [Path.cwd(), *beside] if is_keyword else [*beside, Path.cwd()]
 
 
-def _package_dir(task: type[Task], package_dir: str | None, is_keyword: bool) -> Path | None:
-    if not package_dir:
+def _package_dir(task: type[Task], package_dir: Any, is_keyword: bool) -> Path | None:
+    """A task of release 0.1.0 may have a keyword of this name for anything."""
+    if not package_dir or not isinstance(package_dir, str):
         return None
     paths = [folder / Path(package_dir).expanduser() for folder in _folders(task, "package_dir", is_keyword)]
     return next(filter(Path.is_dir, paths), paths[0])

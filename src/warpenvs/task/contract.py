@@ -27,7 +27,7 @@ class Task:
     """
 
     xml_file: str = ""  # MJCF or URDF; a relative path is looked for beside the class's file and in the working folder
-    package_dir: str = ""  # where the packages of a model's `package://` paths are looked for first
+    package_dir = ""  # where the packages of a model's `package://` paths are looked for first
     frame_skip: int = 1  # timesteps of the model in a step
     keyframe: str | None = None  # where `reset` starts; with none, at `qpos0` and at rest
 

@@ -41,6 +41,8 @@ class Packages:
         path = path.lstrip("/")
         if not package or not path:
             raise ValueError(f"{address!r} is not of the form package://NAME/PATH")
+        if self._given and not self._given.is_dir():
+            raise NotADirectoryError(f"package_dir must be a folder, and {self._given} is not one")
         lacking = []
         for folder in filter(os.path.isdir, self._candidates(package)):
             if found := _file_in(folder, path):

@@ -35,8 +35,6 @@ def read_model_file(
     `package_dir` is the first place in which the packages of `package://` paths are looked for.
     """
     given = Path(os.path.abspath(os.path.expanduser(package_dir))) if package_dir else None
-    if given and not given.is_dir():
-        raise NotADirectoryError(f"package_dir must be a folder, and {given} is not one")
     try:
         with caught_warnings() as messages:
             model = _compiled(Path(path), edit, given)
