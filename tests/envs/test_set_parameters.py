@@ -260,6 +260,17 @@ def test_a_reset_cannot_set_what_is_drawn_for_the_build():
         gym.make("Moving-v0", randomize=ALL_DRAWS).unwrapped.set_randomization("mass", {"range": 2, "when": "build"})
 
 
+def test_a_pattern_reads_the_rows_that_it_sets():
+    def reset(self, sim, rng):
+        sim.set_parameter("kd", [2, 3] * sim.parameter("kd", ".*") + sim.parameter("kd", "helper"), of=".*")
+
+    warpenvs.register("Scaled-v0", type("Scaled", (Moving,), {"reset": reset}))
+    env = gym.make("Scaled-v0", backend="mujoco").unwrapped
+    gym.registry.pop("Scaled-v0"), entries().pop("Scaled-v0")
+    env.reset(seed=0)
+    np.testing.assert_allclose(env.get_parameter("kd"), [0.6, 0.6, 0])
+
+
 def test_mujoco_too_refuses_a_reset_that_sets_what_is_drawn_for_the_build():
     def made(body):
         return gym.make("Moving-v0", backend="mujoco", randomize={"mass": {"of": body, "range": 2, "when": "build"}})

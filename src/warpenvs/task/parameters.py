@@ -58,6 +58,10 @@ class Parameter:
         owners = np.arange(len(indices)) if self.owners is None else self.owners
         return np.concatenate([indices[owners == element] for element in elements])
 
+    def able(self, elements: Iterable[int]) -> list[int]:
+        """Those of them that can change it."""
+        return [element for element in elements if self.can_change[self.entries([element])].any()]
+
     def check(self, name: str, values: NDArray[Any]) -> None:
         """`values` has the parameter's shape, after any leading axes."""
         least, most = (np.broadcast_to(x, values.shape) for x in (self.least, self.most))
@@ -144,8 +148,7 @@ def chosen_elements(model: mujoco.MjModel, name: str, parameter: Parameter, of: 
     """Those that `of` names and that can change the parameter, in its order."""
     elements: list[int] = []
     for key, found in matches(model, parameter.require_part(name), of):
-        able = [element for element in found if parameter.can_change[parameter.entries([element])].any()]
-        if not able:
+        if not (able := parameter.able(found)):
             raise ValueError(f"the {name} of the {parameter.part} {key!r} cannot change; it is for {parameter.only}")
         elements += able
     return tuple(dict.fromkeys(elements))

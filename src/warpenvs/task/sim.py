@@ -281,7 +281,9 @@ class Sim(Values):
         spec = self._parameter(name)
         values = self._system.parameter_values[name]
         if of is not None:
-            elements = [x for _, found in matches(self.model, spec.require_part(name), of) for x in found]
+            # A pattern chooses as it does for `set_parameter`, but what cannot change may still be read.
+            matched = matches(self.model, spec.require_part(name), of)
+            elements = [x for _, found in matched for x in spec.able(found) or found]
             entries = spec.entries(dict.fromkeys(elements))
             values = values.ravel()[entries[0] if len(entries) == 1 and is_one(self.model, spec.part, of) else entries]
         elif spec.nominal.shape:
