@@ -12,11 +12,16 @@ from numpy.typing import NDArray
 
 from warpenvs.physics.derived.contact_totals import ContactTotals, Sides, joins
 from warpenvs.physics.importer import problems
-from warpenvs.physics.importer.editing import derive_constants, give_fields, parameter_fields, require_editable
+from warpenvs.physics.importer.editing import (
+    derive_constants,
+    give_fields,
+    move_anchors,
+    parameter_fields,
+    require_editable,
+)
 from warpenvs.physics.importer.reading import caught_warnings
 from warpenvs.physics.importer.sensors import sensor
 from warpenvs.physics.importer.support import refuse
-from warpenvs.physics.switching import RELPOSE_SIZE
 from warpenvs.rng.generator import MAX_DRAWS, Size
 from warpenvs.task.arithmetic import NUMPY
 from warpenvs.task.built import BuiltTask
@@ -90,21 +95,8 @@ class EagerMujoco(MujocoSystem):
         return self
 
     def _anchor(self, state: PhysicalState) -> None:
-        """Move the anchors of the connects and welds that have taken hold. MuJoCo keeps those in its model."""
-        model = self.stepped_model
-        model.eq_data[:] = self._eq_data
-        for kind, data, row in zip(
-            model.eq_type, model.eq_data, state.eq_relpose.reshape(-1, RELPOSE_SIZE), strict=True
-        ):
-            if not row.any():
-                continue
-            rotation = np.zeros(9)
-            mujoco.mju_quat2Mat(rotation, row[3:])
-            if kind == int(mujoco.mjtEq.mjEQ_WELD):
-                data[3:6] = row[:3] + rotation.reshape(3, 3) @ data[:3]
-                data[6:10] = row[3:]
-            else:
-                data[3:6] = (data[:3] - row[:3]) @ rotation.reshape(3, 3)
+        self.stepped_model.eq_data[:] = self._eq_data
+        move_anchors(self.stepped_model, state.eq_relpose)
 
     def settle(
         self, state: PhysicalState, forces: AppliedForces, timesteps: int, controller: Controller | None

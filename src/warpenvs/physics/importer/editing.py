@@ -14,6 +14,7 @@ from warpenvs.physics.importer.common import describe
 from warpenvs.physics.model import WORLD, Model
 from warpenvs.physics.parameters import with_parameters
 from warpenvs.physics.places import alike, mesh_choice
+from warpenvs.physics.switching import RELPOSE_SIZE
 
 Fields = dict[str, NDArray[Any]]  # by their names in an `MjModel`, or for gravity in its `opt`
 
@@ -45,6 +46,20 @@ def derive_constants(target: mujoco.MjModel, scratch: mujoco.MjData) -> None:
     kept = target.actuator_acc0.copy(), target.eq_data.copy()
     mujoco.mj_setConst(target, scratch)
     target.actuator_acc0, target.eq_data = kept
+
+
+def move_anchors(target: mujoco.MjModel, relposes: Vector) -> None:
+    """Of the connects and welds that have taken hold. MuJoCo keeps those in its model."""
+    for kind, data, row in zip(target.eq_type, target.eq_data, relposes.reshape(-1, RELPOSE_SIZE), strict=True):
+        if not row.any():
+            continue
+        rotation = np.zeros(9)
+        mujoco.mju_quat2Mat(rotation, row[3:])
+        if kind == int(mujoco.mjtEq.mjEQ_WELD):
+            data[3:6] = row[:3] + rotation.reshape(3, 3) @ data[:3]
+            data[6:10] = row[3:]
+        else:
+            data[3:6] = (data[:3] - row[:3]) @ rotation.reshape(3, 3)
 
 
 def require_editable(source: mujoco.MjModel, nominal: Model, given: Mapping[str, Vector]) -> None:

@@ -14,9 +14,15 @@ from scipy.spatial.transform import Rotation
 from warpenvs.compiler.runtime.buffers import to_numpy
 from warpenvs.envs.randomization import NOISES
 from warpenvs.envs.vector import WarpVectorEnv
-from warpenvs.physics.importer.editing import Fields, body_sizes, derive_constants, give_fields, parameter_fields
+from warpenvs.physics.importer.editing import (
+    Fields,
+    body_sizes,
+    derive_constants,
+    give_fields,
+    move_anchors,
+    parameter_fields,
+)
 from warpenvs.physics.importer.reading import caught_warnings
-from warpenvs.physics.switching import RELPOSE_SIZE
 from warpenvs.task.mujoco_system import MujocoSystem
 
 Floats = NDArray[np.float64]
@@ -116,16 +122,4 @@ class Mirror:
         mocap = state["mocap"].reshape(-1, 7)
         self.data.mocap_pos[:] = mocap[:, :3]
         self.data.mocap_quat[:] = mocap[:, 3:]
-        _hold(self.model, state["eq_relpose"].reshape(-1, RELPOSE_SIZE))
-
-
-def _hold(model: mujoco.MjModel, relposes: Floats) -> None:
-    """Move the anchors of the connects and welds that have taken hold."""
-    for index in np.flatnonzero(relposes.any(1)):
-        data = model.eq_data[index]
-        position, quaternion = np.split(relposes[index], [3])
-        turn = Rotation.from_quat(quaternion, scalar_first=True)
-        if model.eq_type[index] == int(mujoco.mjtEq.mjEQ_WELD):
-            data[3:10] = [*(position + turn.apply(data[:3])), *quaternion]
-        else:
-            data[3:6] = turn.apply(data[:3] - position, inverse=True)
+        move_anchors(self.model, state["eq_relpose"])
