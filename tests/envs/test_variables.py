@@ -120,6 +120,7 @@ def test_tensors_are_not_read_and_a_nan_does_not_outlive_its_episode():
         (("level", torch.zeros(3)), "must hold integers"),
         (("level", [1, 2]), r"shape \(3,\)"),
         (("best", np.nan), "finite"),
+        (("best", 1e39), "range of float32"),
         (("level", 1, np.ones(2, bool)), "mask must have shape"),
     ],
 )

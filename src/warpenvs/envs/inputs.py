@@ -12,6 +12,7 @@ from warpenvs.checks import check_names
 from warpenvs.compiler.runtime.buffers import checked, is_array, to_numpy
 from warpenvs.task.built import BuiltTask
 from warpenvs.task.declarations import KINDS_TAKEN, converted
+from warpenvs.task.divergence import MAX_OUTPUT
 from warpenvs.task.inputs import tunable_value
 
 
@@ -74,8 +75,8 @@ class InputAccess(ABC):
         what = f"the variable {name}"
         if isinstance(values, np.ndarray) or not is_array(values):
             values = converted(what, values, first.dtype)
-            if not np.isfinite(values).all():
-                raise ValueError(f"{what} must be finite")
+            if not (abs(values.astype(float)) <= MAX_OUTPUT).all():  # or a persistent one would end every episode
+                raise ValueError(f"{what} must be finite, and within the range of float32")
         shape = tuple(values.shape)
         wanted = shape if shape in ((), first.shape) else batch_shape + first.shape
         return checked(values, what, wanted, KINDS_TAKEN[first.dtype.kind])
