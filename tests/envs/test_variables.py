@@ -10,8 +10,13 @@ from host_reads import no_host_reads
 
 import warpenvs
 from warpenvs import Persistent
+from warpenvs.data.record.robot_source import RobotScenes
 from warpenvs.envs.kernel.program import Program
+from warpenvs.run import RolloutConfig, rollout
 from warpenvs.run.agreement import agreement
+from warpenvs.run.train.config import TrainConfig
+from warpenvs.run.train.evaluation import evaluate
+from warpenvs.run.train.training import train
 
 ZEROS = np.zeros((3, 1), np.float32)
 
@@ -132,6 +137,24 @@ def test_bad_writes_are_refused(arguments, words):
 def test_check_agrees():
     found = agreement("Ladder-v0", {}, steps=9)
     assert (found.steps, found.episodes, found.difference) == (9, 3, None)
+
+
+def test_each_build_of_a_rollout_starts_as_a_new_env_does():
+    summary = rollout(RolloutConfig("Ladder-v0", 3, device="cpu", threads=1, episodes=6, num_rebuilds=2))
+    assert [build.lengths.mean for build in summary.rebuilds] == [2, 2]
+
+
+def test_each_episode_on_the_reference_starts_as_a_new_env_does(tmp_path, one_torch_thread):
+    small = {"total_steps": 6, "rollout_steps": 2, "minibatches": 1, "hidden": (2,), "threads": 1, "device": "cpu"}
+    train(TrainConfig("Ladder-v0", 3, **small), tmp_path)
+    assert evaluate(tmp_path, episodes=52, reference=True, device="cpu").mean_length == 2
+
+
+def test_each_recorded_scene_starts_as_a_new_env_does():
+    envs = make(autoreset_mode="Disabled")
+    scenes = RobotScenes(envs._task, "level", lambda observations: observations[:, :1] / 10)
+    actions = [scene.arrays["actions.npy"] for _ in range(2) for scene in scenes.simulate(envs, [0, 1, 2], 2)]
+    np.testing.assert_allclose(actions, 0.2)
 
 
 def test_released_tasks_keep_their_names():

@@ -96,5 +96,11 @@ class InputAccess(ABC):
             raise
 
 
+def restart_persistent(env: Any) -> None:
+    """Put its persistent variables back to their first values, so that its next episode depends on its seed alone."""
+    for name in env._task.persistent:
+        env.set_variable(name, env._task.variables[name])
+
+
 def _on_host(values: Any) -> Any:
     return to_numpy(values) if is_array(values) else values

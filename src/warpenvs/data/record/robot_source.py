@@ -19,6 +19,7 @@ from warpenvs.data.record.recorded_scene import (
     camera_stream,
     upper_direction,
 )
+from warpenvs.envs.inputs import restart_persistent
 from warpenvs.geometry.geoms import GeomType
 from warpenvs.geometry.meshes import Mesh, hull, joined
 from warpenvs.rng.seeds import POLICY
@@ -64,6 +65,7 @@ class RobotScenes:
         count = len(seeds)
         policy = self._policy or _random_policy(space, seeds, frames - 1)
         failures = Failures(count)
+        restart_persistent(envs)
         observations, _ = envs.reset(seed=seeds)
         qpos = np.empty((frames, *envs.qpos.shape))
         actions = np.empty((frames - 1, count, *space.shape), space.dtype)

@@ -11,6 +11,7 @@ from typing import Any
 import numpy as np
 
 from warpenvs.compiler.runtime.buffers import is_array, to_numpy
+from warpenvs.envs.inputs import restart_persistent
 from warpenvs.envs.vector import WarpVectorEnv
 from warpenvs.run.config import RolloutConfig, merged
 from warpenvs.run.policies import Policy, is_recording, is_training_run, make_policy, recording
@@ -113,6 +114,7 @@ class Rollout:
             for index, (build, limit) in enumerate(zip(self._builds, self.limits, strict=True)):
                 if index:
                     envs.rebuild()
+                    restart_persistent(envs)
                 summary.rebuilds.append(BuildSummary(config=build, build_seed=envs.build_seed))
                 self._run_build(build, limit, (summary, summary.rebuilds[-1]), advance)
             if self._writer is not None:

@@ -18,6 +18,7 @@ from warpenvs.checks import checked_count
 from warpenvs.compiler.runtime.buffers import is_tensor
 from warpenvs.compiler.runtime.launch import MAX_ENVS
 from warpenvs.envs.eager import EagerEnv
+from warpenvs.envs.inputs import restart_persistent
 from warpenvs.envs.registry import TASKS, entry
 from warpenvs.envs.rendering import CAMERA_KEYWORDS
 from warpenvs.envs.vector import WarpVectorEnv
@@ -154,11 +155,14 @@ def _on_reference(
 ) -> NDArray[Any]:
     totals = np.zeros((2, len(seeds)))
     ended = 0
-    ours.reset(seed=0)
+    ours.reset(seed=seeds[0])  # for the film, with the parameters that the first episode's reset sets
     with ExitStack() as stack:
         stack.enter_context(_mujoco_warnings())
         envs = [stack.enter_context(_reference(config)) for _ in seeds[:_REFERENCE_BATCH]]
         for first in range(0, len(seeds), len(envs)):
+            for env in envs:
+                if isinstance(env.unwrapped, EagerEnv):
+                    restart_persistent(env.unwrapped)
             going = {k: env.reset(seed=seed)[0] for k, (env, seed) in enumerate(zip(envs, seeds[first:], strict=False))}
             while going:
                 if film and first == 0 and 0 in going:
