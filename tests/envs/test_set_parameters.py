@@ -15,6 +15,8 @@ from mujoco_oracle import converged, scaled_errors
 from workbench import DRAWS, XML, mujoco_observation, seen_by_rays
 
 import warpenvs
+from warpenvs.cli import main
+from warpenvs.data.record.robot_source import RobotScenes
 from warpenvs.envs.kernel.program import Program
 from warpenvs.envs.registry import entries
 from warpenvs.run.view.mirror import Mirror
@@ -269,6 +271,16 @@ def test_a_pattern_reads_the_rows_that_it_sets():
     gym.registry.pop("Scaled-v0"), entries().pop("Scaled-v0")
     env.reset(seed=0)
     np.testing.assert_allclose(env.get_parameter("kd"), [0.6, 0.6, 0])
+
+
+def test_a_recording_refuses_objects_that_a_reset_changes(tmp_path, capsys):
+    assert main(["record", "Moving-v0", "--scenes", "1", "--device", "cpu", "--out", str(tmp_path / "data")]) == 2
+    assert "sets the body_pos of what would be recorded" in capsys.readouterr().err
+    assert not (tmp_path / "data").exists()
+    scenes = RobotScenes(Moving.__build__("Moving", {}, ()), "random", None)
+    scenes.require_nominal({"geom_size": [3 * TARGET], "site_pos": [3], "damping": [0]})
+    with pytest.raises(ValueError, match="sets the geom_size"):
+        scenes.require_nominal({"geom_size": [3 * HAND]})
 
 
 def test_mujoco_too_refuses_a_reset_that_sets_what_is_drawn_for_the_build():

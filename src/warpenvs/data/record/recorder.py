@@ -87,6 +87,8 @@ class Recorder:
             observation="flat" if isinstance(self._source, RobotScenes) else "state",
             **plan.keywords,
         )
+        if isinstance(self._source, RobotScenes):
+            self._source.require_nominal(self._envs._engine.program.own.set_by_reset)
         self._manifest = {
             "version": VERSION,
             "task": plan.task.rpartition(":")[2],

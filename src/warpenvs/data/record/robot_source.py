@@ -1,7 +1,7 @@
 """Scenes from a task on a model file: each moving body is an object, made of its geoms."""
 
 import hashlib
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Collection, Iterator, Mapping
 from typing import Any
 
 import mujoco
@@ -30,6 +30,7 @@ Policy = Callable[[Any], Any]  # from a batch of flat observations to actions
 
 _BY_STEP = ("actions.npy", "rewards.npy", "terminated.npy")
 _QPOS = "qpos.npy"
+_DESCRIBING = {"mass", "friction", "size", "com", "qpos0", "body_pos", "body_quat", "geom_pos", "geom_size"}
 
 
 class RobotScenes:
@@ -52,6 +53,26 @@ class RobotScenes:
         self.assets = [each.asset for each in self._objects]
         self.frame_rate = 1 / task.system.dt
         self.simulated_objects: int | None = len(moving)
+
+    def require_nominal(self, set_by_reset: Mapping[str, Collection[int]]) -> None:
+        """Raise if any of these entries of parameters bears on the objects, which are described from the model."""
+        model = self._model
+        carriers = set(self._bodies)
+        for body in reversed(range(1, model.nbody)):
+            if body in carriers:
+                carriers.add(int(model.body_parentid[body]))
+        matters = {
+            "body": np.isin(np.arange(model.nbody), list(carriers)),
+            "geom": np.isin(model.geom_bodyid, self._bodies),
+            "joint": np.ones(model.nq, bool),
+        }
+        for name in sorted(set_by_reset.keys() & _DESCRIBING):
+            parameter = self._task.system.parameters()[name]
+            if np.isin(parameter.entries(None)[matters[parameter.part]], list(set_by_reset[name])).any():
+                raise ValueError(
+                    f"{self._task.name}.reset sets the {name} of what would be recorded, "
+                    "and a recording's objects are the same in every scene"
+                )
 
     def settings(self) -> dict[str, Any]:
         paths = ("xml_file", "package_dir")
