@@ -33,6 +33,7 @@ from warpenvs.compiler import (
 from warpenvs.compiler.strict import kind_of_all, objects
 from warpenvs.compiler.trace.scalar import dtype_of, same
 from warpenvs.task.arithmetic import Arithmetic
+from warpenvs.task.outside import enclosed
 from warpenvs.task.state import AppliedForces, PhysicalState
 from warpenvs.task.system import MOTION, Controller
 from warpenvs.task.values import unchanged
@@ -182,9 +183,9 @@ def nothing_kept_by(function: Callable[..., Any], sim: Sim) -> Iterator[None]:
     if not sim._arithmetic.is_traced:
         yield
         return
-    before = _enclosed(function, sim, set())
+    before = _held_by(function, sim, set())
     yield
-    for name, contents in _enclosed(function, sim, set()).items():
+    for name, contents in _held_by(function, sim, set()).items():
         old = before.get(name, [])
         if len(old) != len(contents) or not all(map(_is_kept, old, contents)):
             raise ValueError(
@@ -197,7 +198,7 @@ def _is_kept(old: Any, new: Any) -> bool:
     return old is new or (type(old) is type(new) is bytes and old == new)
 
 
-def _enclosed(function: Any, sim: Sim, seen: set[int]) -> dict[str, list[Any]]:
+def _held_by(function: Any, sim: Sim, seen: set[int]) -> dict[str, list[Any]]:
     """What a function's enclosed names and given arguments hold, and those of the functions among them."""
     if id(function) in seen:
         return {}
@@ -206,12 +207,11 @@ def _enclosed(function: Any, sim: Sim, seen: set[int]) -> dict[str, list[Any]]:
     if isinstance(function, functools.partial):
         held = {"func": function.func, "arguments": function.args, **function.keywords}
     elif inspect.isfunction(function):
-        cells = zip(function.__code__.co_freevars, function.__closure__ or (), strict=True)
-        held = {name: cell.cell_contents for name, cell in cells if cell != type(cell)()}
+        held = enclosed(function)
     found = {}
     for name, value in held.items():
         found[f"{name} {id(function)}"] = _contents(value, sim)
-        found |= _enclosed(value, sim, seen) if callable(value) else {}
+        found |= _held_by(value, sim, seen) if callable(value) else {}
     return found
 
 

@@ -63,7 +63,8 @@ def _mentions(code: types.CodeType) -> list[list[str]]:
     return [chain for chain in chains if chain[0] not in code.co_cellvars]
 
 
-def _enclosed(function: types.FunctionType) -> dict[str, Any]:
+def enclosed(function: types.FunctionType) -> dict[str, Any]:
+    """The values of the names that it takes from the functions around it."""
     cells = zip(function.__code__.co_freevars, function.__closure__ or (), strict=True)
     return {name: cell.cell_contents for name, cell in cells if cell != types.CellType()}
 
@@ -213,7 +214,7 @@ class _Reach:
         chains = _mentions(function.__code__)
 
         def named() -> dict[str, Any]:
-            scope = function.__globals__ | _enclosed(function)
+            scope = function.__globals__ | enclosed(function)
             return dict(_resolved(scope, chain) for chain in chains)
 
         self._follow(_Watch(str, named, may_cache=True))

@@ -18,6 +18,7 @@ from warpenvs.physics.model import WORLD, Model
 from warpenvs.physics.model.bodies import JointType
 from warpenvs.physics.parameters import nominal_parameters
 from warpenvs.physics.places import SIZE_COUNTS
+from warpenvs.task.names import names_of
 
 Settings = Mapping[str, Mapping[int, Real]]  # for some parameters, the values of some entries, by their flat index
 
@@ -156,7 +157,7 @@ def chosen_elements(model: mujoco.MjModel, name: str, parameter: Parameter, of: 
 
 def matches(model: mujoco.MjModel, part: str, keys: Any) -> list[tuple[Any, list[int]]]:
     """Each name, id or regular expression, of one or of a list, with the ids that it stands for."""
-    names = _names(model, part)
+    names = names_of(model, part)
     listed = list(keys) if isinstance(keys, (list, tuple, range, np.ndarray)) else [keys]
     if not listed:
         raise ValueError(f"the list chooses no {part}")
@@ -165,12 +166,7 @@ def matches(model: mujoco.MjModel, part: str, keys: Any) -> list[tuple[Any, list
 
 def is_one(model: mujoco.MjModel, part: str, key: Any) -> bool:
     """Whether it is a name or an id, and not a pattern or a list."""
-    return isinstance(key, (int, np.integer)) or (isinstance(key, str) and key in _names(model, part))
-
-
-def _names(model: mujoco.MjModel, part: str) -> list[str]:
-    count = getattr(model, {"joint": "njnt", "actuator": "nu"}.get(part, f"n{part}"))
-    return [getattr(model, part)(index).name for index in range(count)]
+    return isinstance(key, (int, np.integer)) or (isinstance(key, str) and key in names_of(model, part))
 
 
 def _matching(part: str, names: list[str], key: Any) -> list[int]:

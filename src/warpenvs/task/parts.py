@@ -7,7 +7,7 @@ import mujoco
 import numpy as np
 
 from warpenvs.checks import suggestion
-from warpenvs.task.names import index_of
+from warpenvs.task.names import index_of, names_of
 from warpenvs.task.views import PartView
 
 
@@ -55,7 +55,6 @@ def _named(model: mujoco.MjModel, name: str) -> frozenset[int]:
     if len(meanings) > 1:
         raise ValueError(f"{name!r} names both a geom and a body. Write sim.geom({name!r}) or sim.body({name!r}).")
     if not meanings:
-        names = [model.geom(index).name for index in range(model.ngeom)]
-        names += [model.body(index).name for index in range(model.nbody)]
+        names = names_of(model, "geom") + names_of(model, "body")
         raise ValueError(f"the model has no geom or body {name!r}.{suggestion(name, names)}")
     return meanings.pop()
