@@ -27,7 +27,9 @@ from warpenvs.run import load_policy
 from warpenvs.run.train.checkpoint import Checkpoint
 
 TASKS = [name for name, each in entries().items() if str(each.task).startswith("playground.")]
-POOL_SIZE = 32  # EnvPool holds a model for each env, and costs the same per env in any batch
+# EnvPool loads a model for each env, which is slow, so its batches are small.
+POOL_SIZE = 8
+TIMED_POOL_SIZE = 32
 ASSETS = "mujoco/playground/assets"  # under EnvPool's `base_path`
 AXES = ("forwards", "sideways", "turning")
 # Where the privileged group has the true velocity, in the terms of a command.
@@ -46,7 +48,7 @@ def our_envs(task: str, count: int, **keywords: Any) -> Any:
     return gym.make_vec(entry(task).id, count, device="cpu", threads=1, **keywords)
 
 
-def their_envs(task: str, count: int = POOL_SIZE, seed: int = 0, **keywords: Any) -> Any:
+def their_envs(task: str, count: int, seed: int = 0, **keywords: Any) -> Any:
     import envpool
 
     warnings.filterwarnings("ignore", ".*precision lowered")  # about the spaces that EnvPool declares
@@ -67,13 +69,15 @@ def converging_models(task: str, folder: Path, edit: Callable[[str], str] = str)
 
 
 class Tally:
-    """Each episode's length, and its sums of the reward, the reward's terms, the observations and their squares."""
+    """Each episode's length, and the sums and last values of its reward, terms, observations and their squares."""
 
     def __init__(self, task: str, episodes: int, term_units: Mapping[str, float] | None = None) -> None:
         self.velocity = VELOCITY.get(task.partition("Joystick")[0])
+        self.is_panda = task.startswith("Panda")
         self.term_units = term_units or {}
         self.lengths = np.zeros(episodes)
         self.sums: dict[str, Floats] = {}
+        self.last: dict[str, Floats] = {}
 
     def add(self, episodes: Any, step: Sequence[Any], rows: Any = slice(None)) -> None:
         """`rows` picks those of the step's outputs that belong to these episodes."""
@@ -85,11 +89,15 @@ class Tally:
         if self.velocity:
             velocity = observation["privileged_state"][:, self.velocity]
             values |= {"error": abs(velocity - info["command"])}
+        if self.is_panda:
+            values |= {"height": observation[:, 11], "miss": np.linalg.norm(observation[:, 49:52], axis=1)}
         self.lengths[episodes] += 1
         for key, value in values.items():
             if key not in self.sums:
                 self.sums[key] = np.zeros((len(self.lengths), *value.shape[1:]))
+                self.last[key] = np.zeros_like(self.sums[key])
             self.sums[key][episodes] += value[rows]
+            self.last[key][episodes] = value[rows]
 
     def means(self, key: str) -> Floats:
         """Over the steps of each episode."""
@@ -135,6 +143,13 @@ def play_on_envpool(task: str, episodes: int, actor: Actor, seed: int = 0, **key
             if not going.any():
                 break
     return tally
+
+
+def play_on_models(kind: str, task: str, episodes: int, actor: Actor) -> Tally:
+    """On EnvPool, with its models as they are "shipped", or "converged"."""
+    with tempfile.TemporaryDirectory() as folder:
+        keywords = {"base_path": converging_models(task, Path(folder))} if kind == "converged" else {}
+        return play_on_envpool(task, episodes, actor, **keywords)
 
 
 def play_on_mujoco(task: str, episodes: int, actor: Actor, seed: int = 0, **keywords: Any) -> Tally:
@@ -207,7 +222,7 @@ def speeds(task: str, num_envs: int, seconds: float, rounds: int = 5) -> Floats:
     size = ours.single_action_space.shape[0]
     contenders = [
         (ours, rng.uniform(-1, 1, (64, num_envs, size)).astype(np.float32)),
-        (their_envs(task), rng.uniform(-1, 1, (64, POOL_SIZE, size))),
+        (their_envs(task, TIMED_POOL_SIZE), rng.uniform(-1, 1, (64, TIMED_POOL_SIZE, size))),
     ]
     for envs, actions in contenders:
         envs.reset()
@@ -231,9 +246,7 @@ def report_agreement(task: str, episodes: int, models: Sequence[str]) -> None:
     actor = random_actor(episodes, env.action_space.shape[0])
     ours = play_here(task, episodes, actor)
     for kind in models:
-        with tempfile.TemporaryDirectory() as folder:
-            keywords = {"base_path": converging_models(task, Path(folder))} if kind == "converged" else {}
-            theirs = play_on_envpool(task, episodes, actor, **keywords)
+        theirs = play_on_models(kind, task, episodes, actor)
         print(f"\n| Mean of {episodes} episodes | Here | EnvPool, {kind} | z |\n|---|---|---|---|")
         for row in agreement(ours, theirs):
             print(f"| {row.name} | {row.ours:.4g} | {row.theirs:.4g} | {row.z:+.1f} |", flush=True)
@@ -259,7 +272,7 @@ def onnx_actor(run: str, folder: Path) -> Actor:
     return lambda seen, *_: session.run(None, {name: np.float32(seen[group]) for name, group in sources.items()})[0]
 
 
-def report_run(run: str, episodes: int, onnx_episodes: int) -> None:
+def report_run(run: str, episodes: int, onnx_episodes: int, models: Sequence[str]) -> None:
     """On the task's own values, whatever the run's keywords were."""
     task = Checkpoint.read(run).config().task
     policy = load_policy(run)
@@ -267,13 +280,15 @@ def report_run(run: str, episodes: int, onnx_episodes: int) -> None:
     def actor(seen: Groups, *_: Any) -> Any:
         return policy(seen if len(seen) > 1 else seen["state"])
 
-    tallies = {"here": play_here(task, episodes, actor), "EnvPool": play_on_envpool(task, episodes, actor)}
+    tallies = {"here": play_here(task, episodes, actor)}
+    tallies |= {f"EnvPool, {kind}": play_on_models(kind, task, episodes, actor) for kind in models}
     with tempfile.TemporaryDirectory() as folder:
         tallies["ONNX on C MuJoCo"] = play_on_mujoco(task, onnx_episodes, onnx_actor(run, Path(folder)))
     size = our_envs(task, 1).single_action_space.shape[0]
     tallies["zero actions, here"] = play_here(task, episodes, lambda _, step, numbers: np.zeros((len(numbers), size)))
 
     columns = ["Played", "Episodes", "Return", "Terminated"] + [f"Error {axis}" for axis in AXES] * ("Joystick" in task)
+    columns += ["Box ends over 10 cm up", "Median miss, m"] * task.startswith("Panda")
     print(f"\n## {run}: {task}\n\n| {' | '.join(columns)} |\n{'|---' * len(columns)}|")
     for name, tally in tallies.items():
         returns = tally.sums["reward"]
@@ -281,6 +296,8 @@ def report_run(run: str, episodes: int, onnx_episodes: int) -> None:
         cells.append(f"{tally.sums['terminated'].mean():.1%}")
         if tally.velocity:
             cells += [f"{error:.2f}" for error in tally.sums["error"].sum(axis=0) / tally.lengths.sum()]
+        if tally.is_panda:
+            cells += [f"{np.mean(tally.last['height'] > 0.13):.1%}", f"{np.median(tally.last['miss']):.3f}"]
         print(f"| {' | '.join(cells)} |")
 
 
@@ -292,7 +309,7 @@ def main(argv: Sequence[str] | None = None) -> None:
     parser.add_argument("--models", nargs="+", choices=["shipped", "converged"], default=["shipped", "converged"])
     parser.add_argument("--seconds", type=float, default=5.0, help="of timing on each side; 0 leaves it out")
     parser.add_argument("--num-envs", type=int, default=1024, help="of ours, when timed")
-    parser.add_argument("--onnx-episodes", type=int, default=16)
+    parser.add_argument("--onnx-episodes", type=int, default=4)
     arguments = parser.parse_args(argv)
     for task in map(task_name, arguments.tasks or ([] if arguments.run else TASKS)):
         print(f"\n## {task}\n")
@@ -301,7 +318,7 @@ def main(argv: Sequence[str] | None = None) -> None:
         if arguments.seconds:
             report_speed(task, arguments.num_envs, arguments.seconds)
     for run in arguments.run:
-        report_run(run, arguments.episodes, arguments.onnx_episodes)
+        report_run(run, arguments.episodes, arguments.onnx_episodes, arguments.models)
 
 
 if __name__ == "__main__":

@@ -16,6 +16,7 @@ class Go1JoystickFlatTerrain(Joystick):
 
     `state` (48) is what the robot can sense, with noise. `privileged_state` (123) adds the truth, for a critic.
     The reward is the weighted terms times `dt`. If those add up to less than `min_reward`, `reward_clip` is the rest.
+    EnvPool has no kicks, and there are none here unless a recipe gives `kick` a size.
     """
 
     xml_file = "locomotion/go1/xmls/scene_mjx_feetonly_flat_terrain.xml"
@@ -31,6 +32,8 @@ class Go1JoystickFlatTerrain(Joystick):
     command_seconds = Tunable(5.0, range=(1, 20))  # the mean time between commands
     max_foot_height = Tunable(0.1, range=(0.03, 0.2))  # m
     min_reward = Tunable(0.0, range=(-1, 0))
+    kick = Tunable([0.0, 0.0], range=(0, 4))  # m/s and rad/s: the most that one adds to the trunk's velocities
+    kick_seconds = Tunable(2.0, range=(0.1, 10))  # the mean time between kicks
 
     tracking_lin_vel_scale = Tunable(1.0)
     tracking_ang_vel_scale = Tunable(0.5)
@@ -67,6 +70,11 @@ class Go1JoystickFlatTerrain(Joystick):
         super().reset(sim, rng)
         sim.vars.command = self.command_limits * rng.uniform(-1, 1, 3)
         sim.vars.steps_until_next_cmd = self.command_steps(rng)
+
+    def apply_action(self, sim: Sim, action: Any, rng: Rng) -> None:
+        super().apply_action(sim, action, rng)
+        is_kicked = rng.random() < self.dt / self.kick_seconds
+        sim.qvel[:6] += np.where(is_kicked, np.repeat(self.kick, 3) * rng.uniform(-1, 1, 6), 0)
 
     def reward(self, sim: Sim, action: Any) -> dict[str, Any]:
         soft_range = self.soft_joint_pos_limit_factor * self.model.jnt_range[1:]
