@@ -317,7 +317,10 @@ class _Emitter:
         yield f"v{running.id} = v{mask.id}; if (!ANY(v{mask.id})) break;"
 
     def _call(self, node: Node) -> Iterator[str]:
-        """A scalar function, lane by lane."""
+        """A scalar function, lane by lane; or a `Native` that takes them whole."""
+        if node.op == "call" and node.data.whole:
+            yield f"{node.data.name}({', '.join(self._operand(arg, arg.uniform) for arg in node.args[1:])});"
+            return
         if node.op == "call":
             name = node.data.name
             lanes = f"EACH_LANE(v{node.args[0].id})"

@@ -32,6 +32,7 @@ class Native:
     name: str
     source: str  # its definition, as text that may stand inside a function body
     result: DType | None = None
+    whole: bool = False  # whether one call takes all lanes as vectors. They must all be running, and it gives nothing.
 
     def __call__(self, *args: Real) -> Real:
         operands = (current().mask, *[node(x, dtype_of(x)) for x in args])
@@ -89,6 +90,11 @@ def isfinite(x: Real) -> Bool:
 def scramble(a: Int, b: Int) -> Int:
     """A hash of `a + b`, of which one must differ by lane."""
     return apply("scramble", a, b)
+
+
+def binary_exponent(x: Real) -> Int:
+    """The floor of the logarithm to base 2 of a positive float32."""
+    return cast(floor(library("log2")(x)), INT) if x.uniform else pure("exponent", INT, x)
 
 
 def positive_log(x: Real) -> Real:

@@ -101,14 +101,18 @@ class Interface:
         Node("read", (current().mask,), data=(column, self._array(name, width, transposed), default))
         return Array.over(column, Scope())
 
-    def lookup(self, name: str, dtype: DType, width: int) -> Callable[[Int], Vector]:
-        """A contiguous table that all envs share, as a function from an index to a row; out of range, the nearest."""
+    def lookup(self, name: str, dtype: DType, width: int, checked: bool = True) -> Callable[[Int], Vector]:
+        """A contiguous table that all envs share, as a function from an index to a row; out of range, the nearest.
+
+        For inner loops it need not be `checked`, if the index is in range in every lane, running or not.
+        """
         if name not in self.arguments:
             self.arguments[name] = Argument(self._reserve(ARRAY_WORDS + 1), None, width, lookup=dtype)
         word = self.arguments[name].word
 
         def row(index: Int) -> Vector:
-            index = node(clip(index, 0, Value("parameter", (), INT, True, word + ARRAY_WORDS) - 1), INT)
+            last = Value("parameter", (), INT, True, word + ARRAY_WORDS) - 1
+            index = node(clip(index, 0, last) if checked else index, INT)
             return array([pure("lookup", dtype, index, data=(word, width, item)) for item in range(width)])
 
         return row
