@@ -94,7 +94,7 @@ def test_images_replay_in_the_looks_and_terrain_of_each_build(device):
 
 def test_a_rebuild_frees_nothing_that_a_warp_graph_uses():
     graphed, eager = twins("Rover-v0", "cpu", **IMAGES)
-    actions, camera = tensor_actions(eager, 1)[0], weakref.ref(graphed._pictures._observation_camera)
+    actions, camera = tensor_actions(eager, 1)[0], weakref.ref(graphed._pictures._observation_cameras[""])
     with wp.ScopedCapture(device="cpu") as capture:
         replayed = graphed.step(actions)
     for _ in range(5):  # the terrains' trees have different numbers of nodes

@@ -21,7 +21,7 @@ from warpenvs.physics import Simulation
 from warpenvs.physics.derived.queries import _sensors, reading_kernel
 from warpenvs.physics.importer import import_model
 from warpenvs.physics.simulation import build_kernel
-from warpenvs.render.camera import pixel_kernel
+from warpenvs.render.pixels import pixel_kernel
 from warpenvs.rng import kernels as rng_kernels
 
 
@@ -45,7 +45,9 @@ KERNELS["Simulation"] = lambda: Simulation(gymnasium_model("ant"), 1, "cpu")._ba
 KERNELS["robot features"] = lambda: build_kernel(import_model(workshop()))
 KERNELS["sensors"] = lambda: reading_kernel(import_model(workshop()), _sensors)[0]
 KERNELS["ray caster"] = pixel_kernel
-KERNELS["camera"] = lambda: make("Ant-v5", 1, observation="rgb").unwrapped._pictures._observation_camera.pose_kernel
+KERNELS["camera"] = lambda: (
+    make("Ant-v5", 1, observation="rgb").unwrapped._pictures._observation_cameras[""].pose_kernel
+)
 KERNELS["randomised"] = lambda: make("HalfCheetah-v5", 1, randomize=RANDOMIZE).unwrapped._engine.program.kernel
 KERNELS["scenes"] = lambda: make("MoviB-v0", 1).unwrapped._engine.program.kernel
 KERNELS["snapshots"] = copy_kernel

@@ -92,6 +92,17 @@ def test_camera_keywords():
     assert frame() != frame(camera_id=-1) == frame(default_camera_config=config) != frame(default_camera_config={})
 
 
+def test_several_cameras_each_give_what_they_do_alone():
+    options = {"observation": "rgb", "render_mode": "rgb_array", **SMALL}
+    both, *alone = (make("Hopper-v5", 2, camera_id=chosen, **options) for chosen in ([0, -1], 0, -1))
+    seen, _ = both.reset(seed=0)
+    assert seen in both.observation_space
+    assert_same(seen, {"rgb_-1": alone[1].reset(seed=0)[0], "rgb_0": alone[0].reset(seed=0)[0]})
+    assert_same(both.render()[1], np.hstack([envs.render()[1] for envs in alone]))
+    named = make("Hopper-v5", 2, camera_name=["track"], observation=["state", "depth"])
+    assert list(named.reset()[0]) == ["depth_track", "state"]
+
+
 def test_rendering_needs_no_display_and_no_gl():
     environment = {key: value for key, value in os.environ.items() if key != "DISPLAY"} | {"MUJOCO_GL": "disable"}
     code = (
@@ -163,6 +174,9 @@ def test_image_observations_replay_in_a_graph(mode):
         ("Ant-v5", {"camera_name": "top"}, ValueError, "no camera 'top'.*track"),
         ("Ant-v5", {"camera_id": 4}, ValueError, "camera_id must be from -1 to 0"),
         ("Ant-v5", {"camera_id": 0, "camera_name": "track"}, ValueError, "not both"),
+        ("Ant-v5", {"camera_name": []}, ValueError, "at least one camera"),
+        ("Ant-v5", {"camera_id": [0, 0]}, ValueError, "none twice"),
+        ("Ant-v5", {"camera_name": ["track", "top"]}, ValueError, "no camera 'top'"),
         ("Ant-v5", {"width": 0}, ValueError, "width"),
         ("Ant-v5", {"default_camera_config": {"distanse": 1}}, ValueError, "Did you mean 'distance'"),
         ("Ant-v5", {"observation": "rgb", "width": 2**14, "height": 2**14}, ValueError, "pixels"),

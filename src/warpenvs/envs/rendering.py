@@ -17,8 +17,9 @@ from warpenvs.envs.kernel.engine import Engine, Outputs
 from warpenvs.envs.kernel.parameters import state_name
 from warpenvs.envs.kernel.program import FLAG_ROWS
 from warpenvs.envs.window import Window
+from warpenvs.render.appearance import SHOWN
 from warpenvs.render.camera import CHANNELS, Camera
-from warpenvs.render.scene import SHOWN, Changes
+from warpenvs.render.scene import Changes
 from warpenvs.render.view import Orbit
 from warpenvs.task.built import BuiltTask
 
@@ -36,13 +37,17 @@ class PictureOptions:
 
     observed: tuple[str, ...]  # "state", "flat" and the names of channels
     as_dict: bool
-    view: int | Orbit = -1
+    views: tuple[tuple[str, int | Orbit], ...] = ()  # each with what the keys of its images end in
     width: int | None = None
     height: int | None = None
 
     @property
     def channels(self) -> list[str]:
         return [name for name in self.observed if name in CHANNELS]
+
+    @property
+    def image_keys(self) -> list[str]:
+        return [channel + ending for channel in self.channels for ending, _ in self.views]
 
 
 def render_modes(task: BuiltTask) -> list[str]:
@@ -63,25 +68,40 @@ def picture_options(task: BuiltTask, render_mode: Any, observation: Any, camera:
             raise TypeError(f"{task.name} has no camera, and no keyword {next(iter(camera))!r}.")
         return options
     if camera.get("visual_options"):
-        warnings.warn("visual_options has no effect: the ray caster draws geoms only", stacklevel=2)
+        warnings.warn("visual_options has no effect: the ray caster draws what MuJoCo shows by default", stacklevel=2)
     size = {name: checked_count(camera[name], name, 1, 2**14) for name in ("width", "height") if name in camera}
-    return replace(options, view=_view(task, model, camera), width=size.get("width"), height=size.get("height"))
+    views = _views(task, model, camera)
+    as_dict = options.as_dict or bool(options.channels and views[0][0])
+    return replace(options, as_dict=as_dict, views=views, width=size.get("width"), height=size.get("height"))
 
 
-def _view(task: BuiltTask, model: mujoco.MjModel, camera: dict[str, Any]) -> int | Orbit:
-    index, name, config = (camera.get(key) for key in ("camera_id", "camera_name", "default_camera_config"))
-    names = [model.camera(index).name for index in range(model.ncam)]
-    if index is not None and name is not None:
+def _views(task: BuiltTask, model: mujoco.MjModel, camera: dict[str, Any]) -> tuple[tuple[str, int | Orbit], ...]:
+    given = {key: camera[key] for key in ("camera_id", "camera_name") if camera.get(key) is not None}
+    config = camera.get("default_camera_config")
+    if len(given) > 1:
         raise ValueError("give camera_id or camera_name, not both")
-    if name is not None:
-        if name not in names:
-            raise ValueError(f"{task.keywords['xml_file']} has no camera {name!r}. It has: {names}.")
-        return names.index(name)
-    if index is not None and checked_count(index, "camera_id", -1, len(names) - 1) >= 0:
-        return int(index)
+    for key, listed in given.items():
+        if isinstance(listed, (list, tuple)):
+            views = tuple((f"_{each}", _view(task, model, config, **{key: each})) for each in listed)
+            if not views or None in listed or len(dict(views)) < len(views):
+                raise ValueError(f"{key} must list at least one camera, and none twice, got {listed!r}")
+            return views
+    return (("", _view(task, model, config, **given)),)
+
+
+def _view(
+    task: BuiltTask, model: mujoco.MjModel, config: Any, camera_id: Any = None, camera_name: Any = None
+) -> int | Orbit:
+    names = [model.camera(index).name for index in range(model.ncam)]
+    if camera_name is not None:
+        if camera_name not in names:
+            raise ValueError(f"{task.keywords['xml_file']} has no camera {camera_name!r}. It has: {names}.")
+        return names.index(camera_name)
+    if camera_id is not None and checked_count(camera_id, "camera_id", -1, len(names) - 1) >= 0:
+        return int(camera_id)
     if config is not None:
         return _orbit(config, model.nbody)
-    return names.index("track") if index is None and "track" in names else task.system.orbit
+    return names.index("track") if camera_id is None and "track" in names else task.system.orbit
 
 
 def _orbit(config: Any, bodies: int) -> Orbit:
@@ -133,44 +153,45 @@ class Pictures:
         self._channels = options.channels
         self._size = (options.height or OBSERVATION_SIZE, options.width or OBSERVATION_SIZE)
         self._groups = engine.program.observation_groups if "state" in options.observed else {}
-        if clashing := {*self._groups} & {*options.observed} - {"state"}:
+        self._keys = sorted({*options.observed} - {*CHANNELS} | {*options.image_keys})
+        if clashing := {*self._groups} & {*self._keys} - {"state"}:
             raise ValueError(f"the task's observation has a group named {clashing.pop()!r}; give it another name")
         self._as_dict = options.as_dict or bool(self._groups)
         self.changes_observation = self._as_dict or bool(self._channels)
         self._changes = Changes()
-        self._observation_camera: Camera | None = None
-        self._frame_cameras: dict[bool, Camera] = {}
+        self._observation_cameras: dict[str, Camera] = {}
+        self._frame_cameras: dict[bool, dict[str, Camera]] = {}
 
     def change(self, changes: Changes) -> None:
         """Take the looks of a build. An env calls this before anything else."""
         self._changes = changes
         self._frame_cameras.clear()
-        if self._observation_camera is not None:
-            self._observation_camera.change(changes)
-        elif self._channels:
-            self._observation_camera = self._camera((self._engine.num_envs, *self._size), 1, changes)
+        for camera in self._observation_cameras.values():
+            camera.change(changes)
+        if self._channels and not self._observation_cameras:
+            self._observation_cameras = self._cameras((self._engine.num_envs, *self._size), 1, changes)
 
-    def _camera(self, shape: tuple[int, int, int], samples: int, changes: Changes) -> Camera:
+    def _cameras(self, shape: tuple[int, int, int], samples: int, changes: Changes) -> dict[str, Camera]:
         engine = self._engine
         own = engine.program.own
         shown = {name: tuple(own.of(name)) for name in own.names if name in SHOWN}
-        view = self._options.view
-        return engine.task.system.camera(view, shape, engine.buffers, engine.threads, samples, changes, shown)
+        settings = shape, engine.buffers, engine.threads, samples, changes, shown
+        return {ending: engine.task.system.camera(view, *settings) for ending, view in self._options.views}
 
     def observation_space(self, state: spaces.Box) -> spaces.Space[Any]:
         parts: dict[str, spaces.Space[Any]] = {"state": state, "flat": state}
         for name, (entries, shape) in self._groups.items():
             low, high = (bound[entries].reshape(shape) for bound in (state.low, state.high))
             parts[name] = spaces.Box(low, high, dtype=low.dtype.type)
-        if self._observation_camera is not None:
+        for ending, camera in self._observation_cameras.items():
             model: mujoco.MjModel = self._engine.task.system.mj_model
             bounds = {
                 "rgb": (0, 255),
-                "depth": (0, np.float32(self._observation_camera.scene.far)),
+                "depth": (0, np.float32(camera.scene.far)),
                 "segmentation": (-1, model.ngeom - 1),
             }
             for name in self._channels:
-                parts[name] = spaces.Box(*bounds[name], self._size + CHANNELS[name][0], CHANNELS[name][1])
+                parts[name + ending] = spaces.Box(*bounds[name], self._size + CHANNELS[name][0], CHANNELS[name][1])
         chosen = self._choose(parts)
         return spaces.Dict(chosen) if self._as_dict else chosen
 
@@ -198,16 +219,13 @@ class Pictures:
         for name, (entries, shape) in self._groups.items():
             group = state[:, entries]
             parts[name] = group.reshape((len(state), *shape)) if len(shape) > 1 else group
-        return self._choose(
-            parts
-            | (self._observation_camera.draw(channels=self._channels, **posing) if self._observation_camera else {})
-        )
+        for ending, camera in self._observation_cameras.items():
+            parts |= {name + ending: image for name, image in camera.draw(channels=self._channels, **posing).items()}
+        return self._choose(parts)
 
     def _choose(self, parts: dict[str, Any]) -> Any:
-        observed = self._options.observed
-        if self._groups:
-            observed = tuple(sorted({*observed} - {"state"} | {*self._groups}))
-        return {name: parts[name] for name in observed} if self._as_dict else parts[observed[0]]
+        keys = sorted({*self._keys} - {"state"} | {*self._groups}) if self._groups else self._keys
+        return {name: parts[name] for name in keys} if self._as_dict else parts[keys[0]]
 
     def render(self, mode: str | None) -> Sequence[Any]:
         """The frames; in human mode, this shows the first env and gives None for each."""
@@ -228,21 +246,21 @@ class Pictures:
         self._window.show(frames[0])
         return (None,) * count
 
-    def _frame_camera(self, endless_floor: bool) -> Camera:
+    def _cameras_for_frames(self, endless_floor: bool) -> list[Camera]:
         if endless_floor not in self._frame_cameras:
             shape = (1, self._options.height or FRAME_SIZE, self._options.width or FRAME_SIZE)
-            self._frame_cameras[endless_floor] = self._camera(
-                shape, 2, replace(self._changes, endless_floor=endless_floor)
-            )
-        return self._frame_cameras[endless_floor]
+            changes = replace(self._changes, endless_floor=endless_floor)
+            self._frame_cameras[endless_floor] = self._cameras(shape, 2, changes)
+        return list(self._frame_cameras[endless_floor].values())
 
     def _ray_cast(self, mode: str, **posing: NDArray[Any]) -> Any:
+        """Several cameras' frames stand side by side."""
         channels = {"depth_array": ["depth"], "rgbd_tuple": ["rgb", "depth"]}.get(mode, ["rgb"])
-        lens = self._frame_camera(endless_floor="depth" not in channels)
-        scene = lens.scene
-        upload = self._engine.buffers.upload
-        drawn = lens.draw(channels=channels, **{name: upload(values[:, None]) for name, values in posing.items()})
-        images = {name: to_numpy(image)[0] for name, image in drawn.items()}
+        cameras = self._cameras_for_frames(endless_floor="depth" not in channels)
+        scene = cameras[0].scene
+        uploaded = {name: self._engine.buffers.upload(values[:, None]) for name, values in posing.items()}
+        drawn = [camera.draw(channels=channels, **uploaded) for camera in cameras]
+        images = {name: np.hstack([to_numpy(each[name])[0] for each in drawn]) for name in channels}
         if "depth" in images:  # as OpenGL's depth buffer holds it, since that is what Gymnasium returns
             images["depth"] = np.clip((1 - scene.near / images["depth"]) / (1 - scene.near / scene.far), 0, 1)
         return tuple(images.values()) if len(images) > 1 else images[channels[0]]
@@ -253,5 +271,5 @@ class Pictures:
 
     def close(self) -> None:
         self._window.close()
-        self._observation_camera = None
+        self._observation_cameras = {}
         self._frame_cameras.clear()

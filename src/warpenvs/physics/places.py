@@ -74,7 +74,7 @@ def _body(old: Body, index: int, values: Mapping[str, Vector]) -> Body:
     return replace(body, joints=joints)
 
 
-def _primitive_bounds(kind: GeomType, size: Vector) -> tuple[Vector, Real]:
+def primitive_bounds(kind: GeomType, size: Vector) -> tuple[Vector, Real]:
     """The half sizes of the box around a primitive, and the radius of the sphere."""
     radius, half_length, _ = size = array(size)
     if kind == GeomType.SPHERE:
@@ -90,7 +90,7 @@ def _geom(old: Geom, position: Vector, size: Vector) -> Geom:
     geom = replace(old, pose=Pose(position, old.pose.rotation))
     if alike(size, old.size):
         return geom
-    half_sizes, radius = _primitive_bounds(old.type, size)
+    half_sizes, radius = primitive_bounds(old.type, size)
     return replace(geom, size=size, box=np.stack([zeros(3), half_sizes]), bounding_radius=radius)
 
 

@@ -14,8 +14,10 @@ from warpenvs.compiler.runtime.kernel import cached_trace
 from warpenvs.compiler.runtime.launch import MAX_ENVS
 from warpenvs.physics.importer import fingerprint
 from warpenvs.physics.model import Model
-from warpenvs.render.scene import POSE_WIDTH, Changes, Scene
-from warpenvs.render.shading import pixel_program
+from warpenvs.render.pixels import lanes_per_image, pixel_kernel, ray_places
+from warpenvs.render.posing import pose_program, row_counts
+from warpenvs.render.records import width as row_width
+from warpenvs.render.scene import Changes, Scene
 from warpenvs.render.view import Orbit
 
 # Each kind of image: the shape of a pixel, and its type.
@@ -24,10 +26,6 @@ CHANNELS: dict[str, tuple[tuple[int, ...], type]] = {
     "depth": ((), np.float32),  # m, along the camera's axis; the far plane's where nothing is seen
     "segmentation": ((), np.int32),  # the geom's id, or -1
 }
-
-
-def pixel_kernel() -> Kernel:
-    return cached_trace(pixel_program, lambda: Kernel("the ray caster", pixel_program))
 
 
 class Camera:
@@ -53,37 +51,40 @@ class Camera:
         if count * height * width > MAX_ENVS:
             raise ValueError(f"{count} images of {width}x{height} are more than the {MAX_ENVS:,} pixels of a launch")
         own = {name: entries for name, entries in own.items() if name != "size"}  # every camera reads that
-        self._scene_with = functools.partial(Scene, source, model, view, own=own)
+        self._scene_with = functools.partial(Scene, source, model)
         self.scene = scene = self._scene_with(changes)
         self.pose_kernel = cached_trace(
             (Camera, fingerprint(source), view, *own.items(), *model.mesh_lists.items()),
-            lambda: Kernel("a camera", scene.pose_program),
+            lambda: Kernel("a camera", functools.partial(pose_program, source, model, scene, view, own)),
         )
         self._buffers = buffers
-        self._samples = samples
-        poses = buffers.empty((count, scene.rows * POSE_WIDTH), np.float32)
-        self._wanted = buffers.upload(np.ones((count, 1), dtype=np.int32))
-        self._tables = {name: buffers.from_host(table) for name, table in scene.tables.items()}
-        self._light_turns = buffers.from_host(scene.light_turns)
-        posing = Batch(self.pose_kernel, count, buffers, threads)
-        self._pose = Call(posing, poses=poses, wanted=self._wanted, light_turns=self._light_turns)
+        rows = {
+            name: buffers.empty((count, n * row_width(x)), np.float32) for name, (x, n) in row_counts(scene).items()
+        }
+        rows["wanted"] = buffers.upload(np.ones((count, 1), dtype=np.int32))
+        self._tables = {name: buffers.from_host(x) for name, x in (scene.tables | scene.posing_tables).items()}
+        self._pose = Call(
+            Batch(self.pose_kernel, count, buffers, threads),
+            **rows,
+            **{name: self._tables[name] for name in (*scene.posing_tables, "looks")},
+        )
         self._draw = Call(
-            Batch(pixel_kernel(), count * height * width, buffers, threads),
-            **self._tables,
+            Batch(pixel_kernel(), count * lanes_per_image(height), buffers, threads),
+            **rows,
+            **{name: self._tables[name] for name in scene.tables},
             **scene.parameters,
-            poses=poses,
-            wanted=self._wanted,
             width=width,
             height=height,
+            samples=samples,
+            ray_places=buffers.upload(ray_places(samples)),
         )
         buffers.synchronize()
 
     def change(self, changes: Changes) -> None:
         """Take other looks, in place, so that a graph which holds this camera's addresses draws them."""
         self.scene = self._scene_with(changes)
-        for name, table in self.scene.tables.items():
+        for name, table in (self.scene.tables | self.scene.posing_tables).items():
             self._buffers.assign(self._tables[name], table)
-        self._buffers.assign(self._light_turns, self.scene.light_turns)
 
     def draw(
         self, qpos: Any, channels: Collection[str], mask: Any = None, size: Any = None, mocap: Any = None, **own: Any
@@ -95,9 +96,5 @@ class Camera:
         """
         images = {name: self._buffers.empty(self._shape + CHANNELS[name][0], CHANNELS[name][1]) for name in channels}
         self._pose(qpos=qpos, mask=mask, size=size, **own, **({} if mocap is None else {"mocap": mocap}))
-        self._draw(
-            samples=self._samples * ("rgb" in channels),
-            geometry=any(name != "rgb" for name in channels),
-            **{name: image.reshape((-1, *CHANNELS[name][0])) for name, image in images.items()},
-        )
+        self._draw(**images, **{f"with_{name}": 1 for name in images})
         return images

@@ -10,10 +10,12 @@ import numpy as np
 from numpy.typing import NDArray
 
 from warpenvs.cache import Cache
-from warpenvs.compiler import FLOAT32, Interface, Vector
+from warpenvs.compiler import FLOAT32, Int, Interface, Vector
 from warpenvs.geometry.geoms import GeomType
-from warpenvs.geometry.rays.hierarchy import Tree, build_tree, forest
-from warpenvs.geometry.rays.triangles import RayHit
+from warpenvs.geometry.rays.hierarchy import Tree, build_tree, forest, outer_box
+
+# For each corner of each triangle: its position, its normal, and its texture coordinates if it has any.
+Surface = tuple[NDArray[Any], NDArray[Any], NDArray[Any] | None]
 
 TRIANGULATED = (GeomType.HFIELD, GeomType.MESH)
 _CORNER_WIDTH = 5  # a normal, and a point of the texture
@@ -26,7 +28,7 @@ _trees = Cache(_REMEMBERED_TRIANGLES, lambda tree: len(tree.order))
 @dataclass(frozen=True)
 class MeshEntry:
     index: int  # in the tables
-    radius: float  # m, around its origin
+    box: NDArray[Any]  # its centre and its half sizes
     texture_scale: float  # from its corners' points to a flat texture's coordinates; 0 if it has no map of its own
 
 
@@ -46,41 +48,41 @@ class Meshes:
 
     def add(self, kind: int, index: int) -> MeshEntry:
         """A mesh or a height field, by its id."""
-        source = self._source
-        key = kind, index
-        if key not in self._added:
-            corners, normals, mapped = (
-                _mesh(source, index) if kind == GeomType.MESH else _terrain(source, index, self._heights)
-            )
-            tree = _remembered_tree(corners)
-            if kind == GeomType.HFIELD:
-                tree = _padded(tree)
-            faces = np.cross(corners[:, 1] - corners[:, 0], corners[:, 2] - corners[:, 0])[:, None]
-            points = np.zeros((len(corners), 3, 2))
-            scale = 0.0
-            if mapped is not None:
-                # In metres on the surface, on average, which is what decides the level of the texture to sample.
-                area = abs(np.linalg.det(mapped[:, 1:] - mapped[:, :1])).sum()
-                scale = 2 * float(np.sqrt(area / np.linalg.norm(faces, axis=-1).sum())) or 1.0
-                points = (2 * mapped + 1) * (1, -1) / scale
-            normals, faces = _unit(normals), _unit(faces)
-            normals = np.where((normals * faces).sum(-1, keepdims=True) < _CREASE, faces, normals)
-            self._added[key] = MeshEntry(len(self._trees), float(np.linalg.norm(corners, axis=-1).max()), scale)
-            self._trees.append(tree)
-            self._corners.append(np.concatenate([normals, points], axis=-1, dtype=np.float32)[tree.order])
-        return self._added[key]
+        if (kind, index) not in self._added:
+            is_mesh = kind == GeomType.MESH
+            surface = _mesh(self._source, index) if is_mesh else _terrain(self._source, index, self._heights)
+            self._added[kind, index] = self.add_surface(surface, may_change=not is_mesh)
+        return self._added[kind, index]
+
+    def add_surface(self, surface: Surface, may_change: bool = False) -> MeshEntry:
+        corners, normals, mapped = surface
+        tree = _padded(_remembered_tree(corners)) if may_change else _remembered_tree(corners)
+        faces = np.cross(corners[:, 1] - corners[:, 0], corners[:, 2] - corners[:, 0])[:, None]
+        points = np.zeros((len(corners), 3, 2))
+        scale = 0.0
+        if mapped is not None:
+            # In metres on the surface, on average, which is what decides the level of the texture to sample.
+            area = abs(np.linalg.det(mapped[:, 1:] - mapped[:, :1])).sum()
+            scale = 2 * float(np.sqrt(area / np.linalg.norm(faces, axis=-1).sum())) or 1.0
+            points = (2 * mapped + 1) * (1, -1) / scale
+        normals, faces = _unit(normals), _unit(faces)
+        normals = np.where((normals * faces).sum(-1, keepdims=True) < _CREASE, faces, normals)
+        self._trees.append(tree)
+        self._corners.append(np.concatenate([normals, points], axis=-1, dtype=np.float32)[tree.order])
+        low, high = outer_box(tree.boxes)
+        return MeshEntry(len(self._trees) - 1, 0.5 * np.array([high + low, high - low]), scale)
 
     def tables(self) -> dict[str, NDArray[Any]]:
         corners = np.concatenate(self._corners or [np.zeros((1, 3, _CORNER_WIDTH), np.float32)])
         return {**forest(self._trees), "corners": corners.reshape(len(corners), -1)}
 
 
-def surface_sampler(interface: Interface) -> Callable[[RayHit], tuple[Vector, Vector]]:
-    """Gives the smooth normal at a crossing, of any length, and its point of the mesh's own texture map."""
+def surface_sampler(interface: Interface) -> Callable[[Int, Vector], tuple[Vector, Vector]]:
+    """Gives the smooth normal in a triangle, of any length, and the point of the mesh's own texture map."""
     corners = interface.lookup("corners", FLOAT32, 3 * _CORNER_WIDTH)
 
-    def sample(crossing: RayHit) -> tuple[Vector, Vector]:
-        blend = crossing.weights @ corners(crossing.triangle).reshape(3, _CORNER_WIDTH)
+    def sample(triangle: Int, weights: Vector) -> tuple[Vector, Vector]:
+        blend = weights @ corners(triangle).reshape(3, _CORNER_WIDTH)
         return blend[:3], np.hstack([blend[3:], 0.0])
 
     return sample
@@ -98,12 +100,11 @@ def _remembered_tree(corners: NDArray[Any]) -> Tree:
 
 def _padded(tree: Tree) -> Tree:
     """To the most nodes that its triangles could have, so that other heights fit the same tables."""
-    spare = (0, 2 * len(tree.order) - 1 - len(tree.boxes))
-    return replace(tree, boxes=np.pad(tree.boxes, [spare, (0, 0)]), links=np.pad(tree.links, [spare, (0, 0), (0, 0)]))
+    spare = (0, len(tree.leaves) - len(tree.boxes))
+    return replace(tree, boxes=np.pad(tree.boxes, [spare, (0, 0), (0, 0)]), links=np.pad(tree.links, [spare, (0, 0)]))
 
 
-def _mesh(source: mujoco.MjModel, index: int) -> tuple[NDArray[Any], NDArray[Any], NDArray[Any] | None]:
-    """For each corner of each triangle: its position, its normal, and its texture coordinates if it has any."""
+def _mesh(source: mujoco.MjModel, index: int) -> Surface:
     faces = slice(source.mesh_faceadr[index], source.mesh_faceadr[index] + source.mesh_facenum[index])
     mapped = source.mesh_texcoordadr[index]
     return (
@@ -113,8 +114,8 @@ def _mesh(source: mujoco.MjModel, index: int) -> tuple[NDArray[Any], NDArray[Any
     )
 
 
-def _terrain(source: mujoco.MjModel, index: int, data: NDArray[Any]) -> tuple[NDArray[Any], NDArray[Any], None]:
-    """As `_mesh`, for a height field: two triangles to a cell, walls down to its base, and the base."""
+def _terrain(source: mujoco.MjModel, index: int, data: NDArray[Any]) -> Surface:
+    """Two triangles to a cell, walls down to its base, and the base."""
     rows, columns = source.hfield_nrow[index], source.hfield_ncol[index]
     half_x, half_y, top, base = source.hfield_size[index]
     heights = top * data[source.hfield_adr[index] :][: rows * columns].reshape(rows, columns)

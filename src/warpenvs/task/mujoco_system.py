@@ -39,7 +39,7 @@ from warpenvs.physics.smooth.kinematics import narrowed, with_mocap
 from warpenvs.physics.switching import RELPOSE_SIZE, with_switches
 from warpenvs.render.camera import Camera
 from warpenvs.task.names import index_of
-from warpenvs.task.parameters import Parameter, Settings, applied, model_parameters
+from warpenvs.task.parameters import Parameter, Settings, appearance_parameters, applied, model_parameters
 from warpenvs.task.signature import model_signature
 from warpenvs.task.state import AppliedForces, PhysicalState
 from warpenvs.task.system import Advance, Controller, Readings, System
@@ -128,7 +128,7 @@ class MujocoSystem(System):
 
     @cached_property
     def _parameters(self) -> dict[str, Parameter]:
-        return model_parameters(self.model)
+        return model_parameters(self.model) | appearance_parameters(self.mj_model)
 
     def constant_count(self, names: Collection[str]) -> int:
         return sum(inverse_weight_counts(self.model)) if moves_inverse_weights(self.model, names) else 0
@@ -160,7 +160,7 @@ class MujocoSystem(System):
         changed = copy.copy(self)
         changed._mesh_lists = tuple(sorted(lists.items()))
         changed.model = with_mesh_choices(self.mj_model, self.model, dict(changed._mesh_lists))
-        changed._parameters = model_parameters(changed.model)
+        changed._parameters = self._parameters | model_parameters(changed.model)
         return changed
 
     def switching(self, switched: frozenset[int]) -> Self:

@@ -7,7 +7,7 @@ import numpy as np
 
 from warpenvs.checks import suggestion
 
-_COUNTS = {"joint": "njnt", "actuator": "nu", "equality": "neq"}  # the others are "n" and the kind
+_COUNTS = {"joint": "njnt", "actuator": "nu", "equality": "neq", "camera": "ncam"}  # else "n" and the kind
 
 
 def names_of(model: mujoco.MjModel, kind: str) -> list[str]:

@@ -18,6 +18,7 @@ from warpenvs.physics.model import WORLD, Model
 from warpenvs.physics.model.bodies import JointType
 from warpenvs.physics.parameters import nominal_parameters
 from warpenvs.physics.places import SIZE_COUNTS
+from warpenvs.render.appearance import COLOURS, nominal_appearance
 from warpenvs.task.names import names_of
 
 Settings = Mapping[str, Mapping[int, Real]]  # for some parameters, the values of some entries, by their flat index
@@ -36,7 +37,7 @@ class Parameter:
     shared: bool = False  # whether one draw serves all entries, unless the draw says otherwise
     how: str = "scale"  # likewise, what a draw does to the nominal value
     most: Any = LARGEST
-    part: str = ""  # "body", "joint", "geom", "site" or "actuator"
+    part: str = ""  # "body", "joint", "geom", "site", "actuator", "light" or "camera"
     owners: NDArray[np.int_] | None = None  # each row's element, if that is not its index
     changeable: Any = True  # for all entries or for each
     only: str = ""  # which elements those are, for messages
@@ -48,7 +49,7 @@ class Parameter:
 
     def require_part(self, name: str) -> str:
         if not self.part:
-            raise ValueError(f"{name} belongs to no body, joint, geom, site or actuator, so it takes no `of`")
+            raise ValueError(f"{name} belongs to no body, joint, geom or other element, so it takes no `of`")
         return self.part
 
     def entries(self, elements: Iterable[int] | None) -> NDArray[np.int_]:
@@ -75,6 +76,26 @@ def model_parameters(model: Model) -> dict[str, Parameter]:
     nominal = nominal_parameters(model)
     fields = _common_fields(model, nominal) | _drive_fields(model, nominal) | _place_fields(model, nominal)
     return {name: Parameter(values, **fields[name]) for name, values in nominal.items()}
+
+
+def appearance_parameters(model: mujoco.MjModel) -> dict[str, Parameter]:
+    """Those that only cameras read."""
+    offset = {"least": -np.inf, "how": "add"}
+    clipped = {"least": -np.inf}  # when it is drawn
+    fields: dict[str, dict[str, Any]] = {
+        "geom_color": {"part": "geom", **clipped},
+        "site_color": {"part": "site", **clipped},
+        "headlight": clipped,
+        "cam_pos": _some("camera", True, "the model's own", **offset),
+        "cam_quat": _some("camera", True, "the model's own", **offset),
+        "cam_fovy": _some(
+            "camera", ~model.cam_sensorsize.any(axis=1), "those without a sensorsize", least=POSITIVE, most=179.0
+        ),
+    }
+    active = model.light_active.reshape(-1, 1)
+    for name in ("light_pos", "light_dir", "light_ambient", "light_diffuse", "light_specular"):
+        fields[name] = _some("light", active, "those that are active", **(clipped if name in COLOURS else offset))
+    return {name: Parameter(values, **fields[name]) for name, values in nominal_appearance(model).items()}
 
 
 def _common_fields(model: Model, nominal: dict[str, Any]) -> dict[str, dict[str, Any]]:

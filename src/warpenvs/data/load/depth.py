@@ -13,7 +13,7 @@ from warpenvs.compiler.runtime.device import resolve_device
 from warpenvs.compiler.runtime.kernel import cached_trace
 from warpenvs.data.load.cameras import Pinhole
 from warpenvs.data.poses import rotations
-from warpenvs.geometry.rays.hierarchy import build_tree, forest
+from warpenvs.geometry.rays.hierarchy import build_tree, forest, outer_box
 from warpenvs.geometry.rays.triangles import Triangles
 
 Tables = dict[str, NDArray[Any]]
@@ -51,7 +51,7 @@ def photograph(camera: Pinhole, meshes: list[Tables | None], sizes: NDArray[Any]
     for index, (tables, size, pose, turn) in enumerate(zip(meshes, sizes, poses, rotations(poses), strict=True)):
         if tables is None:
             continue
-        corners = np.array(list(itertools.product(*tables["boxes"][0].reshape(2, 3).T)))
+        corners = np.array(list(itertools.product(*outer_box(tables["boxes"]).T)))
         window = camera.window(pose[:3] + size * corners @ turn.T)
         rows, columns = np.mgrid[window]
         if not rows.size:

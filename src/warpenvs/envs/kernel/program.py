@@ -35,7 +35,7 @@ from warpenvs.envs.kernel.observations import ObservationStore, TrialMeter
 from warpenvs.envs.kernel.parameters import NewEntries, OwnEntries, PerEnvParameters
 from warpenvs.envs.kernel.rings import RefreshingMeter, Rings, SteppingMeter
 from warpenvs.envs.kernel.state import StateStore
-from warpenvs.render.scene import SHOWN
+from warpenvs.render.appearance import SHOWN
 from warpenvs.rng.generator import Generator
 from warpenvs.rng.seeds import STEPS
 from warpenvs.task.built import BuiltTask

@@ -19,6 +19,12 @@ def _enter_ball(origin: Vector, direction: Vector, radius: Real) -> Real:
     return nearest - sqrt((radius * radius - offset @ offset) * inverse)
 
 
+def _within(x: Real, reach: Real) -> Real:
+    """Half the cost of `clip`."""
+    x = select(x > reach, reach, x)
+    return select(x < -reach, -reach, x)
+
+
 def plane(origin: Vector, direction: Vector, size: Vector) -> Entry:
     distance = -origin[2] / direction[2]
     inside = ((abs(origin[:2] + distance * direction[:2]) <= size[:2]) | (size[:2] <= 0)).all()
@@ -39,9 +45,19 @@ def capsule(origin: Vector, direction: Vector, size: Vector) -> Entry:
     # Where the ray meets the endless cylinder says which ball on the axis it enters by. Along the axis, the nearer.
     side = _enter_ball(origin[:2], direction[:2], size[0])
     height = select(direction[:2] @ direction[:2] < 1e-12, origin[2], origin[2] + side * direction[2])
-    from_ball = origin - array([0.0, 0.0, np.clip(height, -size[1], size[1])])
+    from_ball = origin - array([0.0, 0.0, _within(height, size[1])])
     distance = select(abs(height) <= size[1], side, _enter_ball(from_ball, direction, size[0]))
     return distance, from_ball + distance * direction
+
+
+def capsule_blocks(origin: Vector, direction: Vector, size: Vector) -> Real:
+    """Where a ray of length one is nearest to the axis, if that is inside. For a shadow, it is as good as the entry."""
+    flat = direction[:2]
+    height = origin[2] - direction[2] * (origin[:2] @ flat) / (flat @ flat + 1e-12)
+    from_ball = origin - array([0.0, 0.0, _within(height, size[1])])
+    nearest = -(from_ball @ direction)
+    offset = from_ball + nearest * direction
+    return select(offset @ offset <= size[0] * size[0], nearest, math.inf)
 
 
 def cylinder(origin: Vector, direction: Vector, size: Vector) -> Entry:

@@ -13,14 +13,17 @@ from warpenvs.compiler import Batch, Call
 from warpenvs.compiler.runtime.buffers import Buffers, to_numpy
 from warpenvs.geometry.meshes import Mesh
 from warpenvs.physics.importer import import_model
-from warpenvs.render.camera import pixel_kernel
-from warpenvs.render.scene import POSE_WIDTH, Changes, Look, Scene, widths
+from warpenvs.render.appearance import nominal_appearance
+from warpenvs.render.bounds import bound_of
+from warpenvs.render.lens import lens_of
+from warpenvs.render.pixels import lanes_per_image, pixel_kernel, ray_places
+from warpenvs.render.records import Envelope, Eye, Lamp, Look, Thing, table
+from warpenvs.render.scene import Changes, Scene
 from warpenvs.render.view import Orbit, looking
 
 EYE, TARGET = np.array([9.5, -8.3, 6.8]), np.array([0.0, 0.0, 1.0])  # m: MOVi-A's direction, from farther away
 
 _SUN = np.array([-0.2, 0.4, -1.0])
-_COLOUR = sum(widths(Look)[: list(Look.__annotations__).index("colour")])  # its first column in the table of looks
 _SET = """
 <mujoco>
   <statistic extent="10"/>
@@ -48,44 +51,51 @@ class MeshRenderer:
             spec.add_mesh(name=str(index), inertia=mujoco.mjtMeshInertia.mjMESH_INERTIA_SHELL, **data)
             spec.worldbody.add_geom(type=mujoco.mjtGeom.mjGEOM_MESH, meshname=str(index), contype=0, conaffinity=0)
         source = spec.compile()
-        self._scene = Scene(source, import_model(source), Orbit(), Changes())
+        self._scene = Scene(source, import_model(source), Changes())
+        self._appearance = nominal_appearance(source)
+        self._lens = lens_of(source, Orbit())
         # MuJoCo moves each mesh to its principal axes.
         self._offsets = source.geom_pos[1:].copy()
         self._turns = source.geom_quat[1:].copy()
-        self._radii = np.array([np.linalg.norm(mesh.vertices, axis=1).max() for mesh in meshes])
         self._buffers = buffers
         self._side = side
-        tables = {name: buffers.upload(table) for name, table in self._scene.tables.items()}
+        tables = {name: buffers.upload(rows) for name, rows in self._scene.tables.items()}
         fixed = {"wanted": buffers.upload(np.ones((1, 1), np.int32)), "width": side, "height": side, "samples": 2}
-        self._draw = Call(Batch(pixel_kernel(), side**2, buffers, threads), **tables, **self._scene.parameters, **fixed)
+        batch = Batch(pixel_kernel(), lanes_per_image(side), buffers, threads)
+        self._draw = Call(
+            batch, with_rgb=1, ray_places=buffers.upload(ray_places(2)), **tables, **self._scene.parameters, **fixed
+        )
 
     def draw(
         self, meshes: NDArray[Any], sizes: NDArray[Any], poses: NDArray[Any], eye: Any = EYE, target: Any = TARGET
     ) -> NDArray[np.uint8]:
         """`poses` are positions and (w, x, y, z) quaternions. A body whose pose is not one is left out."""
         shown = np.isfinite(poses).all(axis=1) & poses[:, 3:].any(axis=1)
-        meshes = meshes[shown]
-        sizes = sizes[shown]
-        poses = poses[shown]
-        count = int(shown.sum())
-        looks = self._scene.tables["looks"][[0, *meshes + 1]]
-        for row, slot in enumerate(np.flatnonzero(shown), start=1):
-            looks[row, _COLOUR : _COLOUR + 3] = colorsys.hsv_to_rgb(0.618 * slot % 1, 0.7, 0.9)
-        camera = _row(eye, looking(target - eye))
-        geoms = []
-        for mesh, size, pose in zip(meshes, sizes, poses, strict=True):
+        appearance = self._appearance
+        view = Eye(looking(target - eye), **vars(self._lens))
+        things = [Thing(-np.asarray(eye), np.eye(3), np.full(3, np.inf), appearance["geom_color"][0])]
+        for slot in np.flatnonzero(shown):
+            mesh, size, pose = meshes[slot], sizes[slot], poses[slot]
             body, own = (Rotation.from_quat(each, scalar_first=True) for each in (pose[3:], self._turns[mesh]))
-            geoms.append(_row(pose[:3] + body.apply(size * self._offsets[mesh]), (body * own).as_matrix(), size))
-        radius = (np.linalg.norm(poses[:, :3] - target, axis=1) + sizes * self._radii[meshes]).max(initial=0)
-        bound = np.pad([*target, radius], (0, POSE_WIDTH - 4))
-        rows = np.array([camera, bound, _row(np.zeros(3), np.eye(3)), *geoms, camera, _row(eye, looking(_SUN))])
-        rows[:, :3] -= eye
-        image = self._buffers.empty((self._side**2, 3), np.uint8)
-        upload = self._buffers.upload
-        tables = {"looks": upload(looks), "poses": upload(rows.astype(np.float32))}
-        self._draw(rgb=image, rows=len(rows), geoms=1 + count, triangulated=count, **tables)
-        return to_numpy(image).reshape(self._side, self._side, 3)
-
-
-def _row(position: Any, rotation: Any, size: float = 1.0) -> NDArray[np.float64]:
-    return np.array([*position, *np.ravel(rotation), size], np.float64)
+            position = pose[:3] + body.apply(size * self._offsets[mesh]) - eye
+            colour = np.array(colorsys.hsv_to_rgb(0.618 * slot % 1, 0.7, 0.9))
+            things.append(Thing(position, (body * own).as_matrix(), np.full(3, size), colour))
+        looks = [self._scene.looks[row] for row in (0, *meshes[shown] + 1)]
+        bounds = [bound_of(*each, view, self._scene.near) for each in zip(things[1:], looks[1:], strict=True)]
+        sunlight = (appearance[f"light_{kind}"][0] for kind in ("ambient", "diffuse", "specular"))
+        lamps = [Lamp(np.zeros(3), view.rotation[:, 2], *appearance["headlight"])]
+        lamps.append(Lamp(np.zeros(3), looking(_SUN)[:, 2], *sunlight))
+        tables = {
+            "looks": table(looks, Look),
+            "things": table(things, Thing),
+            "bounds": table([*bounds[:1], *bounds], Envelope),  # the floor's is never read
+            "groups": np.c_[1 + np.arange(len(things)), np.ones(len(things))].astype(np.int32),
+            "group_bounds": table(bounds, Envelope),
+            "lamps": table(lamps, Lamp),
+            "eyes": table([view], Eye),
+        }
+        image = self._buffers.empty((self._side, self._side, 3), np.uint8)
+        self._draw(
+            rgb=image, group_count=len(bounds), **{name: self._buffers.upload(rows) for name, rows in tables.items()}
+        )
+        return to_numpy(image)
