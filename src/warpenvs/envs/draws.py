@@ -52,7 +52,7 @@ Draws = tuple[Draw, ...]  # of one parameter; a later one works on what the earl
 
 
 @dataclass(frozen=True)
-class Step:
+class DrawStep:
     """One entry's share of a draw. All are numbers, so that a kernel can read steps from a table."""
 
     when: Any
@@ -207,7 +207,7 @@ def combined(how: Any, value: Any, drawn: Any) -> Any:
     return np.where(how == HOW.index("scale"), value * drawn, np.where(how == HOW.index("add"), value + drawn, drawn))
 
 
-def steps(parameter: Parameter, draws: Draws, moment: str) -> Iterator[Step]:
+def steps(parameter: Parameter, draws: Draws, moment: str) -> Iterator[DrawStep]:
     begun: set[int] = set()
     for draw in (draw for draw in draws if draw.when == moment):
         low, high = (draw.by_entry(parameter, end) for end in draw.range)
@@ -219,7 +219,7 @@ def steps(parameter: Parameter, draws: Draws, moment: str) -> Iterator[Step]:
         elif draw.distribution == "integer":
             second = high + 1
         shared = (parameter.shared and not draw.differs_by_entry) if draw.shared is None else draw.shared
-        template = Step(WHEN.index(moment), 0, 0, 0, HOW.index(draw.how), 0, 0, 0, 0, 0)
+        template = DrawStep(WHEN.index(moment), 0, 0, 0, HOW.index(draw.how), 0, 0, 0, 0, 0)
         for place, entry in enumerate(draw.entries(parameter)):
             yield replace(
                 template,

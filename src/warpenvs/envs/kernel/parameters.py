@@ -29,7 +29,16 @@ from warpenvs.compiler import (
     select,
     when,
 )
-from warpenvs.envs.draws import DISTRIBUTIONS, MOST_DRAWS, WHEN, Draws, Step, combined, require_free_of_builds, steps
+from warpenvs.envs.draws import (
+    DISTRIBUTIONS,
+    MOST_DRAWS,
+    WHEN,
+    Draws,
+    DrawStep,
+    combined,
+    require_free_of_builds,
+    steps,
+)
 from warpenvs.envs.randomization import NOISES, all_parameters
 from warpenvs.physics.smooth.kinematics import narrowed
 from warpenvs.rng.generator import Generator
@@ -39,7 +48,7 @@ from warpenvs.task.parameters import Settings
 
 Entries = Mapping[str, tuple[int, ...]]  # of some parameters, by their flat indices
 
-_STEP_WIDTH = 1 + len(fields(Step))  # the parameter's place among the names comes first
+_STEP_WIDTH = 1 + len(fields(DrawStep))  # the parameter's place among the names comes first
 _MOST_COPIED = 128  # entries of a parameter; more are looked up where they are needed
 
 
@@ -169,7 +178,7 @@ class PerEnvParameters:
         drawn = Variable(constant(0.0, FLOAT64))
         for index in repeat(cast(table(0)[0], INT)):
             parameter, *numbers = table(1 + index)
-            step = Step(*numbers)
+            step = DrawStep(*numbers)
             with when((seeded & (step.when == WHEN.index("build"))) | (resetting & (step.when == WHEN.index("reset")))):
                 with when(step.distribution != DISTRIBUTIONS.index("repeat")):
                     drawn.set(self._sample(step))
@@ -179,7 +188,7 @@ class PerEnvParameters:
                         start = select(step.restarts != 0, step.nominal, place.get())
                         place.set(array(combined(step.how, start, drawn.get())).item())
 
-    def _sample(self, step: Step) -> Real:
+    def _sample(self, step: DrawStep) -> Real:
         drawn = Variable[Real](constant(0.0, FLOAT64))
         is_a = {name: step.distribution == number for number, name in enumerate(DISTRIBUTIONS)}
         with when(is_a["normal"]):
