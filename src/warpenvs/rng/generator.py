@@ -44,11 +44,15 @@ class Generator:
     Only the running lanes draw, so the other envs' streams stay where they are.
     """
 
+    _struct = "Stream"
+    _words = STREAM_WORDS
+    _source = staticmethod(stream_source)
+
     def __init__(self, interface: Interface, name: str = "streams", purpose: int = 0) -> None:
         """`purpose` is one of those in `seeds`, or 0 for the episodes' stream."""
         self._interface = interface
         self._purpose = purpose
-        self._stream = (interface.opaque_state(name, STREAM_WORDS), interface.env)
+        self._stream = (interface.opaque_state(name, self._words), interface.env)
 
     def seed_on_request(self) -> Bool:
         """Seed the selected envs, if the launch has the arguments from `seeds.seed_arguments`. Returns which it did."""
@@ -59,7 +63,7 @@ class Generator:
                 rebuild = interface.parameter("spawn_key", INT)
                 seeds = interface.address("seeds")
                 key = (rebuild, self._purpose, 2 if self._purpose else cast(rebuild > 0, INT))
-                Native("Stream::seed", stream_source())(
+                Native(f"{self._struct}::seed", self._source())(
                     *self._stream, seeds, interface.parameter("first_seed", WORD), *key
                 )
                 seeded.set(True)
@@ -99,7 +103,7 @@ class Generator:
         return self._draw("poisson", _shape(size, lam), lam, result=INT)
 
     def _draw(self, distribution: str, shape: tuple[int, ...], *parameters: Any, result: DType = FLOAT64) -> Any:
-        native: Callable[..., Real] = Native(f"Stream::{distribution}", stream_source(), result)
+        native: Callable[..., Real] = Native(f"{self._struct}::{distribution}", self._source(), result)
         count = math.prod(shape)
         zero = node(0, result)
         columns = [np.broadcast_to(np.asarray(parameter, dtype=object), shape).ravel() for parameter in parameters]
