@@ -337,3 +337,36 @@ def test_a_mistaken_loop_is_refused(words):
     task = build_task(variant(**{"apply_action": warpenvs.Task.apply_action} | MISTAKES[words]), {}, ())
     with pytest.raises((TypeError, ValueError), match=words):
         Program(task, ())
+
+
+class Hurried(Crane):
+    def apply_action(self, sim, action, rng):
+        sim.step_ahead(self.count(sim), lambda: self.after(sim))
+
+    def count(self, sim):
+        return 2
+
+    def after(self, sim):
+        sim.qvel[0] = 0
+
+
+class Fractional(Hurried):
+    def count(self, sim):
+        return 1.5
+
+
+class Controlled(Hurried):
+    def count(self, sim):
+        sim.every_timestep(lambda timestep: None)
+        return 1
+
+
+@pytest.mark.parametrize(
+    ("task", "message"), [(Hurried, "only sim.vars"), (Fractional, "one int"), (Controlled, "timestep's rule")]
+)
+def test_misuses_of_step_ahead_are_refused(task, message):
+    warpenvs.register(f"{task.__name__}-v0", task)
+    env = gym.make(f"{task.__name__}-v0", backend="mujoco")
+    env.reset(seed=0)
+    with pytest.raises(ValueError, match=message):
+        env.step(np.zeros(2, np.float32))

@@ -23,6 +23,7 @@ from warpenvs.physics.importer.reading import caught_warnings
 from warpenvs.physics.importer.sensors import sensor
 from warpenvs.physics.importer.support import refuse
 from warpenvs.rng.generator import MAX_DRAWS, Size
+from warpenvs.rng.legacy import HostLegacyGenerator
 from warpenvs.task.arithmetic import NUMPY
 from warpenvs.task.built import BuiltTask
 from warpenvs.task.mujoco_system import MujocoSystem
@@ -30,6 +31,7 @@ from warpenvs.task.parameters import Settings, applied, merged
 from warpenvs.task.rng import Rng
 from warpenvs.task.state import AppliedForces, PhysicalState
 from warpenvs.task.system import MOTION, Advance, Controller, Readings
+from warpenvs.task.values import fitted
 
 Floats = NDArray[np.float64]
 
@@ -46,11 +48,14 @@ class NotFinite(ValueError):
 class EagerRng(Rng):
     """NumPy's generator, with only the methods that a kernel's has."""
 
-    def __init__(self, generator: np.random.Generator) -> None:
+    def __init__(self, generator: np.random.Generator | HostLegacyGenerator) -> None:
         super().__init__(generator, NUMPY)
 
     def choice(self, a: Any, size: Size = None, *, p: Any = None) -> Any:
         return self._lift(self._generator.choice(a, size, p=p))
+
+    def draw_if(self, test: Any, draw: Callable[[], Any], otherwise: Any) -> Any:
+        return self._lift(fitted("the draw of rng.draw_if", draw(), otherwise) if test else otherwise)
 
     def redraw_until(self, draw: Callable[[], Any], accepts: Callable[[Any], Any]) -> Any:
         drawn = draw()

@@ -1,4 +1,4 @@
-"""A rule's own functions as the bodies of loops: once for each timestep or row, and until a test passes.
+"""A rule's own functions as the bodies of loops: once for each timestep, step or row, and until a test passes.
 
 A kernel traces such a body once. What it changes in `sim` must therefore pass through memory to reach the next trip,
 or the code after the loop.
@@ -28,6 +28,7 @@ from warpenvs.compiler import (
     constant,
     iterate,
     map_record,
+    repeat,
     traced,
 )
 from warpenvs.compiler.strict import kind_of_all, objects
@@ -36,7 +37,7 @@ from warpenvs.task.arithmetic import Arithmetic
 from warpenvs.task.outside import enclosed
 from warpenvs.task.state import AppliedForces, PhysicalState
 from warpenvs.task.system import MOTION, Controller
-from warpenvs.task.values import unchanged
+from warpenvs.task.values import precise, unchanged
 
 if TYPE_CHECKING:
     from warpenvs.task.sim import Sim
@@ -131,16 +132,79 @@ def each_row(function: Callable[[Vector], Real], rows: Matrix, arithmetic: Arith
     return array([results.at(index).get() for index in range(len(rows))])
 
 
-def redraw(sim: Sim, draw: Callable[[], Any], accepts: Callable[[], Any], tries: int) -> Bool:
-    """Each try starts from the same state. Returns whether the last one passed."""
+class _Relay:
+    """Takes the `MOTION` and the variables from one trip of a loop to the next."""
+
+    def __init__(self, sim: Sim) -> None:
+        self._sim = sim
+        self._start = sim._saved()
+        self._values = {name: x for name, x in self._start.items() if name in MOTION or name.startswith(VARIABLE)}
+        self._memory = Variable(precise(self._values)) if sim._arithmetic.is_traced else None
+
+    def resume(self) -> None:
+        """All else is as it was before the loop."""
+        self._sim._restore(self._start | (self._values if self._memory is None else self._memory.get()))
+
+    def hand_on(self) -> None:
+        saved = self._sim._saved()
+        self._values = {name: saved[name] for name in self._values}
+        if self._memory is not None:
+            self._memory.set(self._values)
+
+
+class _Plain:
+    """As a `Variable`, outside a kernel."""
+
+    def __init__(self, record: Any) -> None:
+        self.set(record)
+
+    def get(self) -> Any:
+        return self._record
+
+    def set(self, record: Any) -> None:
+        self._record = record
+
+
+def step_ahead(sim: Sim, count: Int, after: Callable[[], Any]) -> None:
+    is_traced = sim._arithmetic.is_traced
+    relay = _Relay(sim)
+    own = (Variable if is_traced else _Plain)((sim._warm_start, sim._steps, sim._overflow))
+
+    def resume() -> None:
+        relay.resume()
+        sim._warm_start, sim._steps, sim._overflow = own.get()
+        sim._solved = None
+        sim._latest = {}
+
+    for _ in repeat(count) if is_traced else range(count):
+        resume()
+        advance = sim._system.settle(*sim._physics(), sim._frame_skip, None)
+        sim._take(advance)
+        sim._steps = sim._steps + 1
+        before = sim._contents(*sim._values)
+        with nothing_kept_by(after, sim):
+            returned = after()
+        if returned is not None or not unchanged(before, sim._contents(*sim._values)):
+            raise ValueError("the function of sim.step_ahead may change only sim.vars, and returns nothing")
+        relay.hand_on()
+        own.set((sim._warm_start, sim._steps, sim._overflow | advance.contact_overflow))
+    resume()
+
+
+def redraw(sim: Sim, draw: Callable[[], Any], accepts: Callable[[], Any], tries: int, undoes: bool) -> Bool:
+    """Returns whether the last try passed."""
     start = sim._saved()
+    relay = None if undoes else _Relay(sim)
     warm_start = sim._warm_start
     solved = sim._solved
     settings = sim._start.parameters
 
     def attempt() -> Bool:
         nonlocal solved
-        sim._restore(start)
+        if relay is None:
+            sim._restore(start)
+        else:
+            relay.resume()
         if sim._start.parameters is not settings:
             sim._take_settings(settings)
         sim._warm_start = warm_start
@@ -149,6 +213,8 @@ def redraw(sim: Sim, draw: Callable[[], Any], accepts: Callable[[], Any], tries:
         with nothing_kept_by(draw, sim):
             if draw() is not None:
                 raise TypeError("the draw of sim.redraw_until returns a value, which nothing uses. Assign it to sim.")
+        if relay is not None:
+            relay.hand_on()
         with nothing_kept_by(accepts, sim):
             passed = objects(accepts())
         if passed.size != 1 or passed.item() is None or kind_of_all(passed) != "b":

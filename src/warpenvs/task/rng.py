@@ -5,9 +5,11 @@ from typing import Any, NoReturn
 
 import numpy as np
 
+from warpenvs.compiler import Variable, when
 from warpenvs.compiler.strict import as_array, is_known, known
 from warpenvs.rng.generator import Size, redraw_until
 from warpenvs.task.arithmetic import Arithmetic
+from warpenvs.task.values import fitted, precise
 
 
 class Rng:
@@ -62,6 +64,13 @@ class Rng:
             bounds = np.cumsum(known(p) if is_known(p) else as_array(p))
             index = np.searchsorted(bounds / bounds[-1], self.random(size), side="right")
         return index if is_count else np.choose(as_array(index)[(..., *[None] * (rows.ndim - 1))], rows)
+
+    def draw_if(self, test: Any, draw: Callable[[], Any], otherwise: Any) -> Any:
+        """`draw()` if the test holds, in the shape of `otherwise`. If not, `otherwise`, and the stream stands still."""
+        result = Variable(precise(self._lower(otherwise)))
+        with when(self._lower(test, "b").item()):
+            result.set(self._lower(fitted("the draw of rng.draw_if", draw(), otherwise)))
+        return self._lift(result.get())
 
     def redraw_until(self, draw: Callable[[], Any], accepts: Callable[[Any], Any]) -> Any:
         """Rejection sampling: the first result of `draw()` that passes the test, or else the last of 10,001."""

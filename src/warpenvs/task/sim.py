@@ -12,14 +12,14 @@ import numpy as np
 
 from warpenvs.checks import check_names, checked_count
 from warpenvs.compiler import Bool, Int, Matrix, Real, Vector, traced
-from warpenvs.compiler.strict import StrictArray, is_known
+from warpenvs.compiler.strict import StrictArray, is_known, kind_of_all
 from warpenvs.compiler.trace.graph import current
 from warpenvs.geometry.geoms import GeomType
 from warpenvs.physics.importer.visible import visible_geoms
 from warpenvs.physics.switching import RELPOSE_SIZE
 from warpenvs.task.arithmetic import Arithmetic
 from warpenvs.task.loans import Loan, Readout
-from warpenvs.task.loops import VARIABLE, Saved, TimestepRule, each_row, redraw
+from warpenvs.task.loops import VARIABLE, Saved, TimestepRule, each_row, redraw, step_ahead
 from warpenvs.task.names import index_of
 from warpenvs.task.parameters import Parameter, Settings, changed_entries, chosen_elements, is_one, matches, merged
 from warpenvs.task.parts import Subtree, geoms_of
@@ -50,7 +50,7 @@ class Sim(Values):
     """
 
     __slots__ = (
-        *("_given_system", "_latest", "_loans", "_solved", "_start", "_steps", "_system"),
+        *("_given_system", "_latest", "_loans", "_overflow", "_solved", "_start", "_steps", "_system"),
         *("_timestep", "_timestep_rule", "_variables", "_warm_start"),
     )
     _label = "sim"
@@ -82,6 +82,7 @@ class Sim(Values):
         self._steps = state.steps
         self._warm_start = physics.warm_start
         self._solved: Any = None
+        self._overflow: Bool = False  # of contacts, in the steps of `step_ahead`
         self._loans: list[Loan] = []
         # With the contents that they are of, and by the block of the kernel, outside which they cannot be used.
         self._latest: dict[Any, tuple[list[Any], Readings]] = {}
@@ -122,6 +123,10 @@ class Sim(Values):
         if self._timestep is None:
             return time
         return time + self._arithmetic.lift(self._timestep) * self.model.opt.timestep
+
+    @property
+    def _frame_skip(self) -> int:
+        return round(self._system.dt / self.model.opt.timestep)
 
     actuator_force = _field("actuator_force")
     qfrc_actuator = _field("qfrc_actuator")
@@ -237,7 +242,7 @@ class Sim(Values):
         delay = self._arithmetic.lift(timesteps)
         if not np.ndim(rows) or len(rows) < 2:
             raise ValueError("sim.delayed needs a history with a row for this step, and some for those before")
-        frame_skip = round(self._system.dt / self.model.opt.timestep)
+        frame_skip = self._frame_skip
         longest = (len(rows) - 1) * frame_skip
         if is_known(delay) and np.any((delay < 0) | (delay > longest)):
             raise ValueError(f"a history of {len(rows)} rows allows delays from 0 to {longest} timesteps, got {delay}")
@@ -268,13 +273,28 @@ class Sim(Values):
         self._warm_start = np.where(is_sound, self._warm_start, warm_start)
         return self._arithmetic.lift(np.logical_and(is_sound, np.logical_not(advance.contact_overflow)))
 
-    def redraw_until(self, draw: Callable[[], None], accepts: Callable[[], Any], tries: int = 100) -> Bool:
+    def step_ahead(self, count: Any, after: Callable[[], None]) -> None:
+        """From `apply_action`: take so many whole steps before the coming one, under its controls and forces.
+
+        `after()` runs after each, sees `sim` as `reward` would, and may change `vars`. Each counts in `steps`.
+        """
+        if self._timestep is not None or self._timestep_rule is not None:
+            raise ValueError("sim.step_ahead holds the controls, so it cannot follow or run in a timestep's rule")
+        trips = self._arithmetic.lower(count)
+        if trips.ndim or kind_of_all(trips) != "i":
+            raise ValueError(f"the count of sim.step_ahead must be one int, got {count!r}")
+        step_ahead(self, trips.item(), after)
+
+    def redraw_until(
+        self, draw: Callable[[], None], accepts: Callable[[], Any], tries: int = 100, *, undo: bool = True
+    ) -> Bool:
         """Call `draw`, which changes `sim`, until `accepts()` holds. Each try starts from the state as it is now.
 
+        Without `undo`, a try gets `qpos`, `qvel`, `act` and `vars` as the one before left them.
         Returns whether one passed. If none did, the last one stands.
         """
         count = checked_count(tries, "the count of sim.redraw_until's tries", 1, _MOST_TRIPS)
-        return self._arithmetic.lift(redraw(self, draw, accepts, count))
+        return self._arithmetic.lift(redraw(self, draw, accepts, count, undo))
 
     def parameter(self, name: str, of: Any = None) -> Vector:
         """This env's values of a parameter that `randomize` can name: all, some elements' rows, or one name's row."""
@@ -370,7 +390,7 @@ class Sim(Values):
             advance = context.run(self._system.step_under, *self._physics(), TimestepRule(self, rule, watch))
         self._take(advance)
         self._steps = self._steps + 1
-        return advance.contact_overflow
+        return advance.contact_overflow | self._overflow
 
     def _take(self, advance: Advance) -> None:
         for name in MOTION:

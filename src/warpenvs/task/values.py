@@ -6,8 +6,9 @@ from typing import Any, ClassVar
 import numpy as np
 
 from warpenvs.checks import alternatives
+from warpenvs.compiler import FLOAT32, FLOAT64, map_record
 from warpenvs.compiler.strict import elements, kind_of_all
-from warpenvs.compiler.trace.scalar import same
+from warpenvs.compiler.trace.scalar import dtype_of, node, same
 from warpenvs.task.arithmetic import Arithmetic
 
 
@@ -49,6 +50,11 @@ class Values:
             self._assign(name, self._arithmetic.lift(fitted(f"{self._label}.{name}", value, self._values[name])))
         else:
             raise AttributeError(f"{self._label}.{name} cannot be set") if name in dir(self) else self._unknown(name)
+
+
+def precise(values: Any) -> Any:
+    """Lowered values with their floats in float64, so that memory that starts as they do rounds nothing."""
+    return map_record(lambda x: node(x, FLOAT64) if dtype_of(x) >= FLOAT32 else x, values)
 
 
 def unchanged(before: list[Any], after: list[Any]) -> bool:
