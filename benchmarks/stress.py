@@ -67,7 +67,9 @@ def stress(task: str, steps: int, device: str) -> tuple[Counter[str], int]:
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    bundled = [name for name, each in entries().items() if not str(each.task).startswith("playground.")]
+    bundled = [
+        name for name, each in entries().items() if not str(each.task).startswith(("playground.", "dm_control."))
+    ]
     parser.add_argument("tasks", nargs="*", default=bundled, help="by default, those whose models need no extra")
     parser.add_argument("--steps", type=count, default=10**8, help="over all tasks")
     parser.add_argument("--device", default="auto")

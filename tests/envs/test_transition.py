@@ -7,13 +7,13 @@ from kernels import run
 import warpenvs
 from warpenvs.compiler import FLOAT64
 from warpenvs.envs.building import build_task, task_class
-from warpenvs.envs.registry import OWN_TASKS, TASKS
+from warpenvs.envs.registry import BUNDLED_TASKS
 from warpenvs.task.state import EnvState, PhysicalState
 from warpenvs.task.transition import transition
 
 
 def test_every_shipped_task_is_a_public_task():
-    assert all(issubclass(task_class(name), warpenvs.Task) for name in TASKS | OWN_TASKS)
+    assert all(issubclass(task_class(name), warpenvs.Task) for name in BUNDLED_TASKS)
 
 
 def test_one_kernel_can_branch_from_a_state_and_chain_steps():

@@ -7,6 +7,7 @@ from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
+from gymnasium import spaces
 from numpy.typing import NDArray
 
 from warpenvs.adapters.episodes import EpisodeStatistics
@@ -80,7 +81,12 @@ def make_vec_env(
 class _Sb3VecEnv(VecEnv):
     def __init__(self, vector_env: WarpVectorEnv, monitor_dir: str | None, full_infos: bool) -> None:
         self.vector_env = vector_env  # first, because the base class reads `render_mode` from it
-        super().__init__(vector_env.num_envs, vector_env.single_observation_space, vector_env.single_action_space)
+        space: Any = vector_env.single_observation_space
+        # SB3's networks cannot read a group of the shape ().
+        self._scalars = [name for name, x in space.items() if not x.shape] if isinstance(space, spaces.Dict) else []
+        if self._scalars:
+            space = spaces.Dict({name: x if x.shape else spaces.flatten_space(x) for name, x in space.items()})
+        super().__init__(vector_env.num_envs, space, vector_env.single_action_space)
         self.metadata["render_fps"] = vector_env.metadata["render_fps"]
         self._episodes = EpisodeStatistics(vector_env)
         self._full_infos = full_infos
@@ -114,6 +120,11 @@ class _Sb3VecEnv(VecEnv):
             self._note_starts(info, np.flatnonzero(mask))
         self._reset_seeds()
         self._reset_options()
+        return self._with_axes(observation)
+
+    def _with_axes(self, observation: Any) -> Any:
+        for name in self._scalars:
+            observation[name] = observation[name][..., None]
         return observation
 
     def _note_starts(self, info: dict[str, Any], envs: NDArray[np.intp]) -> None:
@@ -132,12 +143,12 @@ class _Sb3VecEnv(VecEnv):
             for env, entries in zip(ended.tolist(), final_infos(info, ended), strict=True):
                 entries["episode"].update(r=round(entries["episode"]["r"], 6), t=elapsed)
                 entries["TimeLimit.truncated"] = not terminated[env]
-                entries["terminal_observation"] = info["final_obs"][env]
+                entries["terminal_observation"] = self._with_axes(info["final_obs"][env])
                 infos[env] = entries
                 if self._log is not None:
                     self._log.write_row(entries["episode"])
             self._note_starts(info, ended)
-        return observation, reward.astype(np.float32), done, infos
+        return self._with_axes(observation), reward.astype(np.float32), done, infos
 
     def _running_infos(self, info: dict[str, Any]) -> list[dict[str, Any]]:
         if self._full_infos:

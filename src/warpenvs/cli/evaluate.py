@@ -12,7 +12,7 @@ from warpenvs.cli.output import progress_display
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("folder", metavar="DIR", help="of a training run")
-    parser.add_argument("--reference", action="store_true", help="on Gymnasium's own env; for other tasks, on C MuJoCo")
+    parser.add_argument("--reference", action="store_true", help="on Gymnasium or dm_control; others on C MuJoCo")
     parser.add_argument("--video", metavar="FILE", help="write the first episode to an .mp4, .mkv, .mov or .gif")
     parser.add_argument("--episodes", type=count, default=50, metavar="N", help="default: %(default)s")
     parser.add_argument("--seed", type=count, default=0, metavar="N", help="of the first episode; default: 0")

@@ -10,7 +10,7 @@ from typing import Any
 from gymnasium.envs.registration import parse_env_id, spec
 from gymnasium.error import Error
 
-from warpenvs.envs.registry import NAMESPACE, OWN_TASKS, TASKS, Entry, add, import_from_anywhere
+from warpenvs.envs.registry import BUNDLED_TASKS, NAMESPACE, Entry, add, import_from_anywhere
 from warpenvs.task.contract import Task
 
 
@@ -42,7 +42,7 @@ def register(id: str, task: type[Task], max_episode_steps: int = 1000, reward_th
         parse_env_id(id)
     except Error as error:
         raise ValueError(error) from None
-    if ":" in id or id.removeprefix(f"{NAMESPACE}/") in TASKS | OWN_TASKS:
+    if ":" in id or id.removeprefix(f"{NAMESPACE}/") in BUNDLED_TASKS:
         raise ValueError(f"the id {id!r} {'has a colon' if ':' in id else 'is taken by a task of warpenvs'}")
     if not isinstance(max_episode_steps, numbers.Integral) or max_episode_steps < 1:
         raise ValueError(f"max_episode_steps must be a positive int, got {max_episode_steps!r}")

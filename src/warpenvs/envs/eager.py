@@ -19,6 +19,7 @@ from warpenvs.envs.draws import drawn_values, require_free_of_builds
 from warpenvs.envs.keywords import reset_options
 from warpenvs.envs.randomization import NOISES, Variation, checked_draws, parameter
 from warpenvs.envs.rendering import CAMERA_KEYWORDS
+from warpenvs.rng.legacy import HostLegacyGenerator
 from warpenvs.rng.seeds import RANDOMIZATION, STEPS
 from warpenvs.task.built import BuiltTask
 from warpenvs.task.calls import Observation
@@ -42,13 +43,17 @@ class EagerRun:
         self.state = task.initial
         self.is_ready = False
         self.step_stream = np.random.default_rng()
+        self.legacy_stream = HostLegacyGenerator(None) if task.conventions.legacy_streams else None
         self.observation: Observation = {}
         self.queues: list[FrameQueue] | None = None  # of `measured`
         self.last_divergence: str | None = None
         self.reported: set[str | None] = set()  # the causes that the env has warned of
 
     def seed_steps(self, seed: int) -> None:
+        """And the resets of a task on `RandomState`, which ignore the stream that they are given."""
         self.step_stream = np.random.default_rng(np.random.SeedSequence(seed, spawn_key=(0, STEPS)))
+        if self.legacy_stream is not None:
+            self.legacy_stream = HostLegacyGenerator(seed)
 
     def reset(
         self, stream: np.random.Generator, options: dict[str, float], review: Callable[[EnvState], EnvState]
@@ -56,7 +61,7 @@ class EagerRun:
         """`review` has the start that the rule has made, before anything is observed or measured."""
         if self.queues is None:  # only a run of `observe` shows what to draw for
             self.move(self.state)
-        rng = EagerRng(stream)
+        rng = EagerRng(self.legacy_stream or stream)
         start = review(reset(self.task, rng, options, self.state))
         info = self._refresh(start, EagerMeter(self.queues, rng, is_reset=True))
         self.is_ready = True

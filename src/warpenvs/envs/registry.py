@@ -70,12 +70,41 @@ OWN_TASKS = {
         "playground.leap_cube_reorient:LeapCubeReorient", "Turn a cube to a goal in a LEAP hand", 1000
     ),
 }
+# The DeepMind Control Suite, under Shimmy's names. For each domain: what it is about, and its tasks.
+_DOMAINS = {
+    "acrobot": ("two links with one motor", "swingup swingup_sparse"),
+    "ball_in_cup": ("a ball on a string", "catch"),
+    "cartpole": ("poles on a cart", "balance balance_sparse swingup swingup_sparse two_poles three_poles"),
+    "cheetah": ("a planar runner", "run"),
+    "dog": ("a dog with 73 joints", "stand walk trot run fetch"),
+    "finger": ("a finger and a body on a hinge", "spin turn_easy turn_hard"),
+    "fish": ("a fish with fins", "upright swim"),
+    "hopper": ("one planar leg", "stand hop"),
+    "humanoid": ("a humanoid with 21 joints", "stand walk run run_pure_state"),
+    "humanoid_CMU": ("a humanoid with 56 joints", "stand walk run"),
+    "manipulator": ("a planar arm with a gripper", "bring_ball bring_peg insert_ball insert_peg"),
+    "pendulum": ("a pole on a weak motor", "swingup"),
+    "point_mass": ("a mass on a plane", "easy hard"),
+    "quadruped": ("a body on four legs", "walk run escape fetch"),
+    "reacher": ("an arm of two links", "easy hard"),
+    "stacker": ("a planar arm and boxes", "stack_2 stack_4"),
+    "swimmer": ("a chain in a fluid", "swimmer6 swimmer15"),
+    "walker": ("a planar biped", "stand walk run"),
+}
+SUITE_TASKS = {
+    f"{domain}-{task}-v0": Entry(
+        f"dm_control.{domain.lower()}:{f'{domain}_{task}'.title().replace('_', '')}", f"DeepMind Control: {about}", 1000
+    )
+    for domain, (about, tasks) in _DOMAINS.items()
+    for task in tasks.split()
+}
+BUNDLED_TASKS = TASKS | OWN_TASKS | SUITE_TASKS
 
 _entries: dict[str, Entry] = {}
 
 
 def register_tasks() -> None:
-    for name, each in (TASKS | OWN_TASKS).items():
+    for name, each in BUNDLED_TASKS.items():
         add(replace(each, id=f"{NAMESPACE}/{name}"))
 
 

@@ -218,7 +218,7 @@ class Pictures:
         parts = {"state": state, "flat": state}
         for name, (entries, shape) in self._groups.items():
             group = state[:, entries]
-            parts[name] = group.reshape((len(state), *shape)) if len(shape) > 1 else group
+            parts[name] = group.reshape((len(state), *shape)) if len(shape) != 1 else group
         for ending, camera in self._observation_cameras.items():
             parts |= {name + ending: image for name, image in camera.draw(channels=self._channels, **posing).items()}
         return self._choose(parts)

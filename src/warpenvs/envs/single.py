@@ -1,5 +1,7 @@
 """The `gymnasium.Env` of every task: a batch of one on the same kernel."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager, nullcontext
 from dataclasses import replace
 from typing import Any
 
@@ -20,6 +22,7 @@ from warpenvs.envs.outputs.single_output import SingleStepper
 from warpenvs.envs.randomization import NOISES, per_env_draws
 from warpenvs.envs.rendering import CAMERA_KEYWORDS, RENDER_MODES, Pictures, picture_options, render_modes
 from warpenvs.envs.snapshot import Snapshot
+from warpenvs.envs.stacking import image_stacks
 from warpenvs.rng.streams import SEED_WORD, copy_to_generator, words_of
 from warpenvs.task.eager import EagerMujoco
 from warpenvs.task.state import PhysicalState
@@ -74,6 +77,9 @@ class WarpEnv(SingleAttributes, BaseEnv, gymnasium.Env[Any, Any]):
         self.action_space = engine.action_space
         self.render_mode = render_mode
         self.observation_space = self._pictures.observation_space(engine.observation_space)
+        self._stacks = image_stacks(engine, bool(options.channels))
+        if self._stacks:
+            self.observation_space = self._stacks.space(self.observation_space)
         self.metadata = {"render_modes": render_modes(rules), "render_fps": rules.system.render_fps}
         self._stepper = SingleStepper(engine)
         self._has_pictures = render_mode == "human" or self._pictures.changes_observation
@@ -84,45 +90,59 @@ class WarpEnv(SingleAttributes, BaseEnv, gymnasium.Env[Any, Any]):
         if engine.closed:
             engine.closed = False
             self._vary(sizes=False)  # for the cameras
-        streams = engine.state["streams"]
         self._warn_if_model_changed()
         super().reset(seed=int(seed) if isinstance(seed, np.integer) else seed)
         if seed is not None and (engine.draws or engine.task.conventions.draws_in_steps):
             engine.seed(int(seed) % 2**64)
-        # The kernel borrows `np_random`, so that wrappers which draw from it or replace it act as on the reference.
+        with self._lending_np_random() if self._lends_np_random else nullcontext():
+            observation, info = self._stepper.reset(chosen)
+        return self._with_pictures(observation, stepped=False) if self._has_pictures else observation, info
+
+    @property
+    def _lends_np_random(self) -> bool:
+        """A `RandomState` stream stays on the device."""
+        return not self._task.conventions.legacy_streams
+
+    @contextmanager
+    def _lending_np_random(self) -> Iterator[None]:
+        """The kernel borrows it, so that wrappers which draw from it or replace it act as on the reference."""
+        streams = self._engine.state["streams"]
         generator = self.np_random
         if not isinstance(generator.bit_generator, np.random.PCG64):
             generator = np.random.default_rng(generator.integers(2**63))
-        engine.buffers.assign(streams, words_of(generator)[None])
-        observation, info = self._stepper.reset(chosen)
+        self._engine.buffers.assign(streams, words_of(generator)[None])
+        yield
         copy_to_generator(to_numpy(streams)[0], generator)
-        return self._with_pictures(observation) if self._has_pictures else observation, info
 
     def step(self, action: Any) -> tuple[Any, Any, bool, bool, dict[str, Any]]:
         result = self._stepper.step(action)
-        return (self._with_pictures(result[0]), *result[1:]) if self._has_pictures else result
+        return (self._with_pictures(result[0], stepped=True), *result[1:]) if self._has_pictures else result
 
-    def _with_pictures(self, state: NDArray[Any]) -> Any:
-        """Show the frame if a window is wanted, and return the observation with its images."""
+    def _with_pictures(self, state: NDArray[Any], stepped: bool | None = None) -> Any:
+        """Show the frame if a window is wanted, and add the images: after a step, a reset, or with None a restore."""
         if self.render_mode == "human":
             self.render()
         parts = self._pictures.observe(state[None])
-        return (
-            {name: to_numpy(part)[0] for name, part in parts.items()} if isinstance(parts, dict) else to_numpy(parts)[0]
-        )
+        parts = {name: to_numpy(part) for name, part in parts.items()} if isinstance(parts, dict) else to_numpy(parts)
+        if self._stacks and stepped is None:
+            parts = self._stacks.resume(parts)
+        elif self._stacks:
+            parts = self._stacks.advance(parts, np.array([stepped]), np.array([not stepped]))
+        return {name: part[0, ...] for name, part in parts.items()} if isinstance(parts, dict) else parts[0]
 
     def _rows(self, state: Any) -> NDArray[np.float64]:
         return to_numpy(state)[:, 0].copy()
 
     def _observe(self) -> Any:
         """Only `restore` calls this, so it also brings `np_random` to where the restored stream stands."""
-        words = to_numpy(self._engine.state["streams"])[0]
-        self._np_random = copy_to_generator(words, np.random.default_rng(0))
-        self._np_random_seed = int(words[SEED_WORD])
+        if self._lends_np_random:
+            words = to_numpy(self._engine.state["streams"])[0]
+            self._np_random = copy_to_generator(words, np.random.default_rng(0))
+            self._np_random_seed = int(words[SEED_WORD])
         return self._with_pictures(self._stepper.observe())
 
     def _snapshot(self) -> Snapshot:
-        if isinstance(self.np_random.bit_generator, np.random.PCG64):
+        if self._lends_np_random and isinstance(self.np_random.bit_generator, np.random.PCG64):
             words = words_of(self.np_random)
             words[SEED_WORD] = self.np_random_seed % 2**64
             self._engine.buffers.assign(self._engine.state["streams"], words[None])

@@ -16,12 +16,14 @@ from warpenvs.envs.base import BaseEnv
 from warpenvs.envs.building import build_task, takes_backend
 from warpenvs.envs.data import Data
 from warpenvs.envs.kernel.engine import Engine, Outputs, traced
-from warpenvs.envs.kernel.program import MAX_STEPS, NEXT_STEP, SAME_STEP
+from warpenvs.envs.kernel.program import FLAG_ROWS, MAX_STEPS, NEXT_STEP, SAME_STEP
 from warpenvs.envs.keywords import given_keywords, reset_options
 from warpenvs.envs.outputs.numpy_output import NumpyOutput, repays_the_copies
 from warpenvs.envs.randomization import per_env_draws
 from warpenvs.envs.registry import entry, task_name
 from warpenvs.envs.rendering import CAMERA_KEYWORDS, Pictures, picture_options, render_modes
+from warpenvs.envs.stacking import image_stacks
+from warpenvs.rng.legacy import random_state_at
 from warpenvs.rng.seeds import MAX_SEED
 from warpenvs.rng.streams import SEED_WORD, copy_to_generator
 
@@ -110,6 +112,9 @@ class WarpVectorEnv(BaseEnv, VectorEnv[Any, Any, Any]):
         self.single_observation_space = self._pictures.observation_space(
             _with_dtype(engine.observation_space, dtypes[0])
         )
+        self._stacks = image_stacks(engine, bool(options.channels))
+        if self._stacks:
+            self.single_observation_space = self._stacks.space(self.single_observation_space)
         self.action_space = batch_space(self.single_action_space, self.num_envs)
         self.observation_space = batch_observations(self.single_observation_space, self.num_envs)
 
@@ -136,7 +141,7 @@ class WarpVectorEnv(BaseEnv, VectorEnv[Any, Any, Any]):
         info = self._output.info(outputs, actions)
         return outputs["observation"], outputs["reward"], outputs["terminated"], outputs["truncated"], info
 
-    def _finish(self, written: Outputs) -> Outputs:
+    def _finish(self, written: Outputs, is_restored: bool = False) -> Outputs:
         """Bring the outputs where the user wants them, add the images, and show the frame if a window is wanted."""
         outputs = self._output.fetch(written)
         pictures = self._pictures
@@ -147,6 +152,13 @@ class WarpVectorEnv(BaseEnv, VectorEnv[Any, Any, Any]):
                 outputs["final_observation"] = fetch_images(
                     pictures.observe_final(outputs["final_observation"], written)
                 )
+        if self._stacks and is_restored:
+            outputs["observation"] = self._stacks.resume(outputs["observation"])
+        elif self._stacks:
+            if "final_observation" in outputs:
+                outputs["final_observation"] = self._stacks.following(outputs["final_observation"])
+            moved, stepped = (outputs["flags"][row] for row in (FLAG_ROWS.has_info, FLAG_ROWS.has_step_info))
+            outputs["observation"] = self._stacks.advance(outputs["observation"], stepped, moved & ~stepped)
         if self.render_mode == "human":
             self.render()
         return outputs
@@ -157,7 +169,7 @@ class WarpVectorEnv(BaseEnv, VectorEnv[Any, Any, Any]):
     def _observe(self) -> Any:
         outputs = self._output.allocate({name: self._reset_shapes[name] for name in ("observation", "flags")})
         self._engine.observe(outputs)
-        return self._finish(outputs)["observation"]
+        return self._finish(outputs, is_restored=True)["observation"]
 
     def rebuild(self) -> None:
         """Become the next build: the env that `rebuild=` one higher would make, with each env's latest seed.
@@ -214,8 +226,10 @@ class WarpVectorEnv(BaseEnv, VectorEnv[Any, Any, Any]):
         self._engine.set_state(qpos, qvel, mask)
 
     @property  # type: ignore[misc]
-    def np_random(self) -> tuple[np.random.Generator, ...]:  # type: ignore[override]
+    def np_random(self) -> tuple[np.random.Generator | np.random.RandomState, ...]:  # type: ignore[override]
         """Copies of the envs' streams as they stand, read from the device. Drawing from them changes no env."""
+        if self._task.conventions.legacy_streams:
+            return tuple(map(random_state_at, self._streams()))
         return tuple(copy_to_generator(words, np.random.default_rng(0)) for words in self._streams())
 
     @property

@@ -110,7 +110,7 @@ class Calls:
         values = self._arithmetic.lower(values, "f")
         if not values.size:
             raise ValueError(f"{self._name}.observe returns an empty array")
-        return values.reshape(values.shape or 1)
+        return values if self._task.conventions.scalar_groups else values.reshape(values.shape or 1)
 
     def _action(self, action: Any) -> Any:
         space = self._task.action_space

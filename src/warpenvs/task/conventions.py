@@ -12,13 +12,14 @@ from warpenvs.task.arithmetic import STRICT, Arithmetic
 
 @dataclass(frozen=True)
 class Conventions:
-    """Only `tasks/stock.py` departs from these, to repeat what its references do."""
+    """Only `tasks/stock.py` and `tasks/dm_control/base.py` depart from these, to repeat what their references do."""
 
     arithmetic: Arithmetic = STRICT
     lints: bool = True  # whether the rules are watched for what would be silently lost
     clips_actions: bool = True
     # Steps draw from a stream of their own, so that an episode's length does not change the next one's start.
     draws_in_steps: bool = True
+    legacy_streams: bool = False  # whether resets draw as `RandomState(seed)` does, and not as `default_rng(seed)`
     # What lasts between steps beside qpos, qvel and warm_start, under its names in snapshots. The variables are
     # "variables" if the steps come before them, and else "previous".
     stored: tuple[str, ...] = ("act", "ctrl", "mocap", "variables")
@@ -32,6 +33,8 @@ class Conventions:
 
     # The types of NumPy output.
     observation_space: Callable[[int], spaces.Box] = lambda size: spaces.Box(-np.inf, np.inf, (size,), np.float32)
+    scalar_groups: bool = False  # whether a group of the observation that is one number has the shape (), and not (1,)
+    image_frames: int | None = None  # how many of a camera's latest images an observation stacks
     reward_type: type = np.float64
     info_in_action_dtype: tuple[str, ...] = ()
     whole_info: tuple[str, ...] = ()

@@ -37,6 +37,7 @@ from warpenvs.envs.kernel.rings import RefreshingMeter, Rings, SteppingMeter
 from warpenvs.envs.kernel.state import StateStore
 from warpenvs.render.appearance import SHOWN
 from warpenvs.rng.generator import Generator
+from warpenvs.rng.legacy import LegacyGenerator
 from warpenvs.rng.seeds import STEPS
 from warpenvs.task.built import BuiltTask
 from warpenvs.task.calls import Calls, Observation
@@ -118,7 +119,7 @@ class Program:
 
     def _trace(self, interface: Interface) -> None:
         self._io = interface
-        self._rng = Generator(interface)
+        self._rng = (LegacyGenerator if self._task.conventions.legacy_streams else Generator)(interface)
         self._parameters = PerEnvParameters(interface, self._task, self.own)
         self._store = store = StateStore(interface, self._task)
         trial = TrialMeter(self._task.conventions.arithmetic)

@@ -119,7 +119,7 @@ def _rows(observations: Any, envs: NDArray[np.intp]) -> Iterable[Any]:
     """Copies, so that keeping one does not keep the whole batch."""
     if not isinstance(observations, dict):
         return observations[envs]
-    return ({name: part[env].copy() for name, part in observations.items()} for env in envs)
+    return ({name: part[env, ...].copy() for name, part in observations.items()} for env in envs)
 
 
 def _add_alarms(info: dict[str, Any], flags: Flags, among: NDArray[np.bool_] | None = None) -> None:

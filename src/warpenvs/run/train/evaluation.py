@@ -1,4 +1,4 @@
-"""Scoring a trained policy, on warpenvs or on a reference: Gymnasium's own env, or else the rules on C MuJoCo."""
+"""Scoring a trained policy, on warpenvs or on a reference: the task's original, or else its rules on C MuJoCo."""
 
 import os
 import warnings
@@ -24,6 +24,7 @@ from warpenvs.envs.rendering import CAMERA_KEYWORDS
 from warpenvs.envs.vector import WarpVectorEnv
 from warpenvs.files import blaming
 from warpenvs.rng.seeds import MAX_SEED
+from warpenvs.run.suite_reference import has_suite_reference, suite_reference
 from warpenvs.run.train.checkpoint import Checkpoint
 from warpenvs.run.train.config import TrainConfig
 from warpenvs.run.train.inputs import grouped_space
@@ -37,7 +38,7 @@ _REFERENCE_BATCH = 50  # of Gymnasium's envs at a time, since each takes megabyt
 @dataclass(frozen=True)
 class Score:
     task: str
-    env: str  # "warpenvs", "gymnasium", or "mujoco" for the eager backend
+    env: str  # "warpenvs", "gymnasium", "dm_control", or "mujoco" for the eager backend
     trained_steps: int
     episodes: int
     mean_return: float
@@ -125,7 +126,7 @@ def evaluate(
     spread = float(returns.std(ddof=1)) if episodes > 1 else 0.0
     return Score(
         task=config.task,
-        env=("gymnasium" if _is_gymnasiums(config) else "mujoco") if reference else "warpenvs",
+        env=_reference_name(config) if reference else "warpenvs",
         trained_steps=len(saved.history) * config.batch_size,
         episodes=episodes,
         mean_return=float(returns.mean()),
@@ -177,15 +178,25 @@ def _on_reference(
     return totals
 
 
-def _is_gymnasiums(config: TrainConfig) -> bool:
-    return config.task in TASKS
+def _task_keywords(config: TrainConfig) -> dict[str, Any]:
+    return {name: value for name, value in config.keywords.items() if name not in CAMERA_KEYWORDS}
+
+
+def _reference_name(config: TrainConfig) -> str:
+    if has_suite_reference(config.task, _task_keywords(config)):
+        return "dm_control"
+    return "gymnasium" if config.task in TASKS else "mujoco"
 
 
 def _reference(config: TrainConfig) -> gymnasium.Env[Any, Any]:
-    keywords = {name: value for name, value in config.keywords.items() if name not in CAMERA_KEYWORDS}
-    if not _is_gymnasiums(config):
+    keywords = _task_keywords(config)
+    limit = _time_limit(config) or entry(config.task).max_episode_steps
+    if _reference_name(config) == "dm_control":
+        flat = gymnasium.wrappers.FlattenObservation(suite_reference(config.task, **keywords))
+        return gymnasium.wrappers.TimeLimit(flat, limit)
+    if _reference_name(config) == "mujoco":
         eager = EagerEnv(task=config.task, observation="flat", build_seed=config.build_seed, keywords=keywords)
-        return gymnasium.wrappers.TimeLimit(eager, _time_limit(config) or entry(config.task).max_episode_steps)
+        return gymnasium.wrappers.TimeLimit(eager, limit)
     try:
         return gymnasium.make(config.task, _time_limit(config), **keywords)
     except ImportError as error:  # its MuJoCo envs import their renderer, used or not
@@ -212,6 +223,10 @@ def _frames(reference: Any, ours: WarpVectorEnv) -> Any:
     if isinstance(reference, EagerEnv) and len(mocap := reference._physics().mocap):
         stored = ours._engine.state["mocap"]  # which `set_state` leaves alone
         ours._engine.buffers.assign(stored, np.broadcast_to(mocap[:, None], stored.shape))
+    if hasattr(reference, "physics"):  # dm_control's, which moves its targets in the model
+        for name in ours._engine.program.own.names:
+            ours._engine.set_parameter(name, getattr(reference.physics.model, name)[None], None)
+        reference = reference.physics
     if hasattr(reference, "data"):
         ours.set_state(reference.data.qpos[None], reference.data.qvel[None])
     else:

@@ -81,7 +81,9 @@ class NetworkInputs:
         parts = {}
         for name, shape in self.shapes.items():
             group = _tensor(named[name], f"the group {name!r}", device)
-            if group.shape[-len(shape) :] == shape:
+            if not shape:
+                group = group[..., None]
+            elif group.shape[-len(shape) :] == shape:
                 group = group.flatten(-len(shape))
             if group.shape[-1:] != (math.prod(shape),):
                 found = tuple(group.shape)
