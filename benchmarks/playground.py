@@ -31,6 +31,7 @@ TASKS = [name for name, each in entries().items() if str(each.task).startswith("
 POOL_SIZE = 8
 TIMED_POOL_SIZE = 32
 ASSETS = "mujoco/playground/assets"  # under EnvPool's `base_path`
+ORACLES = {"shipped": "EnvPool", "converged": "EnvPool, converged", "mujoco": "C MuJoCo"}
 AXES = ("forwards", "sideways", "turning")
 # Where the privileged group has the true velocity, in the terms of a command.
 VELOCITY = {"Go1": [57, 58, 50], "G1": [112, 113, 105]}
@@ -145,8 +146,9 @@ def play_on_envpool(task: str, episodes: int, actor: Actor, seed: int = 0, **key
     return tally
 
 
-def play_on_models(kind: str, task: str, episodes: int, actor: Actor) -> Tally:
-    """On EnvPool, with its models as they are "shipped", or "converged"."""
+def play_on_oracle(kind: str, task: str, episodes: int, actor: Actor) -> Tally:
+    if kind == "mujoco":
+        return play_on_mujoco(task, episodes, actor)
     with tempfile.TemporaryDirectory() as folder:
         keywords = {"base_path": converging_models(task, Path(folder))} if kind == "converged" else {}
         return play_on_envpool(task, episodes, actor, **keywords)
@@ -239,15 +241,15 @@ def speeds(task: str, num_envs: int, seconds: float, rounds: int = 5) -> Floats:
     return rates
 
 
-def report_agreement(task: str, episodes: int, models: Sequence[str]) -> None:
+def report_agreement(task: str, episodes: int, oracles: Sequence[str]) -> None:
     env = gym.make(entry(task).id, device="cpu")
     differences = space_differences(task, env, their_envs(task, 1))
     print(f"Spaces and time limit: {', '.join(f'{name} DIFFERS' for name in differences) or 'the same'}")
     actor = random_actor(episodes, env.action_space.shape[0])
     ours = play_here(task, episodes, actor)
-    for kind in models:
-        theirs = play_on_models(kind, task, episodes, actor)
-        print(f"\n| Mean of {episodes} episodes | Here | EnvPool, {kind} | z |\n|---|---|---|---|")
+    for kind in oracles:
+        theirs = play_on_oracle(kind, task, episodes, actor)
+        print(f"\n| Mean of {episodes} episodes | Here | {ORACLES[kind]} | z |\n|---|---|---|---|")
         for row in agreement(ours, theirs):
             print(f"| {row.name} | {row.ours:.4g} | {row.theirs:.4g} | {row.z:+.1f} |", flush=True)
 
@@ -272,7 +274,7 @@ def onnx_actor(run: str, folder: Path) -> Actor:
     return lambda seen, *_: session.run(None, {name: np.float32(seen[group]) for name, group in sources.items()})[0]
 
 
-def report_run(run: str, episodes: int, onnx_episodes: int, models: Sequence[str]) -> None:
+def report_run(run: str, episodes: int, onnx_episodes: int, oracles: Sequence[str]) -> None:
     """On the task's own values, whatever the run's keywords were."""
     task = Checkpoint.read(run).config().task
     policy = load_policy(run)
@@ -281,7 +283,7 @@ def report_run(run: str, episodes: int, onnx_episodes: int, models: Sequence[str
         return policy(seen if len(seen) > 1 else seen["state"])
 
     tallies = {"here": play_here(task, episodes, actor)}
-    tallies |= {f"EnvPool, {kind}": play_on_models(kind, task, episodes, actor) for kind in models}
+    tallies |= {ORACLES[kind]: play_on_oracle(kind, task, episodes, actor) for kind in oracles}
     with tempfile.TemporaryDirectory() as folder:
         tallies["ONNX on C MuJoCo"] = play_on_mujoco(task, onnx_episodes, onnx_actor(run, Path(folder)))
     size = our_envs(task, 1).single_action_space.shape[0]
@@ -305,20 +307,20 @@ def main(argv: Sequence[str] | None = None) -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("tasks", nargs="*", metavar="ID", help="by default all, unless runs are given")
     parser.add_argument("--run", nargs="+", default=[], help="folders that `warpenvs train` made")
-    parser.add_argument("--episodes", type=int, default=256, help="on each side; 0 leaves out the agreement")
-    parser.add_argument("--models", nargs="+", choices=["shipped", "converged"], default=["shipped", "converged"])
-    parser.add_argument("--seconds", type=float, default=5.0, help="of timing on each side; 0 leaves it out")
+    parser.add_argument("--episodes", type=int, default=128, help="on each side; 0 leaves out the agreement")
+    parser.add_argument("--against", nargs="+", choices=ORACLES, default=["shipped", "converged"])
+    parser.add_argument("--seconds", type=float, default=2.0, help="of timing on each side; 0 leaves it out")
     parser.add_argument("--num-envs", type=int, default=1024, help="of ours, when timed")
     parser.add_argument("--onnx-episodes", type=int, default=4)
     arguments = parser.parse_args(argv)
     for task in map(task_name, arguments.tasks or ([] if arguments.run else TASKS)):
         print(f"\n## {task}\n")
         if arguments.episodes:
-            report_agreement(task, arguments.episodes, arguments.models)
+            report_agreement(task, arguments.episodes, arguments.against)
         if arguments.seconds:
             report_speed(task, arguments.num_envs, arguments.seconds)
     for run in arguments.run:
-        report_run(run, arguments.episodes, arguments.onnx_episodes, arguments.models)
+        report_run(run, arguments.episodes, arguments.onnx_episodes, arguments.against)
 
 
 if __name__ == "__main__":
