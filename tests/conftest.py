@@ -3,6 +3,7 @@ import os
 
 import mujoco
 import pytest
+import warp as wp
 
 from warpenvs.compiler.runtime.device import resolve_device
 
@@ -42,3 +43,9 @@ def same_start_method():
     method = multiprocessing.get_start_method(allow_none=True)
     yield
     multiprocessing.set_start_method(method, force=True)
+
+
+@pytest.fixture
+def without_the_optimiser(monkeypatch):
+    """A kernel that runs only briefly then compiles in a third of the time, or far less if it has many outputs."""
+    monkeypatch.setattr(wp.config, "optimization_level", 0)

@@ -64,7 +64,7 @@ def every_sensor():
 
 
 @pytest.mark.slow
-def test_every_match_field_and_reduction_and_the_limit_sensors():
+def test_every_match_field_and_reduction_and_the_limit_sensors(without_the_optimiser):
     model = crawler(every_sensor())
     visiting = {"count": 300, "episode": 6, "noise": 0.04}
     assert_steps_like_mujoco(model, median=1e-7, **visiting)

@@ -5,7 +5,6 @@ import copy
 import mujoco
 import numpy as np
 import pytest
-import warp as wp
 from kernels import run
 from mujoco_oracle import assert_steps_like_mujoco, load
 from tiers import sweep
@@ -216,9 +215,8 @@ def test_feature_matches_mujoco(feature):
 
 
 @pytest.mark.parametrize("feature", SUPPORTED)
-def test_feature_matches_mujoco_without_the_optimiser(feature, monkeypatch):
-    """It compiles in a third of the time, so that the quick tier can afford every feature."""
-    monkeypatch.setattr(wp.config, "optimization_level", 0)
+def test_feature_matches_mujoco_without_the_optimiser(feature, without_the_optimiser):
+    """So that the quick tier can afford every feature."""
     assert_matches(feature)
 
 

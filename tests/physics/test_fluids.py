@@ -3,7 +3,6 @@
 import mujoco
 import numpy as np
 import pytest
-import warp as wp
 from kernels import run
 from mujoco_oracle import assert_steps_like_mujoco, load, mujoco_results, scaled_errors
 
@@ -14,10 +13,7 @@ from warpenvs.physics.smooth.dynamics import Load, joint_space
 from warpenvs.physics.smooth.fluid import with_fluid
 from warpenvs.physics.smooth.kinematics import from_tree_axes, kinematics, to_tree_axes
 
-
-@pytest.fixture(autouse=True)
-def without_the_optimiser(monkeypatch):
-    monkeypatch.setattr(wp.config, "optimization_level", 0)
+pytestmark = pytest.mark.usefixtures("without_the_optimiser")
 
 
 def shoal(size):

@@ -23,9 +23,7 @@ from warpenvs.physics.smooth.wrapping import Obstacle, wrapped
 GHOSTS = '<default><geom contype="0" conaffinity="0"/></default>'
 
 
-@pytest.fixture(autouse=True)
-def without_the_optimiser(monkeypatch):
-    monkeypatch.setattr(wp.config, "optimization_level", 0)
+pytestmark = pytest.mark.usefixtures("without_the_optimiser")
 
 
 def forward_results(source, fields, **states):

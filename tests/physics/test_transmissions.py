@@ -2,17 +2,13 @@
 
 import numpy as np
 import pytest
-import warp as wp
 from mujoco_oracle import assert_steps_like_mujoco, load
 from tiers import sweep
 
 from warpenvs.physics import Simulation
 from warpenvs.physics.collision import MAX_CONTACTS
 
-
-@pytest.fixture(autouse=True)
-def without_the_optimiser(monkeypatch):
-    monkeypatch.setattr(wp.config, "optimization_level", 0)
+pytestmark = pytest.mark.usefixtures("without_the_optimiser")
 
 
 LINKAGE = """<site name="post" pos=".1 0 1" euler="10 20 30"/>
