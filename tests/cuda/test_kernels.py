@@ -21,6 +21,7 @@ from warpenvs.physics import Simulation
 from warpenvs.physics.derived.queries import _sensors, reading_kernel
 from warpenvs.physics.importer import import_model
 from warpenvs.physics.simulation import build_kernel
+from warpenvs.render.bounds import bounds_kernel
 from warpenvs.render.pixels import pixel_kernel
 from warpenvs.rng import kernels as rng_kernels
 
@@ -45,6 +46,7 @@ KERNELS["Simulation"] = lambda: Simulation(gymnasium_model("ant"), 1, "cpu")._ba
 KERNELS["robot features"] = lambda: build_kernel(import_model(workshop()))
 KERNELS["sensors"] = lambda: reading_kernel(import_model(workshop()), _sensors)[0]
 KERNELS["ray caster"] = pixel_kernel
+KERNELS["ray caster's bounds"] = bounds_kernel
 KERNELS["camera"] = lambda: (
     make("Ant-v5", 1, observation="rgb").unwrapped._pictures._observation_cameras[""].pose_kernel
 )

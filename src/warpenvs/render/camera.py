@@ -14,7 +14,7 @@ from warpenvs.compiler.runtime.kernel import cached_trace
 from warpenvs.compiler.runtime.launch import MAX_ENVS
 from warpenvs.physics.importer import fingerprint
 from warpenvs.physics.model import Model
-from warpenvs.render.pixels import lanes_per_image, pixel_kernel, ray_places
+from warpenvs.render.caster import Caster
 from warpenvs.render.posing import pose_program, row_counts
 from warpenvs.render.records import width as row_width
 from warpenvs.render.scene import Changes, Scene
@@ -29,7 +29,7 @@ CHANNELS: dict[str, tuple[tuple[int, ...], type]] = {
 
 
 class Camera:
-    """Draws `count` images in two launches, reading nothing back."""
+    """Draws `count` images in three launches, reading nothing back."""
 
     def __init__(
         self,
@@ -61,23 +61,16 @@ class Camera:
         rows = {
             name: buffers.empty((count, n * row_width(x)), np.float32) for name, (x, n) in row_counts(scene).items()
         }
-        rows["wanted"] = buffers.upload(np.ones((count, 1), dtype=np.int32))
+        wanted = buffers.upload(np.ones((count, 1), dtype=np.int32))
         self._tables = {name: buffers.from_host(x) for name, x in (scene.tables | scene.posing_tables).items()}
         self._pose = Call(
             Batch(self.pose_kernel, count, buffers, threads),
             **rows,
+            wanted=wanted,
             **{name: self._tables[name] for name in (*scene.posing_tables, "looks")},
         )
-        self._draw = Call(
-            Batch(pixel_kernel(), count * lanes_per_image(height), buffers, threads),
-            **rows,
-            **{name: self._tables[name] for name in scene.tables},
-            **scene.parameters,
-            width=width,
-            height=height,
-            samples=samples,
-            ray_places=buffers.upload(ray_places(samples)),
-        )
+        shared = {name: self._tables[name] for name in scene.tables} | scene.parameters | rows | {"wanted": wanted}
+        self._caster = Caster(shape, samples, buffers, threads, shared)
         buffers.synchronize()
 
     def change(self, changes: Changes) -> None:
@@ -96,5 +89,5 @@ class Camera:
         """
         images = {name: self._buffers.empty(self._shape + CHANNELS[name][0], CHANNELS[name][1]) for name in channels}
         self._pose(qpos=qpos, mask=mask, size=size, **own, **({} if mocap is None else {"mocap": mocap}))
-        self._draw(**images, **{f"with_{name}": 1 for name in images})
+        self._caster(**images)
         return images

@@ -6,7 +6,21 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from warpenvs.compiler import INT, Bool, Int, Interface, Real, Variable, Vector, cast, repeat, select, when, zeros
+from warpenvs.compiler import (
+    INT,
+    Bool,
+    Int,
+    Interface,
+    Matrix,
+    Real,
+    Variable,
+    Vector,
+    cast,
+    repeat,
+    select,
+    when,
+    zeros,
+)
 from warpenvs.geometry.geoms import GeomType
 from warpenvs.geometry.rays.shapes import SHAPES, box, capsule_blocks
 from warpenvs.geometry.rays.triangles import Triangles
@@ -32,7 +46,10 @@ class Ray:
     near: Real
     far: Real
     past: Int = -1  # a mesh that it has entered, and is not to meet again
-    seen_at: Vector | None = None  # if it leaves the camera, its place one metre ahead of that
+    # If it leaves the camera, or the floor where the camera sees that: the rectangle of its tile in the image, and
+    # the field of an `Envelope` which that must touch. One such test serves all lanes.
+    tile: Matrix | None = None
+    outline: str = "seen"
 
 
 def _largest(values: Iterable[Real]) -> Real:
@@ -85,9 +102,11 @@ class Things:
         start = ray.origin * pace
 
         def passes(bound: Envelope) -> Bool:
-            if ray.seen_at is not None:
-                return _largest(abs(ray.seen_at - bound.seen_center) - bound.seen_size) <= 0
-            middles, halves = bound.center * pace - start, bound.size * abs(pace)
+            if ray.tile is not None:
+                center, size = getattr(bound, ray.outline).T
+                return _largest(abs(center - ray.tile[:, 0]) - size - ray.tile[:, 1]) <= 0
+            center, size = bound.box.T
+            middles, halves = center * pace - start, size * abs(pace)
             return _largest([*(middles - halves), ray.near]) <= _least([*(middles + halves), hit.get().distance])
 
         for group in repeat(count):

@@ -17,6 +17,7 @@ from warpenvs.compiler import (
     Int,
     Interface,
     Kernel,
+    Matrix,
     Native,
     Real,
     Variable,
@@ -31,6 +32,7 @@ from warpenvs.compiler import (
 )
 from warpenvs.compiler.runtime.kernel import cached_trace
 from warpenvs.compiler.trace.addressed import store_at
+from warpenvs.compiler.trace.elementary import bounded_index
 from warpenvs.render.casting import Ray, Things
 from warpenvs.render.records import Eye, reader
 from warpenvs.render.shading import Shader
@@ -78,22 +80,27 @@ def _pixel_program(interface: Interface) -> None:
     width, height = (interface.parameter(name, INT) for name in ("width", "height"))
     gives = {name: interface.parameter(f"with_{name}", INT) != 0 for name in ("rgb", "depth", "segmentation")}
     bands = (height + _TILE - 1) // _TILE
-    line = interface.env // _TILE
-    for band in distinct(line // _TILE):
+    for band in distinct(interface.env // _TILE**2):
         index = band // bands
+        down = band - index * bands
+        lane = cast(interface.env - _TILE**2 * band, FLOAT32)
+        line = np.floor(lane * (1 / _TILE))
         # Lanes past an edge repeat its pixels.
-        row = np.minimum(line - index * (_TILE * bands), height - 1)
+        row = np.minimum(line + _TILE * down, height - 1)
+        first_pixel = (index * height + cast(row, INT)) * width
         is_wanted = interface.lookup("wanted", INT, 1)(index)[0] != 0
         image = _Image(interface, index, width, height)
         for tile in repeat((width + _TILE - 1) // _TILE):
-            column = np.minimum(interface.env + _TILE * (tile - line), width - 1)
-            pixel = (index * height + row) * width + column
+            column = (lane - _TILE * line) + _TILE * tile
+            column = select(column < width - 1, column, width - 1)
+            pixel = first_pixel + bounded_index(column, width)
             seen = Variable(_Pixel(zeros(3), 0.0, 0))
             with when(is_wanted):
-                image.look(column, row, gives["rgb"], gives["depth"] | gives["segmentation"], seen)
+                outline = image.tile(tile, down)
+                image.look(column, row, outline, gives["rgb"], gives["depth"] | gives["segmentation"], seen)
             with when(gives["rgb"]):
                 packed = np.rint(seen.get().rgb) @ array([1.0, 2.0**8, 2.0**16])
-                _STORE_RGB(interface.address("rgb"), pixel, cast(packed, INT))
+                _STORE_RGB(interface.address("rgb"), pixel, bounded_index(packed, 2.0**24 - 1))
             with when(gives["depth"]):
                 store_at(interface.address("depth"), pixel, seen.get().depth)
             with when(gives["segmentation"]):
@@ -121,19 +128,27 @@ class _Image:
         self._middle = 0.5 * width, 0.5 * height
         self._shader = Shader(interface, index, self._things, self._pitch / self._samples)
 
-    def _ray(self, right: Real, down: Real) -> Ray:
-        """Through a point that is so many pixels from the image's corner. Distances along it are depths."""
+    def _ahead(self, right: Real, down: Real) -> Vector:
+        """The point that is so many pixels from the image's corner, as if that stood one metre ahead."""
         x = self._eye.middle_right + (right - self._middle[0]) * self._column_pitch
-        y = self._eye.middle_up + (self._middle[1] - down) * self._pitch
-        return Ray(zeros(3), self._eye.rotation @ array([x, y, -1.0]), self._near, self._far, seen_at=array([x, y]))
+        return array([x, self._eye.middle_up + (self._middle[1] - down) * self._pitch])
 
-    def look(self, column: Int, row: Int, for_colour: Bool, for_geometry: Bool, seen: Variable[_Pixel]) -> None:
+    def tile(self, across: Int, down: Int) -> Matrix:
+        """The rectangle around its rays."""
+        center = self._ahead(_TILE * (across + 0.5), _TILE * (down + 0.5))
+        return np.stack([center, (0.5 * _TILE - 0.49 / self._samples**2) * array([self._column_pitch, self._pitch])], 1)
+
+    def look(
+        self, column: Real, row: Real, tile: Matrix, for_colour: Bool, for_geometry: Bool, seen: Variable[_Pixel]
+    ) -> None:
         """The rays for colour are followed by one through the middle, which meets only geoms."""
         coloured = self._samples * self._samples
         for index in repeat(select(for_colour, coloured, 0) + select(for_geometry, 1, 0)):
             is_middle = ~for_colour | (index == coloured)
             right, down = self._places(select(is_middle, coloured, index))
-            ray = self._ray(column + right, row + down)
+            # Distances along it are depths.
+            direction = self._eye.rotation @ array([*self._ahead(column + right, row + down), -1.0])
+            ray = Ray(zeros(3), direction, self._near, self._far, tile=tile)
             hit = self._things.nearest(ray, geoms_only=is_middle)
             with when(~is_middle):
                 rgb = self._shader.colour(ray, hit) * (255 / coloured)

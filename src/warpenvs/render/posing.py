@@ -35,9 +35,8 @@ from warpenvs.physics.parameters import with_parameters
 from warpenvs.physics.places import nominal_places, with_places
 from warpenvs.physics.smooth.kinematics import narrowed, with_mocap
 from warpenvs.render.appearance import PLACES, nominal_appearance, rgba
-from warpenvs.render.bounds import around, bound_of
 from warpenvs.render.lens import lens_of
-from warpenvs.render.records import Envelope, Eye, Lamp, Look, Thing, flattened, reader, width
+from warpenvs.render.records import Eye, Lamp, Look, Thing, flattened, reader, width
 from warpenvs.render.scene import Item, Scene
 from warpenvs.render.tendons import HANGING_PIECES, WRAPPED_PIECES, catenary, hanging_length, obstacle_of, wrapped_path
 from warpenvs.render.view import Mode, Mount, Orbit, looking
@@ -51,10 +50,8 @@ def row_counts(scene: Scene) -> dict[str, tuple[type, int]]:
     """The tables that the kernel writes, with their records and how many of them an image has."""
     return {
         "eyes": (Eye, 1),
-        "lamps": (Lamp, 1 + len(scene.lights)),
+        "lamps": (Lamp, len(scene.lights)),
         "things": (Thing, max(len(scene.items), 1)),
-        "bounds": (Envelope, max(len(scene.items), 1)),
-        "group_bounds": (Envelope, max(len(scene.groups), 1)),
     }
 
 
@@ -68,8 +65,7 @@ def pose_program(
             for name, (kind, count) in row_counts(scene).items()
         }
         posing = _Posing(source, model, scene, view, own, interface)
-        eye = posing.eye()
-        _set_row(rows["eyes"], 0, eye)
+        _set_row(rows["eyes"], 0, posing.eye())
         for row, lamp in enumerate(posing.lamps()):
             _set_row(rows["lamps"], row, lamp)
         looks = reader(interface, "looks", Look)
@@ -77,9 +73,6 @@ def pose_program(
             look = looks(place)
             is_endless = (look.type == int(GeomType.PLANE)) & (look.edged * thing.size <= 0)
             _set_row(rows["things"], place, replace(thing, size=np.where(is_endless, math.inf, thing.size)))
-            _set_row(rows["bounds"], place, bound_of(thing, look, eye, scene.near))
-        for place, (first, count) in Table(scene.groups).numbered():
-            _set_row(rows["group_bounds"], place, around(rows["bounds"], first, count))
 
 
 def _set_row(items: Array[Real], row: Int, record: Any) -> None:
@@ -158,7 +151,7 @@ class _Posing:
     def lamps(self) -> Iterator[Lamp]:
         values = self._values
         yield Lamp(zeros(3), self._camera.rotation[:, 2], *np.maximum(values["headlight"], 0.0))
-        for light in self._scene.lights:
+        for light in np.flatnonzero(self._source.light_active).tolist():
             pose = self._mount("light", light, looking(values["light_dir"][light])).place(self._data)
             back = quaternion_matrix(rotation_quaternion(self._turns(light))) @ pose.rotation[:, 2]
             colours = (np.maximum(values[f"light_{kind}"][light], 0.0) for kind in ("ambient", "diffuse", "specular"))

@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 from warpenvs.compiler import FLOAT32, Int, Interface, Matrix, Real, Vector, array
 
 T = TypeVar("T")
-Pair = Annotated[Vector, (2,)]
+Rectangle = Annotated[Matrix, (2, 2)]  # in the image, as if that stood one metre ahead of the camera
 Triple = Annotated[Vector, (3,)]
 Rotation = Annotated[Matrix, (3, 3)]
 
@@ -49,15 +49,12 @@ class Thing:
 
 @dataclass(frozen=True)
 class Envelope:
-    """Around a thing or a group of them, in one image: a box, and a rectangle one metre ahead of the camera.
+    """Around a thing or a group of them, in one image. Each row is a centre and half a size."""
 
-    These are centres and half sizes.
-    """
-
-    center: Triple
-    size: Triple
-    seen_center: Pair
-    seen_size: Pair
+    box: Annotated[Matrix, (3, 2)]
+    seen: Rectangle
+    mirrored: Rectangle  # in the floor
+    shadow: Rectangle  # on the floor, by any light
 
 
 @dataclass(frozen=True)

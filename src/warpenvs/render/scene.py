@@ -50,13 +50,14 @@ class Item:
 
 
 class Scene:
-    """Planes come first, then the other geoms, the sites, the skins and the tendons."""
+    """The first plane is the floor, and alone reflects. Other planes follow, then geoms, sites, skins, tendons."""
 
     def __init__(self, source: mujoco.MjModel, model: Model, changes: Changes) -> None:
         textures = Textures(source)
         meshes = Meshes(source, changes.hfield_data)
         self.items = items = _items(source, model, meshes)
-        self.lights: list[int] = np.flatnonzero(source.light_active).tolist()
+        headlight = Light(1.0, 0.0, np.eye(3)[0], -1.0, 0.0)
+        self.lights = [headlight, *(_light(source, int(light)) for light in np.flatnonzero(source.light_active))]
         planes = sum(item.type == GeomType.PLANE for item in items)
         self.groups = _groups(model, items, planes)
         self.near = source.vis.map.znear * source.stat.extent
@@ -67,18 +68,17 @@ class Scene:
             "plane_count": planes,
             "group_count": len(self.groups),
             "geom_group_count": sum(items[first].part == "geom" for first, _ in self.groups),
-            "light_count": 1 + len(self.lights),
+            "light_count": len(self.lights),
             "sky": textures.add(skies[0]) if len(skies) else -1,
             "near": self.near,
             "far": self.far,
         }
         alphas = {part: rgba(source, part)[:, 3] for part in ("geom", "site", "skin", "tendon")}
         self.looks = [_look(source, x, alphas[x.part][x.index], textures, changes.endless_floor) for x in items]
-        headlight = Light(1.0, 0.0, np.eye(3)[0], -1.0, 0.0)
         self.tables: dict[str, NDArray[Any]] = {
             "looks": table(self.looks, Look),
             "groups": np.array(self.groups or [(0, 0)], np.int32),
-            "lights": table([headlight, *(_light(source, light) for light in self.lights)], Light),
+            "lights": table(self.lights, Light),
             **textures.tables(),
             **meshes.tables(),
         }
@@ -99,7 +99,9 @@ def _items(source: mujoco.MjModel, model: Model, meshes: Meshes) -> list[Item]:
         first = f"{describe(source, 'geom', skipped[0])}, a {GeomType(source.geom_type[skipped[0]]).name.lower()}"
         warnings.warn(f"{len(skipped)} geoms are of a type that is not drawn, such as {first}", stacklevel=2)
     items = []
-    for index in sorted({*geoms} - {*skipped}, key=lambda geom: (source.geom_type[geom] != GeomType.PLANE, geom)):
+    reflects = np.r_[source.mat_reflectance, 0][source.geom_matid] > 0
+    ranks = np.where(source.geom_type == GeomType.PLANE, ~reflects, 2)
+    for index in sorted({*geoms} - {*skipped}, key=lambda geom: (ranks[geom], geom)):
         geom = model.geoms[index]
         for choice, asset in enumerate((geom.asset, *model.mesh_lists.get(geom.body, ())), -1):
             mesh = meshes.add(geom.type, asset) if geom.type in TRIANGULATED else None
@@ -138,7 +140,7 @@ def _look(source: mujoco.MjModel, item: Item, alpha: float, textures: Textures, 
             source.mat_emission[material],
             source.mat_specular[material],
             source.mat_shininess[material],
-            source.mat_reflectance[material] * (item.type == GeomType.PLANE and opacity == 1),
+            source.mat_reflectance[material],
         )
         if (index := source.mat_texid[material, int(mujoco.mjtTextureRole.mjTEXROLE_RGB)]) >= 0:
             texture = textures.add(index)

@@ -3,7 +3,6 @@
 The shading is that of MuJoCo's OpenGL renderer: Blinn-Phong, times the texture, plus a plane's reflection.
 """
 
-import math
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -15,6 +14,7 @@ from warpenvs.compiler import (
     Bool,
     Int,
     Interface,
+    Matrix,
     Real,
     Variable,
     Vector,
@@ -28,14 +28,13 @@ from warpenvs.compiler import (
     when,
     zeros,
 )
-from warpenvs.geometry.geoms import GeomType
 from warpenvs.render.casting import Hit, Ray, Things
 from warpenvs.render.meshes import surface_sampler
-from warpenvs.render.records import Lamp, Light, reader
+from warpenvs.render.records import Lamp, Light, Look, Thing, reader
 from warpenvs.render.textures import Sampler
 
 _LIFT = 1e-4  # a ray that leaves a surface starts this share of its distance from the camera above it
-_MOST_SURFACES = 6  # that a ray passes through or is reflected by; the last is opaque
+_MOST_LAYERS = 6  # along a ray; the last is opaque
 _FAINT = 1 / 512  # less than a pixel can show
 
 
@@ -48,7 +47,21 @@ class _Finish:
     emission: Real
     specular: Real
     shininess: Real
-    reflectance: Real
+
+
+def _finish(look: Look, thing: Thing, normal: Vector, pattern: Vector) -> _Finish:
+    return _Finish(normal, thing.colour, pattern, look.opacity, look.emission, look.specular, look.shininess)
+
+
+@dataclass(frozen=True)
+class _Sight:
+    """A ray of length one that has met something."""
+
+    origin: Vector
+    direction: Vector
+    hit: Hit
+    share: Real  # of the pixel's colour
+    is_direct: Bool  # not a reflection
 
 
 def _steep_power(x: Real, exponent: Real) -> Real:
@@ -66,73 +79,97 @@ class Shader:
         self._things = things
         self._far = interface.parameter("far", FLOAT32)
         self._sky = interface.parameter("sky", INT)
+        self._plane_count = interface.parameter("plane_count", INT)
         self._light_count = interface.parameter("light_count", INT)
         self._light = reader(interface, "lights", Light)
         self._lamp = reader(interface, "lamps", Lamp, image * self._light_count)
         self._textures = Sampler(interface)
-        self._sky_level = self._textures.level(np.maximum(self._sky, 0), spread)
+        self._sky_level = self._textures.level(np.maximum(self._sky, 0), spread**2)
         self._on_mesh = surface_sampler(interface)
 
-    def colour(self, first: Ray, first_hit: Hit) -> Vector:
+    def colour(self, ray: Ray, hit: Hit) -> Vector:
         total = Variable(zeros(3))
-        sky_share = Variable(select(first_hit.thing < 0, 1.0, 0.0))
-        with when(first_hit.thing >= 0):
-            length = sqrt(first.direction @ first.direction)
-            start = (
-                first.origin,
-                first.direction * (1 / length),
-                replace(first_hit, distance=first_hit.distance * length),
-            )
-            latest = Variable[tuple[Vector, Vector, Hit, Real, Bool]]((*start, 1.0, np.True_))
-            for count, keep_going in iterate(_MOST_SURFACES):
-                origin, direction, hit, share, is_direct = latest.get()
-                point = origin + hit.distance * direction
-                surface = self._surface(hit, point, direction)
-                point = point + (_LIFT * abs(point).sum()) * surface.normal
-                opacity = select(count == _MOST_SURFACES - 1, 1.0, surface.opacity)
-                lit = self._lit(surface, point, -direction, shadowed=is_direct & (opacity == 1))
-                total.add((share * opacity) * lit * surface.pattern)
-                reflects = is_direct & (surface.reflectance > 0)
-                share = share * select(reflects, surface.reflectance, 1 - opacity)
-                keep_going(share > _FAINT)
-                turn = select(reflects, 2 * (direction @ surface.normal), 0.0)
-                origin, near = np.where(reflects, point, origin), select(reflects, 0.0, (1 + _LIFT) * hit.distance)
-                direction = direction - turn * surface.normal
-                hit = self._things.nearest(Ray(origin, direction, near, self._far * length, hit.thing))
-                is_direct = is_direct & ~reflects
-                sky_share.set(select(is_direct & (hit.thing < 0), share, 0.0))
-                keep_going(hit.thing >= 0)
-                latest.set((origin, direction, hit, share, is_direct))
+        sky_share = Variable(select(hit.thing < 0, 1.0, 0.0))
+        with when(hit.thing >= 0):
+            length = sqrt(ray.direction @ ray.direction)
+            hit = replace(hit, distance=hit.distance * length)
+            sight = _Sight(ray.origin, ray.direction * (1 / length), hit, 1.0, np.True_)
+            rest = Variable(sight)
+            with when((self._plane_count > 0) & (self._things.look(0).opacity == 1)), when(hit.thing == 0):
+                total.set(self._floor(sight, ray.tile, rest))
+            with when(rest.get().hit.thing >= 0):
+                colour, left = self._layers(rest.get(), self._far * length)
+                total.add(colour)
+                sky_share.set(left)
         with when(self._sky >= 0), when(sky_share.get() > 0):
-            sky = self._textures.on_cube(self._sky_level, first.direction[[0, 2, 1]] * (1, 1, -1))
-            total.add(sky_share.get() * sky)
+            total.add(sky_share.get() * self._textures.sky(self._sky_level, ray.direction))
         return np.minimum(total.get(), 1.0)
 
-    def _surface(self, hit: Hit, point: Vector, direction: Vector) -> _Finish:
-        surface = Array.blank(_Finish(zeros(3), zeros(3), zeros(3), 0.0, 0.0, 0.0, 0.0, 0.0), 1).at(0)
+    def _floor(self, sight: _Sight, tile: Matrix | None, rest: Variable[_Sight]) -> Vector:
+        """It fills most of an image, and is quicker on its own. What it reflects becomes the rest."""
+        look, thing = self._things.look(0), self._things.thing(0)
+        normal, direction = thing.rotation[:, 2], sight.direction
+        distance, height = sight.hit.distance, -(thing.position @ normal)
+        point = distance * direction
+        pattern = self._pattern(look, (point - thing.position) @ thing.rotation, distance**3 * (1 / height))
+        point = point + (_LIFT * distance) * normal
+        colour = self._lit(_finish(look, thing, normal, pattern), point, -direction, np.True_, tile)
+        rest.set(replace(rest.get(), hit=replace(rest.get().hit, thing=-1)))
+        with when(look.reflectance > 0):
+            origin, mirrored = -2 * height * normal, direction - 2 * (direction @ normal) * normal
+            hit = self._things.nearest(Ray(origin, mirrored, distance, self._far, tile=tile, outline="mirrored"))
+            with when(hit.thing >= 0):
+                rest.set(_Sight(origin, mirrored, hit, look.reflectance, np.False_))
+        return colour
+
+    def _layers(self, first: _Sight, far: Real) -> tuple[Vector, Real]:
+        """The colour of a surface and of those that show through it, and the share that is left for the sky."""
+        total, left = Variable(zeros(3)), Variable(0.0)
+        # With the direction in it, or all that further layers need of that would be worked out ahead of the loop.
+        latest = Variable((first.hit, first.share, first.direction))
+        for count, keep_going in iterate(_MOST_LAYERS):
+            hit, share, direction = latest.get()
+            point = first.origin + hit.distance * direction
+            surface = self._surface(replace(first, direction=direction, hit=hit), point)
+            point = point + (_LIFT * abs(point).sum()) * surface.normal
+            opacity = select(count == _MOST_LAYERS - 1, 1.0, surface.opacity)
+            total.add((share * opacity) * self._lit(surface, point, -direction, first.is_direct & (opacity == 1)))
+            share = share * (1 - opacity)
+            keep_going(share > _FAINT)
+            hit = self._things.nearest(Ray(first.origin, direction, (1 + _LIFT) * hit.distance, far, hit.thing))
+            left.set(select(first.is_direct & (hit.thing < 0), share, 0.0))
+            keep_going(hit.thing >= 0)
+            latest.set((hit, share, direction))
+        return total.get(), left.get()
+
+    def _surface(self, sight: _Sight, point: Vector) -> _Finish:
+        hit = sight.hit
+        surface = Array.blank(_Finish(zeros(3), zeros(3), zeros(3), 0.0, 0.0, 0.0, 0.0), 1).at(0)
         detail = Variable((hit.detail, zeros(3)))
         with when(hit.triangle >= 0):
             detail.set(self._on_mesh(hit.triangle, hit.detail))
         for row in distinct(hit.thing):
             look, thing = self._things.look(row), self._things.thing(row)
-            facing = Variable(thing.rotation[:, 2])
-            with when(look.type != int(GeomType.PLANE)):
-                normal = thing.rotation @ detail.get()[0]
-                facing.set(normal * (select(normal @ direction > 0, -1.0, 1.0) / sqrt(normal @ normal + 1e-30)))
-            normal = facing.get()
-            pattern = Variable(zeros(3) + 1.0)
-            with when(look.texture >= 0):
-                # A slanted surface is stretched one way only, so blurring by all of that stretch would be too much.
-                blur = self._spread * hit.distance / sqrt(np.maximum(-(normal @ direction), 1e-3))
-                scale = look.texture_scale
-                place = np.where(look.mapped != 0, detail.get()[1], (point - thing.position) @ thing.rotation)
-                place = scale * place + look.texture_shift
-                pattern.set(self._textures.colour(cast(look.texture, INT), place, scale[0] * blur))
-            finish = look.opacity, look.emission, look.specular, look.shininess, look.reflectance
-            surface.set(_Finish(normal, thing.colour, pattern.get(), *finish))
+            normal, mapped = detail.get()
+            normal = thing.rotation @ np.where(row < self._plane_count, np.eye(3)[2], normal)
+            normal = normal * (select(normal @ sight.direction > 0, -1.0, 1.0) / sqrt(normal @ normal + 1e-30))
+            place = np.where(look.mapped != 0, mapped, (point - thing.position) @ thing.rotation)
+            stretch = hit.distance**2 / np.maximum(-(normal @ sight.direction), 1e-3)
+            surface.set(_finish(look, thing, normal, self._pattern(look, place, stretch)))
         return surface.get()
 
-    def _lit(self, surface: _Finish, point: Vector, toward: Vector, shadowed: Bool) -> Vector:
+    def _pattern(self, look: Look, place: Vector, stretch: Real) -> Vector:
+        """`stretch` is the squared distance, over the cosine of the angle at which the ray meets the surface."""
+        pattern = Variable(zeros(3) + 1.0)
+        with when(look.texture >= 0):
+            blur = (self._spread * look.texture_scale[0]) ** 2 * stretch
+            place = look.texture_scale * place + look.texture_shift
+            pattern.set(self._textures.colour(cast(look.texture, INT), place, blur))
+        return pattern.get()
+
+    def _lit(
+        self, surface: _Finish, point: Vector, toward: Vector, shadowed: Bool, tile: Matrix | None = None
+    ) -> Vector:
         """OpenGL clamps the sum of the lights that cast no shadows, and where there are shadows adds the others."""
         plain, added = Variable(surface.emission * surface.colour), Variable(zeros(3))
         facing = surface.normal @ toward
@@ -147,13 +184,17 @@ class Shader:
                 source = offset * (1 / distance)
                 cosine = source @ lamp.back
                 cone = select(cosine >= light.cutoff_cosine, _steep_power(cosine, light.exponent), 0.0)
-                way.set((source, distance, cone / (light.attenuation @ array([1.0, distance, distance**2]))))
+                faded = Variable(cone)
+                with when((light.attenuation != [1.0, 0.0, 0.0]).any()):
+                    faded.set(cone / (light.attenuation @ array([1.0, distance, distance**2])))
+                way.set((source, distance, faded.get()))
             source, distance, strength = way.get()
             with when(strength > _FAINT):
                 slant = surface.normal @ source
                 direct = Variable(select(slant > 0, strength, 0.0))
                 with when(light.casts_shadows != 0), when((slant > 0) & shadowed):
-                    direct.set(select(self._things.is_clear(Ray(point, source, 0.0, distance)), strength, 0.0))
+                    ray = Ray(point, source, 0.0, distance, tile=tile, outline="shadow")
+                    direct.set(select(self._things.is_clear(ray), strength, 0.0))
                 lit = Variable((strength * lamp.ambient + (direct.get() * slant) * lamp.diffuse) * surface.colour)
                 # The cosine between the normal and the halfway vector is the first of these over the second's root.
                 rise, square = slant + facing, 2.000001 + 2 * (source @ toward)
@@ -165,4 +206,5 @@ class Shader:
                     plain.add(shine)
                 with when(light.casts_shadows != 0):
                     added.add(np.minimum(shine, 1.0))
-        return np.minimum(np.minimum(plain.get(), 1.0) + added.get(), select(shadowed, math.inf, 1.0))
+        light_sum = np.minimum(plain.get(), 1.0) + added.get()
+        return np.where(shadowed, light_sum, np.minimum(light_sum, 1.0)) * surface.pattern

@@ -5,7 +5,6 @@ resolution, so that the one nearest texel is close to the blend of four that Ope
 """
 
 import hashlib
-import math
 
 import mujoco
 import numpy as np
@@ -15,10 +14,10 @@ from warpenvs.cache import Cache
 from warpenvs.compiler import (
     FLOAT32,
     INT,
-    Array,
     Int,
     Interface,
     Real,
+    Variable,
     Vector,
     array,
     cast,
@@ -27,11 +26,14 @@ from warpenvs.compiler import (
     when,
     zeros,
 )
-from warpenvs.compiler.trace.elementary import binary_exponent
+from warpenvs.compiler.trace.elementary import binary_exponent, bounded_index
 
-_LEVEL_WIDTH = 5  # its first texel; a face's width and height; whether it is a cube; how many levels follow
+# Its first texel; a face's width and height; whether it is a cube; how many levels follow; its texels, less one.
+_LEVEL_WIDTH = 6
 _LEAST_SIDE = 128  # smaller textures are enlarged smoothly
 _REMEMBERED_TEXELS = 16_000_000
+
+_Layout = tuple[Int, Real, Real, Real]  # of a level: its first texel, width and height, and its texels, less one
 
 _pyramids = Cache(_REMEMBERED_TEXELS, lambda levels: sum(level.size for level in levels))
 
@@ -42,7 +44,7 @@ class Textures:
     def __init__(self, source: mujoco.MjModel) -> None:
         self._source = source
         self._first_levels: dict[int, int] = {}
-        self._levels: list[list[int]] = [[0, 1, 1, 0, 0]]
+        self._levels: list[list[int]] = [[0, 1, 1, 0, 0, 0]]
         self._texels: list[NDArray[np.float32]] = [np.zeros(1, dtype=np.float32)]
 
     def add(self, index: int) -> int:
@@ -58,7 +60,9 @@ class Textures:
             levels = _pyramids.get_as((hashlib.sha256(data).digest(), image.shape, is_cube), _pyramid, image, is_cube)
             for place, level in enumerate(levels, start=1):
                 first = sum(map(len, self._texels))
-                self._levels.append([first, level.shape[2], level.shape[1], is_cube, len(levels) - place])
+                self._levels.append(
+                    [first, level.shape[2], level.shape[1], is_cube, len(levels) - place, level.size - 1]
+                )
                 self._texels.append(level.ravel())
         return self._first_levels[index]
 
@@ -116,41 +120,52 @@ def _enlarged(planes: NDArray[np.float32], factor: int, has_edges: bool) -> NDAr
 
 
 class Sampler:
-    """Reads textures in the kernel. A `blur` is how much of a point's coordinates one sample covers."""
+    """Reads textures in the kernel. A `blur` is the area of a point's coordinates that one sample covers."""
 
     def __init__(self, interface: Interface) -> None:
         self._levels = interface.lookup("levels", INT, _LEVEL_WIDTH, checked=False)
-        self._texels = interface.lookup("texels", FLOAT32, 1)
+        self._texels = interface.lookup("texels", FLOAT32, 1, checked=False)
 
     def level(self, texture: Int, blur: Real) -> Int:
         """The row of the one whose texels are nearest to that size."""
-        _, finest, _, _, coarser = self._levels(texture)
-        return texture + np.clip(binary_exponent(math.sqrt(0.5) * finest * blur), 0, coarser)
+        _, finest, _, _, coarser, _ = self._levels(texture)
+        return texture + bounded_index(0.5 * binary_exponent((0.5 * finest * finest) * blur), coarser)
 
     def colour(self, texture: Int, point: Vector, blur: Real) -> Vector:
-        colour = Array.blank(zeros(3), 1).at(0)
+        found = Variable((zeros(2), 0.0, 0.0))
         is_cube = self._levels(texture)[3] > 0
         with when(is_cube):
-            for level in distinct(self.level(texture, blur / abs(point).max())):
-                colour.set(self.on_cube(level, point))
+            found.set((*_on_cube(point), blur / (point * point).max()))
         with when(~is_cube):
             flat = 0.5 * point[:2] * (1, -1) - 0.5
-            for level in distinct(self.level(texture, blur)):
-                colour.set(self._texel(level, flat - np.floor(flat), 0))
-        return colour.get()
+            found.set((flat - np.floor(flat), 0.0, blur))
+        place, face, blur = found.get()
+        layout = Variable[_Layout]((0, 0.0, 0.0, 0.0))
+        for level in distinct(self.level(texture, blur)):
+            layout.set(self._layout(level))
+        return self._texel(layout.get(), place, face)
 
-    def on_cube(self, level: Int, direction: Vector) -> Vector:
-        x, y, z = direction
-        size = abs(direction)
-        on_x = size[0] >= select(size[1] > size[2], size[1], size[2])
-        on_z = size[2] > select(size[0] > size[1], size[0], size[1])
-        along = select(on_x, x, select(on_z, z, y))
-        place = array([select(on_x, y, x), select(on_z, y, z)]) * (0.5 / along) + 0.5
-        return self._texel(level, place, select(on_x, 0, select(on_z, 4, 2)) + select(along < 0, 1, 0))
+    def sky(self, level: Int, direction: Vector) -> Vector:
+        return self._texel(self._layout(level), *_on_cube(direction[[0, 2, 1]] * (1, 1, -1)))
 
-    def _texel(self, level: Int, place: Vector, face: Int) -> Vector:
-        first, width, height, _, _ = self._levels(level)
-        column, row = (cast(x * (n * (1 - 1e-6)), INT) for x, n in zip(place, (width, height), strict=True))
-        (packed,) = self._texels(first + column + (face * height + row) * width)
+    def _layout(self, level: Int) -> _Layout:
+        first, width, height, _, _, last = self._levels(level)
+        return first, cast(width, FLOAT32), cast(height, FLOAT32), cast(last, FLOAT32)
+
+    def _texel(self, layout: _Layout, place: Vector, face: Real) -> Vector:
+        first, width, height, last = layout
+        column, row = (np.floor(x * (n * (1 - 1e-6))) for x, n in zip(place, (width, height), strict=True))
+        (packed,) = self._texels(first + bounded_index((face * height + row) * width + column, last))
         upper, blue = np.floor(packed * 2.0**-8), np.floor(packed * 2.0**-16)
         return array([packed - 256 * upper, upper - 256 * blue, blue]) * (1 / 255)
+
+
+def _on_cube(direction: Vector) -> tuple[Vector, Real]:
+    """A place on a face, and that face."""
+    x, y, z = direction
+    size = abs(direction)
+    on_x = size[0] >= select(size[1] > size[2], size[1], size[2])
+    on_z = size[2] > select(size[0] > size[1], size[0], size[1])
+    along = select(on_x, x, select(on_z, z, y))
+    place = array([select(on_x, y, x), select(on_z, y, z)]) * (0.5 / along) + 0.5
+    return place, select(on_x, 0.0, select(on_z, 4.0, 2.0)) + select(along < 0, 1.0, 0.0)

@@ -97,6 +97,12 @@ def binary_exponent(x: Real) -> Int:
     return cast(floor(library("log2")(x)), INT) if x.uniform else pure("exponent", INT, x)
 
 
+def bounded_index(x: Real, last: Real) -> Int:
+    """A float as an int from 0 to `last`, and 0 for NaN. It is quicker than `cast` and `clip`."""
+    x = select(x > 0, x, 0.0)
+    return pure("cast", INT, select(x < last, x, last))
+
+
 def positive_log(x: Real) -> Real:
     """The logarithm of a positive float32 that differs by lane, in all lanes at once, to about 2e-7 + its rounding."""
     exponent, mantissa = pure("exponent", INT, x), pure("mantissa", FLOAT32, x)

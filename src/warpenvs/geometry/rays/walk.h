@@ -2,11 +2,13 @@
 // and CUDA one after another, with the same arithmetic.
 #if defined(__CUDA_ARCH__)
 #define FAN_STEP 1
+#define OUT_OF_LINE
 typedef f32 fan;
 #define FAN_BITS(test) ((i32)(test))
 #define LOWEST_BIT(bits) (__ffs(bits) - 1)
 #else
 #define FAN_STEP 8
+#define OUT_OF_LINE __attribute__((noinline))
 typedef f32 fan __attribute__((ext_vector_type(8), aligned(4)));
 typedef bool fan_mask __attribute__((ext_vector_type(8)));
 #define FAN_BITS(test) ((i32)BITS(unsigned char, __builtin_convertvector(test, fan_mask)))
@@ -22,7 +24,7 @@ typedef bool fan_mask __attribute__((ext_vector_type(8)));
 // Returns the nearest triangle, or with `any` the first that it finds, or -1.
 auto walk_tree = [](u64 boxes, u64 links, u64 leaves, i32 node, f32 ox, f32 oy, f32 oz, f32 px, f32 py, f32 pz,
                     f32 ux, f32 uy, f32 uz, f32 vx, f32 vy, f32 vz, f32 wx, f32 wy, f32 wz,
-                    f32 least, f32 most, b8 any) -> i32 {
+                    f32 least, f32 most, b8 any) OUT_OF_LINE -> i32 {
     const f32 overlap = 1e-5f;  // of a triangle's size, past its edges, so that no ray slips between two
     const i32 first_x = px < 0 ? 3 : 0, first_y = py < 0 ? 4 : 1, first_z = pz < 0 ? 5 : 2;
     struct { i32 node; f32 distance; } stack[7 * 16 + 1];

@@ -9,15 +9,13 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy.spatial.transform import Rotation
 
-from warpenvs.compiler import Batch, Call
 from warpenvs.compiler.runtime.buffers import Buffers, to_numpy
 from warpenvs.geometry.meshes import Mesh
 from warpenvs.physics.importer import import_model
 from warpenvs.render.appearance import nominal_appearance
-from warpenvs.render.bounds import bound_of
+from warpenvs.render.caster import Caster
 from warpenvs.render.lens import lens_of
-from warpenvs.render.pixels import lanes_per_image, pixel_kernel, ray_places
-from warpenvs.render.records import Envelope, Eye, Lamp, Look, Thing, table
+from warpenvs.render.records import Eye, Lamp, Look, Thing, table
 from warpenvs.render.scene import Changes, Scene
 from warpenvs.render.view import Orbit, looking
 
@@ -59,12 +57,10 @@ class MeshRenderer:
         self._turns = source.geom_quat[1:].copy()
         self._buffers = buffers
         self._side = side
-        tables = {name: buffers.upload(rows) for name, rows in self._scene.tables.items()}
-        fixed = {"wanted": buffers.upload(np.ones((1, 1), np.int32)), "width": side, "height": side, "samples": 2}
-        batch = Batch(pixel_kernel(), lanes_per_image(side), buffers, threads)
-        self._draw = Call(
-            batch, with_rgb=1, ray_places=buffers.upload(ray_places(2)), **tables, **self._scene.parameters, **fixed
-        )
+        self._threads = threads
+        self._inputs = {
+            name: buffers.upload(rows) for name, rows in self._scene.tables.items()
+        } | self._scene.parameters
 
     def draw(
         self, meshes: NDArray[Any], sizes: NDArray[Any], poses: NDArray[Any], eye: Any = EYE, target: Any = TARGET
@@ -81,21 +77,20 @@ class MeshRenderer:
             colour = np.array(colorsys.hsv_to_rgb(0.618 * slot % 1, 0.7, 0.9))
             things.append(Thing(position, (body * own).as_matrix(), np.full(3, size), colour))
         looks = [self._scene.looks[row] for row in (0, *meshes[shown] + 1)]
-        bounds = [bound_of(*each, view, self._scene.near) for each in zip(things[1:], looks[1:], strict=True)]
         sunlight = (appearance[f"light_{kind}"][0] for kind in ("ambient", "diffuse", "specular"))
         lamps = [Lamp(np.zeros(3), view.rotation[:, 2], *appearance["headlight"])]
         lamps.append(Lamp(np.zeros(3), looking(_SUN)[:, 2], *sunlight))
         tables = {
             "looks": table(looks, Look),
             "things": table(things, Thing),
-            "bounds": table([*bounds[:1], *bounds], Envelope),  # the floor's is never read
-            "groups": np.c_[1 + np.arange(len(things)), np.ones(len(things))].astype(np.int32),
-            "group_bounds": table(bounds, Envelope),
+            "groups": np.array([[1, len(things) - 1]], np.int32),
+            "wanted": np.ones((1, 1), np.int32),
             "lamps": table(lamps, Lamp),
             "eyes": table([view], Eye),
         }
-        image = self._buffers.empty((self._side, self._side, 3), np.uint8)
-        self._draw(
-            rgb=image, group_count=len(bounds), **{name: self._buffers.upload(rows) for name, rows in tables.items()}
-        )
-        return to_numpy(image)
+        inputs = self._inputs | {name: self._buffers.upload(rows) for name, rows in tables.items()}
+        inputs |= {"thing_count": len(things), "group_count": int(len(things) > 1)}
+        shape = 1, self._side, self._side
+        image = self._buffers.empty((*shape, 3), np.uint8)
+        Caster(shape, 2, self._buffers, self._threads, inputs)(rgb=image)
+        return to_numpy(image)[0]
