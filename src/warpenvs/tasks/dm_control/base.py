@@ -12,6 +12,7 @@ from gymnasium.error import DependencyNotInstalled
 
 from warpenvs import Rng, Sim, Task, Tunable, measured
 from warpenvs.checks import checked_count
+from warpenvs.render.view import Orbit
 from warpenvs.task.built import BuiltTask
 
 _FIRST, _MID, _LAST = range(3)  # dm_env's types of step
@@ -51,6 +52,9 @@ class SuiteTask(Task):
             image_frames=built.keywords["frame_stack"],
             whole_info=(_STEP_TYPE,),
         )
+        model = built.rules.model
+        free = model.vis.global_
+        built.system.orbit = Orbit(1.5 * model.stat.extent, free.azimuth, free.elevation, tuple(model.stat.center))
         return built
 
     def score(self, sim: Sim, action: Any) -> Any:
