@@ -121,7 +121,8 @@ def kernel(monkeypatch):
     """As large as a quadruped's, with no state."""
     compiled = {"register_count": 255, "local_memory_size": 4080}
     monkeypatch.setattr(wp, "get_cuda_kernel_properties", lambda *_: compiled)
-    return Mock(workspace=80_000, states={}, arguments={}, compiled=compiled, label="a robot")
+    parts = np.zeros(0, np.uint64)
+    return Mock(workspace=80_000, states={}, arguments={}, compiled=compiled, label="a robot", part_addresses=parts)
 
 
 def batch_on(gpu, kernel, num_envs, output_bytes=0):
