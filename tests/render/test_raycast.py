@@ -234,3 +234,13 @@ def test_a_mesh_wears_its_texture_by_its_own_map():
     texture = model.tex_data.reshape(64, 64, 3)
     np.testing.assert_array_equal(image[32, [20, 40]], [texture[16, 16]] * 2)
     np.testing.assert_array_equal(image[12, [20, 40]], [texture[48, 16]] * 2)
+
+
+@pytest.mark.parametrize("value", [np.nan, np.inf, 1e30])
+def test_a_state_that_has_diverged_spoils_only_its_own_image(value):
+    """The kernel reads its tables unchecked, so no pose may lead it out of them."""
+    for model in (meshes_over_terrain(), gymnasium_model("ant")):
+        images = draw(model, 0, [model.qpos0 + value, model.qpos0, np.r_[model.qpos0[:-1], value]])
+        alone = draw(model, 0, [model.qpos0])
+        for name in CHANNELS:
+            np.testing.assert_array_equal(images[name][1], alone[name][0])

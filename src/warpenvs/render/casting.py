@@ -76,8 +76,9 @@ class Things:
     def nearest(self, ray: Ray, geoms_only: Bool = np.False_) -> Hit:
         """The first surface that faces the ray; a triangle faces both ways."""
         ground = Variable[tuple[Real, Int]]((ray.far, -1))
-        for row in repeat(self._count("plane")):
-            self._meet_plane(ray, row, ground)
+        first = int(ray.outline == "mirrored")  # such a ray leaves the floor
+        for row in repeat(self._count("plane") - first):
+            self._meet_plane(ray, first + row, ground)
         hit = Variable(Hit(*ground.get(), -1, zeros(3)))
         self._meet_groups(ray, select(geoms_only, self._count("geom_group"), self._count("group")), hit, nearest=True)
         return hit.get()
@@ -128,7 +129,7 @@ class Things:
         moment = start[0] * way[1] - start[1] * way[0]
         nears_axis = moment**2 <= 1.001 * thing.size[0] ** 2 * (way[:2] @ way[:2]) + 1e-12
         for kind in _SOLIDS:
-            with when(look.type == int(kind)), when(nears_axis if nearest and kind in _LIMBS else np.True_):
+            with when(look.type == int(kind)), when(nears_axis if kind in _LIMBS else np.True_):
                 distance, normal = SHAPES[kind](start, way, thing.size)
                 if kind == GeomType.CAPSULE and not nearest:
                     distance = capsule_blocks(start, way, thing.size)
