@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from warpenvs import Rng, Sim
+from warpenvs import Rng, Sim, Tunable
 from warpenvs.tasks.dm_control.base import SuiteTask
 from warpenvs.tasks.dm_control.parts import scatter_joints
 from warpenvs.tasks.dm_control.scores import bell, short_of
@@ -14,6 +14,7 @@ class WalkerStand(SuiteTask):
     xml_file = "walker.xml"
     frame_skip = 10
     speed: float = 0.0  # m/s; at 0, any speed will do
+    pace_share = Tunable(5 / 6, range=(0, 1))  # of the reward, that which is lost by standing still
 
     def reset(self, sim: Sim, rng: Rng) -> None:
         scatter_joints(sim, rng)
@@ -27,7 +28,8 @@ class WalkerStand(SuiteTask):
         posture = 3 / 4 * bell(short_of(torso.xpos[2], 1.2), 0.6) + (1 + torso.xmat[2, 2]) / 8
         if not self.speed:
             return posture
-        return posture * (1 + 5 * np.clip(sim.sensor("torso_subtreelinvel")[0] / self.speed, 0.0, 1.0)) / 6
+        pace = np.clip(sim.sensor("torso_subtreelinvel")[0] / self.speed, 0.0, 1.0)
+        return posture * (1 - self.pace_share * (1 - pace))
 
 
 class WalkerWalk(WalkerStand):
