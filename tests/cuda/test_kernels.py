@@ -51,6 +51,7 @@ KERNELS["camera"] = lambda: (
     make("Ant-v5", 1, observation="rgb").unwrapped._pictures._observation_cameras[""].pose_kernel
 )
 KERNELS["randomised"] = lambda: make("HalfCheetah-v5", 1, randomize=RANDOMIZE).unwrapped._engine.program.kernel
+KERNELS["the suite"] = lambda: make("point_mass-hard-v0", 1, action_repeat=3).unwrapped._engine.program.kernel
 KERNELS["scenes"] = lambda: make("MoviB-v0", 1).unwrapped._engine.program.kernel
 KERNELS["snapshots"] = copy_kernel
 KERNELS["PerEnvSeededRNG"] = lambda: SimpleNamespace(warp_kernel=rng_kernels.sample)

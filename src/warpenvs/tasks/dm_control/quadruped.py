@@ -13,6 +13,7 @@ from warpenvs.tasks.dm_control.scores import beyond, ramp, short_of
 
 _RANGEFINDER = mujoco.mjtSensor.mjSENS_RANGEFINDER
 _RISE = 0.01  # m, between the heights that a start tries
+_CLEARANCE = 3e-7  # m. Upright, the toes just graze the floor at one of those, which float32 would take for a contact.
 
 # A bowl's half width in m, its vertices along a side, and its random bumps along a side.
 _RADIUS, _VERTICES, _BUMPS = 30.0, 201, 30
@@ -36,12 +37,12 @@ class _Quadruped(SuiteTask):
     frame_skip = 4
 
     def put_down(self, sim: Sim, place: Any, turn: Any) -> None:
-        """At the least height at which it touches nothing."""
+        """Raise it from that place until it touches nothing."""
 
         def rise() -> None:
             sim.qpos[2] += _RISE
 
-        sim.joint("root").qpos = np.hstack([place, -_RISE, turn])
+        sim.joint("root").qpos = np.hstack([place - [0, 0, _RISE], turn])
         until_clear(sim, rise, undo=False)
 
     def readings(self, sim: Sim, *kinds: str) -> Any:
@@ -71,7 +72,7 @@ class QuadrupedWalk(_Quadruped):
         spec.geom("floor").size[:2] = 20 * self.speed
 
     def reset(self, sim: Sim, rng: Rng) -> None:
-        self.put_down(sim, np.zeros(2), unit(rng.standard_normal(4)))
+        self.put_down(sim, np.zeros(3), unit(rng.standard_normal(4)))
 
     def score(self, sim: Sim, action: Any) -> Any:
         return self.upright(sim) * ramp(short_of(sim.sensor("velocimeter")[0], self.speed), 2 * self.speed)
@@ -117,7 +118,7 @@ class QuadrupedEscape(_Quadruped):
         half = self.model.hfield("terrain").size[0]
         middle = (2 * tile + 1) * half / self.pool_side - half
         sim.set_parameter("geom_pos", np.hstack([-middle, self.model.geom("terrain").pos[2]]), of="terrain")
-        self.put_down(sim, np.zeros(2), unit(rng.standard_normal(4)))
+        self.put_down(sim, np.zeros(3), unit(rng.standard_normal(4)))
 
     def sense(self, sim: Sim) -> dict[str, Any]:
         torso = sim.body("torso")
@@ -136,7 +137,7 @@ class QuadrupedFetch(_Quadruped):
     def reset(self, sim: Sim, rng: Rng) -> None:
         reach = 0.9 * self.model.geom("floor").size[0]
         angle, *place = rng.uniform([0, -reach, -reach], [2 * np.pi, reach, reach])
-        self.put_down(sim, np.hstack(place), heading(angle))
+        self.put_down(sim, np.hstack([*place, _CLEARANCE]), heading(angle))
         ball = sim.joint("ball_root")
         ball.qpos[:3] = np.hstack([rng.uniform(-reach, reach, 2), 2.0])
         ball.qvel[:2] = rng.normal(0.0, 5.0, 2)
