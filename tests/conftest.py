@@ -4,6 +4,7 @@ import os
 import mujoco
 import pytest
 import warp as wp
+from tiers import sweep
 
 from warpenvs.compiler.runtime.device import resolve_device
 
@@ -49,3 +50,10 @@ def same_start_method():
 def without_the_optimiser(monkeypatch):
     """A kernel that runs only briefly then compiles in a third of the time, or far less if it has many outputs."""
     monkeypatch.setattr(wp.config, "optimization_level", 0)
+
+
+@pytest.fixture(params=sweep(["unoptimised", "optimised"], quick=["unoptimised"]))
+def optimised_in_the_slow_tier(request):
+    """For a test that is nearly all compiling, of a kernel that no other test uses."""
+    if request.param == "unoptimised":
+        request.getfixturevalue("without_the_optimiser")

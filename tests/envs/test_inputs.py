@@ -162,6 +162,7 @@ def test_a_captured_step_sees_changes_that_read_nothing_back():
     assert not obs[:, :-1].any()
 
 
+@pytest.mark.slow
 def test_check_agrees():
     found = agreement("Tracker-v0", {"bonus": True}, steps=20)
     assert (found.steps, found.difference) == (20, None)

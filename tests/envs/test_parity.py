@@ -65,8 +65,8 @@ OTHER_KEYWORDS = {
 }
 CASES = {task: (task, {}) for task in ALL_TASKS}
 CASES |= {f"{task}-keywords": (task, keywords) for task, keywords in OTHER_KEYWORDS.items()}
-# Every task meets its reference in the quick tier, but for the second humanoid, which is the longest to compile.
-CASE_SWEEP = sweep(CASES, quick=[*(task for task in ALL_TASKS if task != "HumanoidStandup-v5"), "Hopper-v5-keywords"])
+# Every task meets its reference in the quick tier, but for the humanoids, which are the longest to compile.
+CASE_SWEEP = sweep(CASES, quick=[*(task for task in ALL_TASKS if "Humanoid" not in task), "Hopper-v5-keywords"])
 
 
 @pytest.mark.parametrize("case", CASE_SWEEP)

@@ -131,6 +131,7 @@ def expected(data):
 
 
 @pytest.mark.parametrize(("backend", "tolerance"), [("mujoco", 1e-6), ("warp", 1e-4)])
+@pytest.mark.usefixtures("optimised_in_the_slow_tier")
 def test_what_rules_sense_is_what_mujoco_gives(backend, tolerance):
     env = gym.make("Yard-v0", backend=backend, disable_env_checker=True)
     found = {name: set() for name in SIDES}

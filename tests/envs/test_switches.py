@@ -190,6 +190,7 @@ def test_a_mistake_is_named(members, words, backend):
         gym.make(registered(**members), backend=backend).reset()
 
 
+@pytest.mark.usefixtures("optimised_in_the_slow_tier")
 def test_a_simulation_switches_each_env_as_mujoco_does():
     model, rng = source(), np.random.default_rng(0)
     sim, datas = Simulation(model, 16, "cpu", threads=1), [mujoco.MjData(model) for _ in range(16)]

@@ -134,6 +134,7 @@ def test_bad_writes_are_refused(arguments, words):
         make().set_variable(*arguments)
 
 
+@pytest.mark.slow
 def test_check_agrees():
     found = agreement("Ladder-v0", {}, steps=9)
     assert (found.steps, found.episodes, found.difference) == (9, 3, None)

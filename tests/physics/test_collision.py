@@ -66,6 +66,7 @@ def test_a_stack_of_boxes_drums_and_cylinders_stands():
     assert abs(sim.qpos.numpy()[0] - model.qpos0).max() < 0.015 and abs(sim.qvel.numpy()).max() < 5e-3
 
 
+@pytest.mark.slow
 def test_a_box_slides_as_far_on_a_box_as_friction_allows_at_any_heading():
     table = '<geom type="box" size="3 3 .01" pos="0 0 -.01" friction=".4"/>'
     model = load(

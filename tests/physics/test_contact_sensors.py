@@ -74,6 +74,7 @@ def test_every_match_field_and_reduction_and_the_limit_sensors(without_the_optim
     assert sum(silent) == 4 + 3  # those of the rail and of the loose tendon
 
 
+@pytest.mark.usefixtures("optimised_in_the_slow_tier")
 def test_a_simulation_reads_them_in_float32():
     foot = """<body name="foot" pos="0 0 .03"><joint name="lift" type="slide" range="-.01 .02"/>
       <joint name="tilt" axis="0 1 0"/><geom type="capsule" size=".05 .2" euler="0 90 0" gap=".02"/></body>"""

@@ -39,6 +39,7 @@ def ends():
 
 
 @pytest.mark.parametrize("offset", [0, 1e4])
+@pytest.mark.usefixtures("optimised_in_the_slow_tier")
 def test_every_pair_of_shapes_and_bodies_sites_and_cutoffs(offset):
     sensors = "".join(f"<distance {each}/><normal {each}/><fromto {each}/>" for each in ends())
     model = load(f'{body("a")}{body("b")}<body name="empty"/>', f"{REST}<sensor>{sensors}</sensor>")

@@ -45,6 +45,7 @@ def crowd():
     return load(f'{rods(9)}{shelves}{hands}{walls}<body><freejoint/><geom size=".06"/></body>', floor="")
 
 
+@pytest.mark.usefixtures("optimised_in_the_slow_tier")
 def test_a_crowd_of_geoms_is_met_as_in_mujoco():
     source = crowd()
     states = qpos, qvel, _ = visited_states(source, 400, episode=10, noise=0.25)

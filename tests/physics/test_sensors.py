@@ -19,6 +19,7 @@ DRIVE = """<tendon><spatial name="t"><site site="imu"/><site site="sole"/></spat
 <actuator><position name="a" joint="knee" gear="2"/><motor tendon="t"/></actuator>"""
 
 
+@pytest.mark.usefixtures("optimised_in_the_slow_tier")
 def test_joint_frame_imu_touch_force_and_subtree_sensors():
     targets = {
         'joint="knee"': "jointpos jointvel jointactuatorfrc",
@@ -39,6 +40,7 @@ def test_joint_frame_imu_touch_force_and_subtree_sensors():
     assert assert_steps_like_mujoco(load(ROBOT, f"{DRIVE}<sensor>{sensors}</sensor>"), episode=25, substeps=10).any()
 
 
+@pytest.mark.usefixtures("optimised_in_the_slow_tier")
 def test_rangefinders_see_every_kind_of_geom():
     rng = np.random.default_rng(0)
     heights = " ".join(map(str, rng.random(30)))

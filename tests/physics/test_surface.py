@@ -20,6 +20,9 @@ REST = """<actuator><position joint="j" kp="2" timeconst=".02"/></actuator>
 </keyframe>"""
 
 
+pytestmark = pytest.mark.usefixtures("optimised_in_the_slow_tier")
+
+
 @pytest.fixture(scope="module")
 def model():
     return converged(load(BODIES, REST))

@@ -89,6 +89,7 @@ def test_a_mistake_is_one_line(capsys, line, words):
     assert words in error and error.count("\n") == 1
 
 
+@pytest.mark.slow
 def test_a_trained_policy_is_checked_and_scored_on_mujoco(tmp_path, capsys, one_torch_thread):
     assert main(f"train Twisted-v0 --out {tmp_path} --num-envs 8 --total-steps 256 --device cpu".split()) == 0
     assert main(f"check Twisted-v0 --policy {tmp_path} --steps 50".split()) == 0

@@ -90,6 +90,7 @@ def test_ctrl_c_saves_first(tmp_path, finished):
     np.testing.assert_equal(learnt(tmp_path), learnt(finished))
 
 
+@pytest.mark.slow
 def test_a_killed_run_resumes_and_a_live_one_is_left_alone(tmp_path, capsys):
     line = ["train", *FLAGS, "--out", str(tmp_path), "--set", "checkpoint_seconds=0"]
     with subprocess.Popen([sys.executable, "-m", "warpenvs", *line]) as process:

@@ -230,6 +230,7 @@ def test_a_killed_run_resumes_under_torchrun(record):
     assert any(each["complete"] for each in ranks) and contents("killed") == contents("whole")
 
 
+@pytest.mark.slow
 def test_memory_is_flat_in_the_number_of_scenes(record):
     peaks = []
     # Twice each, since Python may happen to rebuild its table of interned strings, of several MB, during one run.
