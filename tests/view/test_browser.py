@@ -16,6 +16,7 @@ import urllib.request
 from contextlib import contextmanager
 from pathlib import Path
 
+import gymnasium as gym
 import numpy as np
 import pytest
 from PIL import Image
@@ -91,6 +92,15 @@ def pixels(page, channel, margin=80):
     return np.argwhere(image[..., channel] > np.delete(image, channel, 2).max(2) + margin)[:, ::-1]
 
 
+def unpushed_x(steps, env=0):
+    """How many steps the page has taken depends on the clock, but where they lead does not."""
+    envs = gym.make_vec("Viewed-v0", 2, device="cpu", seed=0, max_episode_steps=-1, randomize=RANDOMIZE)
+    _, info = envs.reset()
+    for _ in range(steps):
+        info = envs.step(np.zeros(envs.action_space.shape))[4]
+    return info["x"][env]
+
+
 @pytest.mark.skipif(not (CHROMIUM and importlib.util.find_spec("playwright")), reason="needs Chromium and Playwright")
 def test_a_user_steps_pushes_and_tunes():
     arguments = ["viewed:Viewed-v0", "--num-envs=2", "--policy=zero", "--paused", "--set=max_episode_steps=-1"]
@@ -117,11 +127,6 @@ def test_a_user_steps_pushes_and_tunes():
         def x():
             return float(control("x").input_value())
 
-        def choose_env(env):
-            before = x()
-            control("Env").fill(str(env))
-            return until(x, lambda now: now != before)
-
         # Names are text, and what moves is drawn.
         assert control(MARKUP).input_value() == "0 | 0"
         assert page.locator("#injected").count() == 0 and page.get_by_role("link", name="link").count() == 0
@@ -143,7 +148,8 @@ def test_a_user_steps_pushes_and_tunes():
 
         # With the first env hidden, the red ball is the second's.
         in_scene_tab("Hide others")
-        choose_env(1)
+        control("Env").fill("1")
+        until(x, lambda now: now == pytest.approx(unpushed_x(steps(), env=1), rel=1e-3))
         press("Play")
         until(steps, lambda now: now > 40)
         start = x()
@@ -156,7 +162,8 @@ def test_a_user_steps_pushes_and_tunes():
         page.mouse.up()
         press("Pause")
         page.get_by_role("button", name="Play").wait_for()
-        assert choose_env(0) < 0.35
+        control("Env").fill("0")
+        until(x, lambda now: now == pytest.approx(unpushed_x(steps()), rel=1e-3))
 
         # With the geoms hidden, only a contact's marks are red.
         in_scene_tab("G0")
