@@ -8,6 +8,7 @@ from typing import Any
 
 import numpy as np
 
+from warpenvs.compiler import differentiating
 from warpenvs.compiler.strict import as_array, is_known, known
 
 __all__ = [
@@ -107,7 +108,9 @@ def from_axis_angle(axis: Any, angle: Any) -> Any:
 def from_rotvec(vector: Any) -> Any:
     """From an axis times an angle."""
     vector = _checked(vector, "a rotation vector", 3)
-    return from_axis_angle(vector, _length(vector)[..., 0])
+    angle = _length(vector)[..., 0]
+    # The slope at zero is that of a tiny angle.
+    return from_axis_angle(vector, np.maximum(angle, _TINY) if differentiating() else angle)
 
 
 def to_rotvec(q: Any) -> Any:

@@ -22,20 +22,32 @@ from warpenvs.compiler import (
     Vector,
     array,
     cast,
+    differentiating,
+    frozen,
     iterate,
+    kept,
+    map_record,
     maximum,
     repeat,
+    select,
     sincos,
     sqrt,
+    traced,
     when,
+    with_slope,
 )
 from warpenvs.compiler.trace.elementary import positive_log, scramble
 from warpenvs.compiler.trace.scalar import node
+from warpenvs.compiler.trace.tape import MOST_TRIPS
 from warpenvs.rng.streams import STREAM_WORDS, stream_source
 
 Size = int | tuple[int, ...] | None
 
 MAX_DRAWS = 10_000  # so that a test which nothing passes cannot hang the kernel
+_UNKEPT = (
+    f"gradients cannot pass a step that draws in a loop of more than {MOST_TRIPS} trips, or of a traced count, as "
+    "rng.redraw_until and sim.step_ahead make. Draw before the loop, or use sim.redraw_until with fewer tries."
+)
 
 
 class Generator:
@@ -70,7 +82,8 @@ class Generator:
         return seeded.get()
 
     def uniform(self, low: Any = 0.0, high: Any = 1.0, size: Size = None) -> Any:
-        return self._draw("uniform", _shape(size, low, high), low, high)
+        drawn = self._draw("uniform", _shape(size, low, high), low, high)
+        return _between(drawn, low, high) if differentiating() else drawn
 
     def random(self, size: Size = None) -> Any:
         return self.uniform(size=size)
@@ -103,6 +116,9 @@ class Generator:
         return self._draw("poisson", _shape(size, lam), lam, result=INT)
 
     def _draw(self, distribution: str, shape: tuple[int, ...], *parameters: Any, result: DType = FLOAT64) -> Any:
+        return kept(lambda: self._sampled(distribution, shape, parameters, result), _UNKEPT)
+
+    def _sampled(self, distribution: str, shape: tuple[int, ...], parameters: tuple[Any, ...], result: DType) -> Any:
         native: Callable[..., Real] = Native(f"{self._struct}::{distribution}", self._source(), result)
         count = math.prod(shape)
         zero = node(0, result)
@@ -115,6 +131,19 @@ class Generator:
         for index in repeat(count):
             drawn[index].set(native(*self._stream, *[node(x, FLOAT64) for x in table[index]]))
         return array([drawn[index].get() for index in range(count)]).reshape(shape)[()]
+
+
+def _between(drawn: Any, low: Any, high: Any) -> Any:
+    """Uniform draws, which stay the same share of the way as their bounds move."""
+
+    def follow(value: Real, low: Real, high: Real) -> Real:
+        if not traced(low) and not traced(high):
+            return value
+        share = frozen(select(high == low, 0.5, (value - low) / (high - low)))
+        return with_slope(value, low + share * (high - low))
+
+    bounds = (np.broadcast_to(array(bound), np.shape(drawn)) for bound in (low, high))
+    return map_record(follow, array(drawn), *bounds)[()]
 
 
 def _shape(size: Size, *parameters: Any) -> tuple[int, ...]:

@@ -13,6 +13,7 @@ from warpenvs.compiler.passes.parts import CLOSING, OPENING, Name, Outliner, ann
 from warpenvs.compiler.passes.simplify import simplify, walk
 from warpenvs.compiler.trace.control import MAX_LANES
 from warpenvs.compiler.trace.graph import BOOL, FLOAT32, FLOAT64, INT, WORD, Block, Column, DType, Node, Trace
+from warpenvs.compiler.trace.interface import ARRAY_WORDS
 
 TYPES = {BOOL: "b8", INT: "i32", FLOAT32: "f32", FLOAT64: "f64", WORD: "u64"}
 
@@ -287,11 +288,21 @@ class _Emitter:
         column, word, default = node.data
         kind = TYPES[column.dtype]
         absent = literal(default, column.dtype)
-        yield f"READ({kind}, {self._names[column]}, {column.rows}, {word}, v{node.args[0].id}, SPLAT_{kind}({absent}))"
+        call = f"READ({kind}, {self._names[column]}, {column.rows}, {{}}, v{node.args[0].id}, SPLAT_{kind}({absent}))"
+        yield self._on_array(call, node, column, word)
 
     def _write(self, node: Node) -> Iterator[str]:
         column, word = node.data
-        yield f"WRITE_{TYPES[column.dtype]}({self._names[column]}, {column.rows}, {word}, v{node.args[0].id})"
+        call = f"WRITE_{TYPES[column.dtype]}({self._names[column]}, {column.rows}, {{}}, v{node.args[0].id})"
+        yield self._on_array(call, node, column, word)
+
+    def _on_array(self, call: str, node: Node, column: Column, word: int) -> str:
+        """The call lacks its word. For a later part of the rows, it gets words of its own, with the address moved."""
+        if len(node.args) == 1:
+            return call.format(word)
+        address, *others = (f"words[{word + k}]" for k in range(ARRAY_WORDS))
+        moved = f"{address} ? {address} + (i64){self._operand(node.args[1], True)} * {column.rows} * {others[1]} : 0"
+        return f"{{ const u64 own[] = {{{moved}, {', '.join(others)}}}; const u64* words = own; {call.format(0)} }}"
 
     def _body(self, opening: str, node: Node, closing: str = "}") -> Iterator[str]:
         assert node.body is not None

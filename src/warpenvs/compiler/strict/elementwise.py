@@ -17,8 +17,8 @@ from warpenvs.compiler.strict.scalar import (
     warn_of_counted_bools,
     where,
 )
-from warpenvs.compiler.trace.graph import BOOL, FLOAT32
-from warpenvs.compiler.trace.scalar import Value, logical_not, pure
+from warpenvs.compiler.trace.graph import BOOL, FLOAT32, differentiating
+from warpenvs.compiler.trace.scalar import Value, logical_not, pure, sloped
 
 Form = Callable[..., Element]
 
@@ -147,10 +147,20 @@ def _hypot(a: Element, b: Element) -> Element:
     return where(np.isinf(a) | np.isinf(b), math.inf, where((large > 1e-15) & (large < 1e15), plain, scaled))
 
 
-def _arcsinh(x: Element) -> Element:
-    size = abs(x)
+def _odd(of_size: Form) -> Form:
+    """A function that rises through zero with a slope of one, from its form for the size of its operand."""
+
+    def form(x: Element) -> Element:
+        result = np.copysign(of_size(abs(x)), x)
+        # The size has no slope at zero.
+        return Scalar(sloped(result.value, where(x == 0, x, result).value)) if differentiating() else result
+
+    return form
+
+
+def _arcsinh(size: Element) -> Element:
     near = np.log1p(size + size * size / (1 + np.sqrt(1 + size * size)))
-    return np.copysign(where(size < 1e9, near, np.log(size) + math.log(2)), x)
+    return where(size < 1e9, near, np.log(size) + math.log(2))
 
 
 def _arccosh(x: Element) -> Element:
@@ -159,7 +169,8 @@ def _arccosh(x: Element) -> Element:
 
 
 def _logaddexp(a: Element, b: Element) -> Element:
-    return where(a == b, a + math.log(2), np.maximum(a, b) + np.log1p(np.exp(-abs(a - b))))
+    tied = 0.5 * (a + b) if differentiating() else a  # each has half the slope
+    return where(a == b, tied + math.log(2), np.maximum(a, b) + np.log1p(np.exp(-abs(a - b))))
 
 
 _LIBRARY: tuple[Any, ...] = (
@@ -193,9 +204,9 @@ ELEMENTWISE |= {
     np.log1p: _log1p,
     np.expm1: _expm1,
     np.logaddexp: _logaddexp,
-    np.arcsinh: _arcsinh,
+    np.arcsinh: _odd(_arcsinh),
     np.arccosh: _arccosh,
-    np.arctanh: lambda x: np.copysign(0.5 * np.log1p(2 * abs(x) / (1 - abs(x))), x),
+    np.arctanh: _odd(lambda size: 0.5 * np.log1p(2 * size / (1 - size))),
     np.deg2rad: lambda x: x * (math.pi / 180),
     np.radians: lambda x: x * (math.pi / 180),
     np.rad2deg: lambda x: x * (180 / math.pi),

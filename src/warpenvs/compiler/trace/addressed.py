@@ -1,7 +1,7 @@
 """Memory that a kernel reaches by an address and an index, so that its size costs no code."""
 
 from warpenvs.compiler.trace.elementary import Native
-from warpenvs.compiler.trace.graph import FLOAT32, INT, DType, Node, current
+from warpenvs.compiler.trace.graph import FLOAT32, INT, DType
 from warpenvs.compiler.trace.interface import Interface
 from warpenvs.compiler.trace.scalar import Int, Real, Value, node, pure
 from warpenvs.compiler.trace.storage import declare, store
@@ -40,4 +40,4 @@ class OutputRow:
         store(self._column, index, value)
 
     def write(self, interface: Interface, name: str) -> None:
-        Node("write", (current().mask,), data=(self._column, interface._array(name, self._column.rows)))
+        interface.write_column(name, self._column)

@@ -4,7 +4,7 @@ import math
 from collections.abc import Callable
 from dataclasses import dataclass
 
-from warpenvs.compiler.trace.graph import FLOAT32, INT, DType, Node, current
+from warpenvs.compiler.trace.graph import FLOAT32, INT, DType, Node, current, differentiating
 from warpenvs.compiler.trace.scalar import (
     Bool,
     Int,
@@ -20,6 +20,7 @@ from warpenvs.compiler.trace.scalar import (
     pure,
     same,
     select,
+    sloped,
     sqrt,
     traced,
 )
@@ -33,6 +34,7 @@ class Native:
     source: str  # its definition, as text that may stand inside a function body
     result: DType | None = None
     whole: bool = False  # whether one call takes all lanes as vectors. They must all be running, and it gives nothing.
+    is_pure: bool = False  # whether it has no side effects after all, so that a gradient may call it again
 
     def __call__(self, *args: Real) -> Real:
         operands = (current().mask, *[node(x, dtype_of(x)) for x in args])
@@ -126,6 +128,10 @@ def sincos(x: Real) -> tuple[Real, Real]:
     if not traced(x):
         return math.sin(x), math.cos(x)
     x = floating(x)
+    if differentiating():
+        with current().plainly():
+            sine, cosine = sincos(sloped(x, 0.0))
+        return sloped(sine, cosine * x), sloped(cosine, -sine * x)
     parts, terms = (_PI_PARTS_32, 6) if x.dtype == FLOAT32 else (_PI_PARTS_64, 11)
     half_turns = rint(x * (1 / math.pi))
     for part in parts:

@@ -25,6 +25,7 @@ class DType(IntEnum):
 
 
 BOOL, INT, FLOAT32, FLOAT64, WORD = DType
+FLOATS = (FLOAT32, FLOAT64)
 
 
 @dataclass(eq=False)
@@ -86,6 +87,8 @@ class Trace:
         self.mask: Node  # the lanes that are running
         self.interface: Any  # the `Interface` of the kernel being traced
         self.unfinished_loops = 0
+        self.is_differentiating = False  # whether the code being recorded will be reversed
+        self.tape: Any = None  # the `Tape` that is being recorded or played
 
     @contextmanager
     def recording(self) -> Iterator[None]:
@@ -101,6 +104,26 @@ class Trace:
         finally:
             self.root.open = False
             _current.reset(token)
+
+    @contextmanager
+    def differentiation(self) -> Iterator[None]:
+        if self.is_differentiating:
+            raise TraceError("a derivative cannot be differentiated")
+        self.is_differentiating = True
+        try:
+            yield
+        finally:
+            self.is_differentiating = False
+
+    @contextmanager
+    def plainly(self) -> Iterator[None]:
+        """Record code that is never reversed, and that keeps nothing on a tape."""
+        before = self.is_differentiating, self.tape
+        self.is_differentiating, self.tape = False, None
+        try:
+            yield
+        finally:
+            self.is_differentiating, self.tape = before
 
     @contextmanager
     def inside(self, node: Node, trips: float = 1) -> Iterator[None]:
@@ -148,6 +171,12 @@ def current() -> Trace:
             "a traced value was used after its kernel was built. Return it from the traced function, "
             "and do not keep it on `self` or in a global."
         ) from None
+
+
+def differentiating() -> bool:
+    """Whether the code being traced will be reversed. What only a derivative needs must be traced only then."""
+    trace = _current.get(None)
+    return trace is not None and trace.is_differentiating
 
 
 def require_open(block: Block) -> None:

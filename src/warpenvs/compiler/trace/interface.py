@@ -12,7 +12,7 @@ import numpy as np
 
 from warpenvs.compiler.trace.arrays import Vector, array
 from warpenvs.compiler.trace.graph import INT, WORD, Column, DType, Node, TraceError, current
-from warpenvs.compiler.trace.scalar import Bool, Int, Real, Value, clip, common_dtype, node, pure
+from warpenvs.compiler.trace.scalar import Bool, Int, Real, Value, clip, common_dtype, node, pure, same
 from warpenvs.compiler.trace.storage import Array, Place, Scope, declare, store
 
 WORDS = 192
@@ -88,18 +88,29 @@ class Interface:
         """The address of a contiguous array for native functions, or null if the launch gives none."""
         return Value("parameter", (), WORD, True, self._array(name, 1))
 
-    def read(self, name: str, dtype: DType, width: int, default: Real = 0, transposed: bool = False) -> Vector:
-        """This env's row of an array with any strides and numeric type, or `default` if the launch gives none."""
-        items = self.read_array(name, dtype, width, default, transposed)
+    def read(
+        self, name: str, dtype: DType, width: int, default: Real = 0, transposed: bool = False, at: Int = 0
+    ) -> Vector:
+        """This env's row of an array with any strides and numeric type, or `default` if the launch gives none.
+
+        The row may be several of this width, end to end. `at` says which, and must be uniform and in range.
+        """
+        items = self.read_array(name, dtype, width, default, transposed, at)
         return array([items.at(item).get() for item in range(width)])
 
     def read_array(
-        self, name: str, dtype: DType, width: int, default: Real = 0, transposed: bool = False
+        self, name: str, dtype: DType, width: int, default: Real = 0, transposed: bool = False, at: Int = 0
     ) -> Array[Real]:
         """As `read`, for a loop."""
         column = declare(dtype, width)
-        Node("read", (current().mask,), data=(column, self._array(name, width, transposed), default))
+        self.read_column(name, column, at, default, transposed)
         return Array.over(column, Scope())
+
+    def read_column(self, name: str, column: Column, at: Int = 0, default: Real = 0, transposed: bool = False) -> None:
+        Node("read", _running_at(at), data=(column, self._array(name, column.rows, transposed), default))
+
+    def write_column(self, name: str, column: Column, at: Int = 0, transposed: bool = False) -> None:
+        Node("write", _running_at(at), data=(column, self._array(name, column.rows, transposed)))
 
     def lookup(self, name: str, dtype: DType, width: int, checked: bool = True) -> Callable[[Int], Vector]:
         """A contiguous table that all envs share, as a function from an index to a row; out of range, the nearest.
@@ -117,8 +128,8 @@ class Interface:
 
         return row
 
-    def write(self, name: str, values: Any, transposed: bool = False) -> None:
-        """Write the running envs' rows of an array, if the launch gives it."""
+    def write(self, name: str, values: Any, transposed: bool = False, at: Int = 0) -> None:
+        """Write the running envs' rows of an array, if the launch gives it. `at` is as for `read`."""
         values = np.asarray(values, dtype=object).ravel()
         if not len(values):
             self._array(name, 0, transposed)
@@ -126,14 +137,14 @@ class Interface:
         column = declare(common_dtype(values), len(values))
         for row, value in enumerate(values):
             store(column, row, value)
-        Node("write", (current().mask,), data=(column, self._array(name, len(values), transposed)))
+        self.write_column(name, column, at, transposed)
 
     @contextmanager
     def writing(self, name: str, dtype: DType, width: int) -> Iterator[Array[Real]]:
         """As `write`, of an array that the block fills, so that its width costs no code."""
         column = declare(dtype, width)
         yield Array.over(column, Scope())
-        Node("write", (current().mask,), data=(column, self._array(name, width)))
+        self.write_column(name, column)
 
     def selected(self, name: str) -> Bool:
         """This env's entry of a mask, or True if the launch gives none."""
@@ -143,3 +154,7 @@ class Interface:
     def env(self) -> Int:
         """This env's index in the batch."""
         return Value("env", (), INT)
+
+
+def _running_at(at: Int) -> tuple[Node, ...]:
+    return (current().mask,) if same(at, 0) else (current().mask, node(at, INT))

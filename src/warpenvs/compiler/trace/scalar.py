@@ -197,6 +197,13 @@ def pure(op: str, dtype: DType, *args: Node, data: Any = None) -> Value:
     return known[key]
 
 
+def sloped(value: Real, carrier: Real) -> Value:
+    """A float with the derivative of another. Only the gradient pass takes this instruction."""
+    dtype = dtype_of(value) if traced(value) else dtype_of(carrier)
+    uniform = not traced(carrier) and value.uniform
+    return Value("slope", (node(value, dtype), node(carrier, dtype)), dtype, uniform)
+
+
 def apply(op: str, *operands: Real, least: DType = INT) -> Value:
     dtype = common_dtype(operands, least)
     return pure(op, dtype, *[node(x, dtype) for x in operands])

@@ -49,6 +49,13 @@ def map_record(function: Callable[..., Any], record: Any, *others: Any) -> Any:
     return function(record, *others)
 
 
+def leaves(record: Any) -> list[Any]:
+    """Its scalars, in order."""
+    found: list[Any] = []
+    map_record(found.append, record)
+    return found
+
+
 def declare(dtype: DType, rows: int, **options: Any) -> Column:
     column = Column(dtype, rows, **options)
     Node("declare", data=column)

@@ -11,7 +11,10 @@ T = TypeVar("T")
 
 
 class Sums(Generic[T]):
-    """Rows that start at zero without being cleared: each stands for one shared row of zeros until it is added to."""
+    """Rows that start at zero without being cleared: each stands for one shared row of zeros until it is added to.
+
+    They cannot be differentiated, since idle lanes store too.
+    """
 
     def __init__(self, like: T, rows: int, zeros_in: Scope) -> None:
         """`zeros_in` is a scope around this one, in which the row of zeros is written once."""

@@ -10,7 +10,7 @@ from warpenvs.geometry.rays.hierarchy import FAN
 from warpenvs.geometry.spatial import cross
 
 # Neighbouring rays soon part ways among triangles that are smaller than a pixel, so each walks alone.
-_WALK = Native("walk_tree", files(__package__).joinpath("walk.h").read_text(encoding="utf-8"), INT)
+_WALK = Native("walk_tree", files(__package__).joinpath("walk.h").read_text(encoding="utf-8"), INT, is_pure=True)
 
 
 @dataclass(frozen=True)
