@@ -15,7 +15,7 @@ from batches import make
 
 from warpenvs import cli
 from warpenvs.compiler import Batch, Call
-from warpenvs.compiler.runtime import buffers, device, launch, streams
+from warpenvs.compiler.runtime import buffers, device, launch, streams, tensors
 from warpenvs.compiler.runtime.device import resolve_device
 from warpenvs.compiler.runtime.occupancy import occupancy
 from warpenvs.envs.outputs import numpy_output, torch_output
@@ -214,7 +214,7 @@ def test_a_program_without_torch_stays_on_warps_stream(torchs_stream, monkeypatc
     assert streams.torch_side_stream(Gpu()) is None
 
 
-@pytest.mark.parametrize("kind", [buffers.Buffers, torch_output.TorchBuffers])
+@pytest.mark.parametrize("kind", [buffers.Buffers, tensors.TorchBuffers])
 def test_torchs_capture_refuses_copies_from_the_host_and_first_uses(torchs_stream, kernel, kind):
     torchs_stream.is_capturing, memory = True, kind(Gpu())
     for values in (np.zeros(3), torch.zeros(3)):
@@ -236,7 +236,7 @@ def test_within_torchs_capture_warps_arrays_are_of_torchs_memory(torchs_stream, 
 
 
 def test_torch_output_refuses_warps_capture_of_another_stream(torchs_stream):
-    memory, command = torch_output.TorchBuffers(Gpu(is_capturing=True)), Mock()
+    memory, command = tensors.TorchBuffers(Gpu(is_capturing=True)), Mock()
     with pytest.raises(ValueError, match=r"capture it with torch\.cuda\.graph"):
         memory.launch(command)
     torchs_stream.is_capturing = True

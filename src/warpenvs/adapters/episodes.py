@@ -31,7 +31,7 @@ class EpisodeStatistics(StatefulWrapper):
     def step(self, actions: Any) -> tuple[Any, Any, Any, Any, dict[str, Any]]:
         observation, reward, terminated, truncated, info = self.env.step(actions)
         counted = self._note_step(terminated | truncated)
-        self._returns += reward * counted
+        self._returns += self._detached(reward) * counted
         self._lengths += counted
         ended = counted & (terminated | truncated)
         returns = self._xp.where(ended, self._returns, 0.0)

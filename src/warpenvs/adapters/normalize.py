@@ -28,7 +28,7 @@ class _Normalizer(StatefulWrapper):
             return
         mean, variance, count = self._learnt.values()
         weights = self._cast(mask, mean.dtype)
-        offsets = self._cast(rows, mean.dtype) - mean
+        offsets = self._cast(self._detached(rows), mean.dtype) - mean
         total = count + weights.sum()
         shift = weights @ offsets / total
         variance[...] = (count * (variance + shift**2) + weights @ (offsets - shift) ** 2) / total
@@ -99,7 +99,7 @@ class NormalizeReward(_Normalizer):
     def step(self, actions: Any) -> tuple[Any, Any, Any, Any, dict[str, Any]]:
         observation, reward, terminated, truncated, info = self.env.step(actions)
         counted = self._note_step(terminated | truncated)
-        self._returns[...] = self._gamma * self._returns + reward * counted
+        self._returns[...] = self._gamma * self._returns + self._detached(reward) * counted
         self._learn(self._returns, counted)
         self._returns *= ~(terminated | truncated)
         return observation, self._cast(reward / self._spread(), reward.dtype), terminated, truncated, info

@@ -50,6 +50,10 @@ class StatefulWrapper(VectorWrapper[Any, Any, Any, Any, Any]):
     def _cast(self, values: Any, dtype: Any) -> Any:
         return values.astype(dtype) if self._xp is np else values.to(dtype)
 
+    def _detached(self, values: Any) -> Any:
+        """Statistics are constants to a gradient, or they would keep every step's graph."""
+        return values if self._xp is np else values.detach()
+
     def _note_reset(self, options: Mapping[str, Any] | None) -> Any:
         """Returns which envs a reset with these options has reset."""
         mask = (options or {}).get("reset_mask")

@@ -16,6 +16,7 @@ from warpenvs.compiler.runtime.launch import MAX_ENVS
 from warpenvs.envs.attributes import TaskAttributes
 from warpenvs.envs.copying import Copier
 from warpenvs.envs.draws import Draws, stored
+from warpenvs.envs.kernel.backward import variable_key
 from warpenvs.envs.kernel.engine import Engine
 from warpenvs.envs.kernel.parameters import state_name
 from warpenvs.envs.kernel.state import SWITCHES
@@ -79,6 +80,8 @@ class BaseEnv(TaskAttributes):
         engine = self._engine
         shape = parameter(self._engine.task, name).nominal.shape
         self._require_named(name, engine.program.own.names)
+        if engine.program.backward is not None and is_tensor(values) and values.shape == shape:
+            values = values.expand(self._batch_shape + shape)
         if not is_array(values) or values.ndim <= len(shape):
             values = to_numpy(values) if is_array(values) else np.asarray(values)
             values = np.broadcast_to(values, self._batch_shape + shape) if values.shape == shape else values
@@ -107,7 +110,7 @@ class BaseEnv(TaskAttributes):
         if not is_tensor(rows):
             return self._rows(rows).reshape(shape).astype(first.dtype)[()]
         if first.dtype.kind == "f":
-            return self._rows(rows).reshape(shape)
+            return self._engine.with_gradient(variable_key(name), self._rows(rows).reshape(shape))
         values = rows[:, : self._engine.num_envs].T.reshape(shape)
         return values.bool() if first.dtype.kind == "b" else values.long()
 
@@ -196,6 +199,7 @@ class BaseEnv(TaskAttributes):
         mask = self._mask(mask)
         source = self._source(saved, source)
         self._copier.put({name: engine.buffers.readable(array) for name, array in saved._arrays.items()}, mask, source)
+        engine.note_restored(mask)
         if whole and (seed, rebuild, variation) != (self._seed, engine.rebuild, self._variation):
             self._seed = seed
             engine.rebuild = rebuild

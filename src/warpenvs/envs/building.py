@@ -18,9 +18,9 @@ def task_class(name: str) -> type[Task]:
     return getattr(importlib.import_module(f"warpenvs.tasks.{module}"), class_name)
 
 
-def takes_backend(name: str) -> bool:
-    """Whether `backend` is a keyword of the task itself, which then comes before the env's."""
-    return hasattr(task_class(name), "backend") and "backend" in defaults(task_class(name))
+def takes_keyword(name: str, keyword: str) -> bool:
+    """Whether it is a keyword of the task itself. That comes before an env's keyword that is newer than the task."""
+    return hasattr(task_class(name), keyword) and keyword in defaults(task_class(name))
 
 
 def build_task(name: str, keywords: dict[str, Any], env_keywords: Iterable[str]) -> BuiltTask:

@@ -11,7 +11,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from warpenvs.checks import check_names, convert
-from warpenvs.task.parameters import Parameter, chosen_elements
+from warpenvs.physics.adjustable import Parameter
+from warpenvs.task.parameters import chosen_elements
 
 # Each is numbered as the kernel has it.
 WHEN = ("never", "reset", "build")
@@ -76,6 +77,10 @@ def stored(draws: Draws) -> Any:
 
 def covered(parameter: Parameter, draws: Draws) -> tuple[int, ...]:
     return tuple(sorted({entry for draw in draws for entry in draw.entries(parameter)}))
+
+
+def is_never_drawn(draws: Draws) -> bool:
+    return all(draw.when == "never" for draw in draws)
 
 
 def is_list_of_draws(given: Any) -> bool:

@@ -11,11 +11,12 @@ from numpy.typing import NDArray
 
 from warpenvs.checks import check_names, convert
 from warpenvs.envs.draws import Draw, Draws, covered, is_list_of_draws, parsed
+from warpenvs.physics.adjustable import Parameter
 from warpenvs.physics.importer.pairs import candidates
 from warpenvs.render.scene import Changes
 from warpenvs.rng.seeds import BUILD_KEYS
 from warpenvs.task.built import BuiltTask
-from warpenvs.task.parameters import Parameter, chosen_elements, matches
+from warpenvs.task.parameters import chosen_elements, matches
 
 NOISES = ("action_noise", "observation_noise")
 _MOST_SIZED_GEOMS = 512  # each takes over a hundred lines of the kernel

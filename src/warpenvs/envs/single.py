@@ -13,8 +13,9 @@ from warpenvs.compiler.runtime.buffers import checked, to_numpy
 from warpenvs.compiler.runtime.device import resolve_device
 from warpenvs.envs.attributes import SingleAttributes
 from warpenvs.envs.base import BaseEnv
-from warpenvs.envs.building import build_task, takes_backend
+from warpenvs.envs.building import build_task, takes_keyword
 from warpenvs.envs.eager import EagerEnv
+from warpenvs.envs.gradients import GRADIENT_KEYWORDS
 from warpenvs.envs.kernel.engine import Engine, traced
 from warpenvs.envs.keywords import given_keywords, reset_options
 from warpenvs.envs.outputs.numpy_output import numpy_buffers
@@ -39,11 +40,11 @@ class WarpEnv(SingleAttributes, BaseEnv, gymnasium.Env[Any, Any]):
 
     def __new__(cls, /, **keywords: Any) -> Any:
         """Stored specs name this class as the entry point of both backends."""
-        if "backend" not in keywords or takes_backend(keywords["task"]) or keywords["backend"] == "warp":
+        if "backend" not in keywords or takes_keyword(keywords["task"], "backend") or keywords["backend"] == "warp":
             return super().__new__(cls)
         if (backend := keywords.pop("backend")) != "mujoco":
             raise ValueError(f'backend must be "warp" or "mujoco", got {backend!r}')
-        _refuse_vector_keywords(keywords)
+        _refuse_vector_keywords(keywords["task"], keywords)
         return EagerEnv(task=keywords.pop("task"), observation=keywords.pop("observation", "state"), keywords=keywords)
 
     def __init__(
@@ -58,8 +59,8 @@ class WarpEnv(SingleAttributes, BaseEnv, gymnasium.Env[Any, Any]):
         **keywords: Any,
     ) -> None:
         self._keywords = given_keywords(locals())
-        _refuse_vector_keywords(keywords)
-        if "backend" in keywords and not takes_backend(task):
+        _refuse_vector_keywords(task, keywords)
+        if "backend" in keywords and not takes_keyword(task, "backend"):
             del keywords["backend"]
         camera = {name: keywords.pop(name) for name in CAMERA_KEYWORDS if name in keywords}
         known = [name for name in dict.fromkeys([*self._keywords, "backend"]) if name not in keywords]
@@ -193,8 +194,8 @@ class WarpEnv(SingleAttributes, BaseEnv, gymnasium.Env[Any, Any]):
         self._close(for_good=False)
 
 
-def _refuse_vector_keywords(keywords: dict[str, Any]) -> None:
-    for keyword in _VECTOR_KEYWORDS:
-        if keyword in keywords:
+def _refuse_vector_keywords(task: str, keywords: dict[str, Any]) -> None:
+    for keyword in (*_VECTOR_KEYWORDS, *GRADIENT_KEYWORDS):
+        if keyword in keywords and (keyword in _VECTOR_KEYWORDS or not takes_keyword(task, keyword)):
             advice = "pass it to reset()" if keyword == "seed" else "use gymnasium.make_vec"
             raise TypeError(f"a single env takes no {keyword}=; {advice}.")

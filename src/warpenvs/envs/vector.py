@@ -13,9 +13,10 @@ from warpenvs.checks import checked_count
 from warpenvs.compiler.runtime.buffers import checked_mask, to_numpy
 from warpenvs.compiler.runtime.launch import MAX_ENVS
 from warpenvs.envs.base import BaseEnv
-from warpenvs.envs.building import build_task, takes_backend
+from warpenvs.envs.building import build_task, takes_keyword
 from warpenvs.envs.data import Data
-from warpenvs.envs.kernel.engine import Engine, Outputs, traced
+from warpenvs.envs.gradients import GRADIENT_KEYWORDS, GradientOptions
+from warpenvs.envs.kernel.engine import Outputs, traced
 from warpenvs.envs.kernel.program import FLAG_ROWS, MAX_STEPS, NEXT_STEP, SAME_STEP
 from warpenvs.envs.keywords import given_keywords, reset_options
 from warpenvs.envs.outputs.numpy_output import NumpyOutput, repays_the_copies
@@ -49,6 +50,8 @@ class WarpVectorEnv(BaseEnv, VectorEnv[Any, Any, Any]):
             A state in groups is a dict too, and "flat" joins them.
         randomize: the parameters that differ by env, and how each is drawn, such as `{"mass": (0.8, 1.2)}`.
         variation: what differs by build, such as `{"light": 30, "color": 0.2, "size": (0.9, 1.1)}`.
+        differentiable: whether observations and rewards have gradients. It needs `output="torch"`.
+        max_gradient_norm: with that, a bound on each env's gradient by a step's state and action.
         **keywords: those of the reference task.
     """
 
@@ -81,19 +84,25 @@ class WarpVectorEnv(BaseEnv, VectorEnv[Any, Any, Any]):
         self._batch_shape = (self.num_envs,)
         limit = _time_limit(entry(task).max_episode_steps if max_episode_steps is None else max_episode_steps)
         camera = {name: keywords.pop(name) for name in CAMERA_KEYWORDS if name in keywords}
-        if "backend" in keywords and not takes_backend(task) and (backend := keywords.pop("backend")) != "warp":
+        own = {
+            x: keywords.pop(x) for x in ("backend", *GRADIENT_KEYWORDS) if x in keywords and not takes_keyword(task, x)
+        }
+        if (backend := own.pop("backend", "warp")) != "warp":
             advice = 'For backend="mujoco", use gymnasium.make, or vectorization_mode="sync".'
             raise ValueError(f'the backend of a vector env must be "warp", got {backend!r}. {advice}')
-        known = [name for name in self._keywords if name not in keywords]
+        gradients = GradientOptions.checked(output, **own)
+        known = [name for name in dict.fromkeys([*self._keywords, *GRADIENT_KEYWORDS]) if name not in keywords]
         rules = build_task(task, keywords, known)
         form = _output_form(output)
         options = picture_options(rules, render_mode, observation, camera)
         rules, draws, self._variation = per_env_draws(rules, randomize, variation)
         fixed = {"autoreset": _AUTORESET[self.autoreset_mode], "max_episode_steps": limit}
-        program = traced(rules, draws)
+        wanted = gradients.parameters(rules, bool(options.channels), {name: draws[name] for name in randomize or ()})
+        program = traced(rules, draws, wanted)
         worth_a_gpu = bool(options.channels) or repays_the_copies(self.num_envs, program.kernel.work)
         buffers = form.buffers(device, worth_a_gpu)
-        self._engine = engine = Engine(rules, program, self.num_envs, buffers, threads, draws, seed, rebuild, **fixed)
+        engine = gradients.engine(rules, program, self.num_envs, buffers, threads, draws, seed, rebuild, **fixed)
+        self._engine = engine
         self._task = rules
         self._output, self._pictures = form(engine), Pictures(self._name, engine, options)
         self._vary()
@@ -171,6 +180,10 @@ class WarpVectorEnv(BaseEnv, VectorEnv[Any, Any, Any]):
         self._engine.observe(outputs)
         return self._finish(outputs, is_restored=True)["observation"]
 
+    def detach(self) -> None:
+        """Let no gradient flow from later steps to earlier ones, and so free those. Parameters stay linked."""
+        self._engine.detach()
+
     def rebuild(self) -> None:
         """Become the next build: the env that `rebuild=` one higher would make, with each env's latest seed.
 
@@ -209,12 +222,12 @@ class WarpVectorEnv(BaseEnv, VectorEnv[Any, Any, Any]):
     @property
     def qpos(self) -> Any:
         """A (num_envs, nq) copy of the positions, in the env's output type."""
-        return self._rows(self._engine.state["qpos"])
+        return self._engine.with_gradient("qpos", self._rows(self._engine.state["qpos"]))
 
     @property
     def qvel(self) -> Any:
         """A (num_envs, nv) copy of the velocities, in the env's output type."""
-        return self._rows(self._engine.state["qvel"])
+        return self._engine.with_gradient("qvel", self._rows(self._engine.state["qvel"]))
 
     @property
     def last_divergence(self) -> tuple[str | None, ...]:

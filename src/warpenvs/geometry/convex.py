@@ -4,7 +4,22 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from warpenvs.compiler import Bool, List, Real, Variable, Vector, maximum, minimum, select, traced, when, zeros
+from warpenvs.compiler import (
+    Bool,
+    List,
+    Real,
+    Variable,
+    Vector,
+    differentiating,
+    frozen,
+    maximum,
+    minimum,
+    select,
+    traced,
+    when,
+    with_slope,
+    zeros,
+)
 from warpenvs.geometry.boxes import best_face, box_box, cross_edges
 from warpenvs.geometry.facets import Facet
 from warpenvs.geometry.geoms import GeomType
@@ -12,6 +27,7 @@ from warpenvs.geometry.patches import covers, overlap, reduce_manifold
 from warpenvs.geometry.separation import TOLERANCE, separation
 from warpenvs.geometry.shapes import ContactPoint, Solid
 from warpenvs.geometry.spatial import cross
+from warpenvs.geometry.touching import Surface, following
 
 _LEVEL = 0.0888  # the slope up to which MuJoCo has a face or an edge touch at several points: 5.1 degrees
 _RESTING = 0.033  # rad between a contact's normal and a face's, within which it takes the face's; MuJoCo allows 0.089
@@ -27,6 +43,11 @@ def nearest(a: Solid, b: Solid, cutoff: Real) -> ContactPoint:
     rounding = a.rounding + b.rounding
     size = a.shape.bounding_radius + b.shape.bounding_radius
     cores = separation(first.farthest_in_core, second.farthest_in_core, second.shape.center, cutoff + rounding, size)
+    if differentiating():
+        cores = frozen(cores)
+        half = 0.5 * cores.distance * cores.normal
+        on_first = Surface.of_core(first, cores.point - half, cores.normal)
+        cores = following(cores, on_first, Surface.of_core(second, cores.point + half, -cores.normal))
     point = origin + (cores.point + 0.5 * (a.rounding - b.rounding) * cores.normal)
     return ContactPoint(point, cores.normal, cores.distance - rounding)
 
@@ -108,7 +129,15 @@ class _Manifold:
             way = point - deepest.point
             is_level = (distance - deepest.distance) ** 2 <= _LEVEL**2 * (way @ way)
             with when((distance < self._margin) & (any_slope | is_level | self._is_near(point))):
-                self._add(point, maximum(distance, deepest.distance))
+                self._add(point, self._no_deeper(distance))
+
+    def _no_deeper(self, distance: Real) -> Real:
+        """Than the deepest point. On a level face all are as deep as that, and yet each moves by itself."""
+        deepest = self._deepest.distance
+        limited = maximum(distance, deepest)
+        if not differentiating():
+            return limited
+        return with_slope(limited, select(distance > deepest - self._error, distance, deepest))
 
     def points(self) -> Iterator[ContactPoint]:
         deepest = self._deepest

@@ -97,7 +97,7 @@ def _rim_over(own: Facet, other: Facet, toward: Vector, size: Real, backwards: b
     with when(other.is_disc):
         cut(partial(_Edge.in_circle, center=other.center, radius=other.radius + slack))
     with when(~other.is_disc):
-        for point, inward in _half_planes(other):
+        for point, inward in half_planes(other):
             room = slack + select(other.is_line | (abs(inward @ along) < _ALONGSIDE), line_slack, 0.0)
             cut(partial(_Edge.in_half_plane, point=point, inward=inward, slack=room))
 
@@ -124,12 +124,12 @@ def covers(facet: Facet, point: Vector) -> Bool:
         aside = cross(point - facet.center, facet.normal)
         inside.set(aside @ aside <= facet.radius**2)
     with when(~facet.is_disc):
-        for corner, inward in _half_planes(facet):
+        for corner, inward in half_planes(facet):
             inside.set(inside.get() & (inward @ (point - corner) >= 0))
     return inside.get()
 
 
-def _half_planes(facet: Facet) -> Iterator[tuple[Vector, Vector]]:
+def half_planes(facet: Facet) -> Iterator[tuple[Vector, Vector]]:
     """A loop over a point of each side, and its inward normal. A line has a side at each end too."""
     is_line = facet.is_line
     count = select(is_line, 4, facet.whole_count)

@@ -82,6 +82,9 @@ class Solid:
         pose = Pose(self.shape.center + shift, self.shape.pose.rotation)
         return Solid(replace(self.shape, pose=pose), self.types, self._assets)
 
+    def known_as(self, kind: GeomType) -> "Solid":
+        return Solid(self.shape, [kind], self._assets)
+
     def is_a(self, *kinds: GeomType) -> Bool:
         """A constant, where the types decide it."""
         possible = [kind for kind in self.types if kind in kinds]

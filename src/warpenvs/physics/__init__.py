@@ -2,6 +2,7 @@
 
 from warpenvs.physics.derived.queries import Contacts
 from warpenvs.physics.importer.support import UnsupportedModel
+from warpenvs.physics.rollouts import Rollouts, rollout
 from warpenvs.physics.simulation import Simulation
 
-__all__ = ["Contacts", "Simulation", "UnsupportedModel"]
+__all__ = ["Contacts", "Rollouts", "Simulation", "UnsupportedModel", "rollout"]

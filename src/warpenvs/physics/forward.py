@@ -5,10 +5,11 @@ from functools import reduce
 
 import numpy as np
 
-from warpenvs.compiler import Bool, Scope, Vector, zeros
+from warpenvs.compiler import Bool, Scope, Vector, differentiating, zeros
 from warpenvs.physics.collision import collide
 from warpenvs.physics.constraint.contacts import ContactSet, LinkMotions
 from warpenvs.physics.constraint.equalities import equality_rows
+from warpenvs.physics.constraint.implicit import ImplicitSolver
 from warpenvs.physics.constraint.rows import friction_rows, limit_rows
 from warpenvs.physics.constraint.solver import Solver
 from warpenvs.physics.model import Model, Travel
@@ -43,7 +44,8 @@ class Dynamics:
 
 def forward(model: Model, state: State, ctrl: Vector, launch: Scope | None = None) -> Dynamics:
     """`launch` is the scope around a loop of evaluations, in which each leaves what makes the next one quicker."""
-    launch = launch or Scope()
+    if launch is None or differentiating():  # a reverse sweep would have to save all that for each evaluation
+        launch = Scope()
     travel = model.travel or Travel(zeros(model.nq), zeros(model.nq))
     qpos = state.qpos + travel.total
     frames = kinematics(model, state.qpos + travel.posing)
@@ -60,6 +62,6 @@ def forward(model: Model, state: State, ctrl: Vector, launch: Scope | None = Non
     driven = actuation(model, frames, qpos, qvel, state.act, ctrl, tendons)
     force = passive(model, frames, qpos, qvel, tendons) + driven.total + applied(model, frames)
     loads = with_fluid(model, frames, qvel, link_loads(model, frames, qvel))
-    solver = Solver(model, frames, loads, force, rows, contacts, launch)
+    solver = (ImplicitSolver if differentiating() else Solver)(model, frames, loads, force, rows, contacts, launch)
     overflow = reduce(np.logical_or, [each.overflow for each in found.values()], np.False_)
     return Dynamics(qpos, qvel, frames, loads, tendons, driven, solver, solver.solve(state.warm_start), overflow)

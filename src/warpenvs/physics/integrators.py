@@ -6,7 +6,23 @@ from typing import Protocol
 
 import numpy as np
 
-from warpenvs.compiler import Bool, Int, Matrix, Scope, Table, Variable, Vector, array, part, repeat, when, zeros
+from warpenvs.compiler import (
+    Bool,
+    Int,
+    Matrix,
+    Scope,
+    Table,
+    Variable,
+    Vector,
+    array,
+    differentiating,
+    kept,
+    part,
+    repeat,
+    when,
+    with_pull_back,
+    zeros,
+)
 from warpenvs.geometry.spatial import (
     cross,
     lower,
@@ -25,7 +41,7 @@ from warpenvs.physics.forward import Dynamics, State, forward
 from warpenvs.physics.model import Integrator, Model
 from warpenvs.physics.model.bodies import JointType
 from warpenvs.physics.smooth.actuation import next_activations
-from warpenvs.physics.smooth.dynamics import joint_space
+from warpenvs.physics.smooth.dynamics import inertial_forces, joint_space
 from warpenvs.physics.smooth.fluid import fluid_damping
 from warpenvs.physics.smooth.kinematics import from_tree_axes, narrow_qpos, narrowed, to_tree_axes
 
@@ -135,7 +151,7 @@ def _damped_step(model: Model, state: State, dynamics: Dynamics, damping: Matrix
     acceleration = dynamics.acceleration
     if nonzero(damping).any() or lone:
         mass, _ = joint_space(model, dynamics.frames, dynamics.loads)
-        change, _ = solve_any(mass + h * damping, h * damping @ acceleration)
+        change = _damped_change(model, dynamics, mass + h * damping, h * damping)
         for tree in lone:
             block = np.ix_(dofs := model.bodies[tree].dofs, dofs)
             inertia = symmetric(dynamics.loads[tree].inertia)
@@ -146,6 +162,16 @@ def _damped_step(model: Model, state: State, dynamics: Dynamics, damping: Matrix
     qvel = state.qvel + h * from_tree_axes(model, dynamics.frames, acceleration)
     act = next_activations(model, state.act, dynamics.actuation.act_rate, dynamics.actuation.lengths)
     return State(advance(model, state.qpos, h * qvel), qvel, dynamics.acceleration, act)
+
+
+def _damped_change(model: Model, dynamics: Dynamics, matrix: Matrix, resistance: Matrix) -> Vector:
+    """The x of `matrix @ x = resistance @ a`, where the matrix is the lower triangle of M + resistance."""
+    change = kept(lambda: solve_any(matrix, resistance @ dynamics.acceleration)[0])
+    if not differentiating():
+        return change
+    inertial = inertial_forces(model, dynamics.frames, dynamics.loads, change)
+    unbalanced = resistance @ (dynamics.acceleration - change) - inertial
+    return with_pull_back(change, unbalanced, lambda force: solve_any(matrix, force)[0])
 
 
 def _gyroscopic_derivative(inertia: Matrix, spin: Vector) -> Matrix:

@@ -1,6 +1,7 @@
 """Batched physics without a task."""
 
 from dataclasses import replace
+from functools import partial
 from typing import Any
 
 import mujoco
@@ -37,6 +38,7 @@ from warpenvs.physics.importer import fingerprint, import_model
 from warpenvs.physics.importer.equalities import equalities
 from warpenvs.physics.importer.keyframes import keyframes
 from warpenvs.physics.integrators import step
+from warpenvs.physics.jacobians import jacobian_kernel
 from warpenvs.physics.model import Model
 from warpenvs.physics.model.constraints import ConnectOrWeld
 from warpenvs.physics.smooth.kinematics import with_mocap
@@ -148,6 +150,18 @@ class Simulation(Readouts):
             }
         self._note_capture()
         self._call(command=_STEP, substeps=substeps, forced=forced, **given, **self._applied)
+
+    def jacobians(self, ctrl: Any = None, substeps: int = 1) -> tuple[wp.array, wp.array]:
+        """How the state that `step(ctrl, substeps)` would give moves with the state and the controls. Nothing steps.
+
+        As from `mjd_transitionFD`, they are A, (num_envs, n, n), and B, (num_envs, n, nu). The n = 2 nv + na entries
+        of a state are the dofs' displacements, their velocities, and the activations.
+        """
+        substeps = checked_count(substeps, "substeps", 1, 2**31 - 1)
+        given = {"controls": self._rows(ctrl, "ctrl", self._model.nu)}
+        build = partial(jacobian_kernel, self._model, substeps, self._is_switching)
+        found = self._launch_reader((jacobian_kernel, substeps), build, (), given)
+        return found["by_state"], found["by_ctrl"]
 
     def set_state(self, qpos: Any, qvel: Any, mask: Any = None, *, act: Any = None) -> None:
         """Set the envs in the (num_envs,) bool mask, or all. Each array has a row for every env; no `act` is zeros."""

@@ -9,7 +9,9 @@ from dataclasses import replace
 
 import numpy as np
 
-from warpenvs.compiler import FLOAT32, Vector, array, cast, select, zeros
+from warpenvs.compiler import FLOAT32, Bool, Int, Vector, array, cast, select, zeros
+from warpenvs.physics.forward import State
+from warpenvs.physics.integrators import step
 from warpenvs.physics.model import Model, Travel
 from warpenvs.physics.model.bodies import Joint, JointType
 from warpenvs.physics.smooth.kinematics import carrying_joints, narrowed
@@ -53,3 +55,10 @@ def split_travel(model: Model, qpos: Vector) -> tuple[Model, Vector]:
             total[joint.qposadr] = value
             posing[joint.qposadr] = value - turns * math.tau
     return replace(model, travel=Travel(narrowed(total), narrowed(posing))), array(total)
+
+
+def far_step(model: Model, state: State, ctrl: Vector, substeps: Int) -> tuple[State, Bool]:
+    """The next state, and whether contacts overflowed. Its `far_coordinates` keep their precision."""
+    model, travel = split_travel(model, state.qpos)
+    result = step(model, replace(state, qpos=state.qpos - travel), ctrl, substeps)
+    return replace(result.state, qpos=result.state.qpos + travel), result.contact_overflow

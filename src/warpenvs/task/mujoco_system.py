@@ -15,6 +15,7 @@ from warpenvs.compiler.trace.graph import current
 from warpenvs.compiler.trace.scalar import node, same
 from warpenvs.geometry.geoms import GeomType
 from warpenvs.geometry.spatial import Pose, matrix_quaternion
+from warpenvs.physics.adjustable import Parameter, model_parameters
 from warpenvs.physics.collision.terrain import Terrain
 from warpenvs.physics.constraint.surfaces import precision
 from warpenvs.physics.derived.contact_totals import ContactSearches, ContactTotals, Sides, contact_totals, joins
@@ -22,6 +23,7 @@ from warpenvs.physics.derived.data import Derived
 from warpenvs.physics.derived.rays import distances
 from warpenvs.physics.derived.sensors import SensorFrame, Sensors
 from warpenvs.physics.forward import State
+from warpenvs.physics.gradients import require_gradients
 from warpenvs.physics.importer import fingerprint, import_model
 from warpenvs.physics.importer.equalities import equalities
 from warpenvs.physics.importer.meshes import with_mesh_choices
@@ -39,7 +41,7 @@ from warpenvs.physics.smooth.kinematics import narrowed, with_mocap
 from warpenvs.physics.switching import RELPOSE_SIZE, with_switches
 from warpenvs.render.camera import Camera
 from warpenvs.task.names import index_of
-from warpenvs.task.parameters import Parameter, Settings, appearance_parameters, applied, model_parameters
+from warpenvs.task.parameters import Settings, appearance_parameters, applied
 from warpenvs.task.signature import model_signature
 from warpenvs.task.state import AppliedForces, PhysicalState
 from warpenvs.task.system import Advance, Controller, Readings, System
@@ -104,6 +106,9 @@ class MujocoSystem(System):
 
     def readings(self, state: PhysicalState, forces: AppliedForces, solved: Any) -> Readings:
         return _TracedReadings(self, state, forces, solved)
+
+    def require_gradients(self) -> None:
+        require_gradients(self.model)
 
     def precision(self) -> DType:
         return precision(self.model)

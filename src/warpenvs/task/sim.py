@@ -15,13 +15,14 @@ from warpenvs.compiler import Bool, Int, Matrix, Real, Vector, traced
 from warpenvs.compiler.strict import StrictArray, is_known, kind_of_all
 from warpenvs.compiler.trace.graph import current
 from warpenvs.geometry.geoms import GeomType
+from warpenvs.physics.adjustable import Parameter
 from warpenvs.physics.importer.visible import visible_geoms
 from warpenvs.physics.switching import RELPOSE_SIZE
 from warpenvs.task.arithmetic import Arithmetic
 from warpenvs.task.loans import Loan, Readout
 from warpenvs.task.loops import VARIABLE, Saved, TimestepRule, each_row, redraw, step_ahead
 from warpenvs.task.names import index_of
-from warpenvs.task.parameters import Parameter, Settings, changed_entries, chosen_elements, is_one, matches, merged
+from warpenvs.task.parameters import Settings, changed_entries, chosen_elements, is_one, matches, merged
 from warpenvs.task.parts import Subtree, geoms_of
 from warpenvs.task.state import MAX_STATE, AppliedForces, EnvState, PhysicalState
 from warpenvs.task.switches import require_switchable

@@ -13,10 +13,11 @@ from numpy.typing import NDArray
 
 from warpenvs.compiler import FLOAT64, Array, Bool, DType, Int, Matrix, Real, Vector, zeros
 from warpenvs.compiler.runtime.buffers import Buffers
+from warpenvs.physics.adjustable import Parameter
 from warpenvs.physics.derived.contact_totals import ContactTotals, Sides
 from warpenvs.render.camera import Camera
 from warpenvs.render.view import Orbit
-from warpenvs.task.parameters import Parameter, Settings
+from warpenvs.task.parameters import Settings
 from warpenvs.task.state import AppliedForces, PhysicalState
 
 MOTION = ("qpos", "qvel", "act")  # the arrays that a step moves
@@ -115,6 +116,9 @@ class System(ABC):
     def readings(self, state: PhysicalState, forces: AppliedForces, solved: Any) -> Readings:
         """`solved` is None unless a step has just been taken."""
         raise NotImplementedError
+
+    def require_gradients(self) -> None:  # noqa: B027
+        """Raise `ValueError` if its steps have none."""
 
     def precision(self) -> DType:
         """Of the floats that nothing else decides."""

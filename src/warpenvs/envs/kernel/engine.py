@@ -3,6 +3,7 @@
 import math
 import warnings
 from collections.abc import Mapping
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -28,10 +29,11 @@ from warpenvs.task.inputs import ARGUMENT
 Outputs = dict[str, Any]  # arrays on the device, by the kernel's names for them
 
 
-def traced(task: BuiltTask, draws: Mapping[str, Draws]) -> Program:
+def traced(task: BuiltTask, draws: Mapping[str, Draws], gradients: tuple[str, ...] | None = None) -> Program:
     drawn = tuple((name, covered(parameter(task, name), draws[name])) for name in sorted(draws))
     identity = task.identity()
-    return Program(task, drawn) if identity is None else cached_trace((identity, *drawn), lambda: Program(task, drawn))
+    build = partial(Program, task, drawn, gradients)
+    return build() if identity is None else cached_trace((identity, gradients, *drawn), build)
 
 
 class Engine:
@@ -138,13 +140,13 @@ class Engine:
         if self.task.variables[name].size:
             overwrite_envs(self.buffers, self.variable(name), self.num_envs, values, mask)
 
-    def set_parameter(self, name: str, values: Any, mask: Any) -> None:
+    def set_parameter(self, name: str, values: Any, mask: Any, tape: Outputs | None = None) -> None:
         """The values are checked, and the mask is on the device."""
-        given = {
-            "given_parameter": 1 + self.program.own.names.index(name),
-            state_name(name): self.buffers.readable(values),
-        }
-        self._launcher()(mask=mask, **given)
+        values = self.buffers.readable(values)
+        if values.ndim > 2:  # a kernel takes one stride for all of an env's items
+            values = self.buffers.contiguous(values).reshape((self.num_envs, -1))
+        given = {"given_parameter": 1 + self.program.own.names.index(name), state_name(name): values}
+        self._launcher()(mask=mask, **given, **(tape or {}))
 
     def observe(self, outputs: Outputs) -> None:
         """Write the latest observation again."""
@@ -237,14 +239,26 @@ class Engine:
         call(command=RESET, mask=mask, **seeding, **_option_arguments(options), **outputs)
         self.ready = True
 
-    def set_state(self, qpos: Any, qvel: Any, mask: Any) -> None:
+    def set_state(self, qpos: Any, qvel: Any, mask: Any, tape: Outputs | None = None) -> None:
         call = self._launcher("set_state()")
         initial = self.task.system.initial
         readable = self.buffers.readable
         qpos = checked(qpos, "qpos", (self.num_envs, len(initial.qpos)))
         qvel = checked(qvel, "qvel", (self.num_envs, len(initial.qvel)))
         mask = self.buffers.readable_mask(mask, self.num_envs)
-        call(command=SET_STATE, qpos=readable(qpos), qvel=readable(qvel), mask=mask)
+        call(command=SET_STATE, qpos=readable(qpos), qvel=readable(qvel), mask=mask, **(tape or {}))
+
+    # These three matter only to a `DifferentiableEngine`.
+
+    def detach(self) -> None:
+        """End the graph at the state as it is."""
+
+    def note_restored(self, mask: Any) -> None:
+        """The envs in the mask, or all, have been overwritten from a snapshot."""
+
+    def with_gradient(self, key: str, values: Any) -> Any:
+        """A copy of "qpos", "qvel" or a variable, as a function of what has led to it."""
+        return values
 
 
 def _option_arguments(options: dict[str, float]) -> dict[str, float]:

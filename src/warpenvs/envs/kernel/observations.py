@@ -4,15 +4,25 @@ A stretch that is a ring's frames unchanged is not kept twice. A loop copies it,
 """
 
 from dataclasses import dataclass
+from typing import Any
 
 from warpenvs.compiler import FLOAT32, Interface, Vector, array, repeat
 from warpenvs.compiler.trace.addressed import OutputRow
 from warpenvs.compiler.trace.scalar import Value
 from warpenvs.envs.kernel.rings import Rings
 from warpenvs.task.arithmetic import Arithmetic
+from warpenvs.task.calls import Observation
 from warpenvs.task.meters import MeasuredTerm, Meter, Reading
 
 _SHORTEST_LOOP = 8  # entries
+
+
+def flattened(named: dict[str, Any]) -> Vector:
+    return array([x for value in named.values() for x in array(value).flat])
+
+
+def joined(observation: Observation) -> Vector:
+    return flattened(observation) if isinstance(observation, dict) else observation
 
 
 @dataclass

@@ -39,6 +39,7 @@ from warpenvs.envs.draws import (
     require_free_of_builds,
     steps,
 )
+from warpenvs.envs.kernel.noise import Noise
 from warpenvs.envs.randomization import NOISES, all_parameters
 from warpenvs.physics.smooth.kinematics import narrowed
 from warpenvs.rng.generator import Generator
@@ -73,6 +74,18 @@ class OwnEntries:
     @property
     def drawn_count(self) -> int:
         return sum(map(len, self.drawn.values()))
+
+
+@dataclass(frozen=True)
+class OwnValues:
+    """One env's parameters, each flat, and the constants that its system derives from them."""
+
+    values: dict[str, Vector]
+    constants: Vector
+
+    @property
+    def of_system(self) -> dict[str, Vector]:
+        return {name: values for name, values in self.values.items() if name not in NOISES}
 
 
 class NewEntries(Exception):
@@ -117,6 +130,8 @@ class PerEnvParameters:
             self._rng = Generator(interface, "randomization_streams", RANDOMIZATION)
         if own.names:
             self._constants = interface.state("constants", FLOAT32, task.system.constant_count(own.names))
+        deviations = {name: self._values[name].at(0).get for name in NOISES if name in self._values}
+        self.noise = Noise(task, deviations, self._rng if own.drawn else None)
 
     def _current(self) -> dict[str, Vector]:
         """With constants for the entries that do not differ by env."""
@@ -136,6 +151,12 @@ class PerEnvParameters:
             return self._task
         system = self._task.system.with_parameters(current, narrowed(self._constants.get()))
         return self._task.on(system.looking_up({name: x for name, x in self._values.items() if len(x) > _MOST_COPIED}))
+
+    def own_values(self) -> OwnValues:
+        noises = {name: self.values(name) for name in NOISES if name in self._values}
+        return OwnValues(
+            self._current() | noises, array([]) if self._constants is None else narrowed(self._constants.get())
+        )
 
     def seed_on_request(self) -> Bool:
         """Returns which envs were seeded."""
@@ -212,10 +233,3 @@ class PerEnvParameters:
                 self._values[name].at(entry).set(value)
         if self._constants is not None and self._task.system.constant_count(settings):
             self._constants.set(self._task.system.constants(self._current()))
-
-    def noisy(self, name: str, values: Vector) -> Vector:
-        """With normal noise of this env's deviation, if it has that parameter."""
-        if name not in self._values:
-            return values
-        (deviation,) = self.values(name)
-        return array(values) + narrow(deviation) * self._rng.noise(len(values))

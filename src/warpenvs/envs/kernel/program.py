@@ -4,8 +4,8 @@ The autoreset mode, the time limit and the output types are run-time arguments, 
 """
 
 import itertools
-from collections.abc import Iterable
-from contextlib import nullcontext
+from collections.abc import Collection, Iterable
+from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass, fields
 from typing import Any
 
@@ -31,7 +31,8 @@ from warpenvs.compiler import (
     when,
     zeros,
 )
-from warpenvs.envs.kernel.observations import ObservationStore, TrialMeter
+from warpenvs.envs.kernel.backward import BackwardKernels, Beginning, Record
+from warpenvs.envs.kernel.observations import ObservationStore, TrialMeter, flattened, joined
 from warpenvs.envs.kernel.parameters import NewEntries, OwnEntries, PerEnvParameters
 from warpenvs.envs.kernel.rings import RefreshingMeter, Rings, SteppingMeter
 from warpenvs.envs.kernel.state import StateStore
@@ -43,13 +44,14 @@ from warpenvs.task.built import BuiltTask
 from warpenvs.task.calls import Calls, Observation
 from warpenvs.task.divergence import ACTION, MAX_OUTPUT, watched
 from warpenvs.task.rng import Rng
-from warpenvs.task.state import EpisodeStatus
+from warpenvs.task.state import EnvState, EpisodeStatus
 from warpenvs.task.switches import NewSwitches
 from warpenvs.task.transition import judge, refresh, reset, transition
 
 STEP, RESET, SET_STATE = 1, 2, 3  # the `command` argument; at 0, a launch only seeds, sets a parameter or observes
 NEXT_STEP, SAME_STEP = 1, 2  # the `autoreset` argument; 0 disables it
 MAX_STEPS = 2**31 - 2
+_OF_STEP, _OF_REFRESH = range(2)  # the tapes of a differentiable env
 
 
 @dataclass(frozen=True)
@@ -96,15 +98,26 @@ class Program:
     info_rows: int
     measured_size: int  # an env's floats in the rings of `measured`
     divergence_causes: list[str]  # the `divergence` output counts these from 1
+    backward: BackwardKernels | None = None
 
-    def __init__(self, task: BuiltTask, drawn: Iterable[tuple[str, tuple[int, ...]]]) -> None:
-        """`drawn` are the parameters that `randomize` names, each with the entries that it chose."""
+    def __init__(
+        self, task: BuiltTask, drawn: Iterable[tuple[str, tuple[int, ...]]], gradients: Collection[str] | None = None
+    ) -> None:
+        """`drawn` are the parameters that `randomize` names, each with the entries that it chose.
+
+        With `gradients` it has `backward` kernels, which also give those by these of the parameters.
+        """
         self._task = task
+        self._is_differentiable = gradients is not None
         self.own = OwnEntries(dict(drawn))
         try:
             self.kernel = self._traced_kernel()
         except IndexError as error:
             raise ValueError(f"the model does not fit the task ({error}): {task.name} with {task.keywords}") from error
+        if gradients is not None and self._records is not None:
+            # Now, and not at their first use, since a rule may read a global that has changed by then.
+            names = {*gradients} - {*self.own.set_by_reset}
+            self.backward = BackwardKernels(self._task, self._records, names, self._rings.terms, self.observation_size)
 
     def _traced_kernel(self) -> Kernel:
         """Only running the rules shows which equalities and parameters they change, so a trace may start again."""
@@ -129,6 +142,7 @@ class Program:
         # The env's own noise changes every entry, so that none is as a ring has it.
         stretches = [] if "observation_noise" in self.own.drawn else trial.stretches(observation)
         self._observation = ObservationStore(interface, self.observation_size, self._rings, stretches)
+        self._records = (Record("step"), Record("refresh")) if self._is_differentiable else None
 
         command, autoreset = interface.parameter("command", INT), interface.parameter("autoreset", INT)
         selected = interface.selected("mask")
@@ -158,7 +172,8 @@ class Program:
             self._reset()
         with when(setting), part():
             self._set_state()
-        with when(resetting | setting | changed):
+        refreshing = resetting | setting | changed
+        with when(refreshing):
             at_reset = Variable(report.info[: self._reset_info_rows])
             with part():
                 at_reset.set(self._refresh(resetting))
@@ -170,6 +185,9 @@ class Program:
             self._observation.write("observation")
         interface.write("info", info.get(), transposed=True)
         interface.write("flags", list(vars(flags).values()), transposed=True)
+        if self._records is not None:
+            self._records[_OF_STEP].finish(interface, taken, resetting)
+            self._records[_OF_REFRESH].finish(interface, refreshing, resetting)
 
     def _find_shapes(self, meter: TrialMeter) -> Vector:
         """By a trial of the task's rules. Nothing uses its results, so it leaves no code. Returns its observation."""
@@ -177,20 +195,20 @@ class Program:
         task = self._parameters.task()
         calls = Calls(task, self._store.load())
         observation = calls.observe(meter)
-        self.observation_size = len(_joined(observation))
+        self.observation_size = len(joined(observation))
         self.observation_groups = {}
         if isinstance(observation, dict):
             self.observation_groups = {name: (x, observation[name].shape) for name, x in _spans(observation).items()}
 
         verdict = judge(task, calls, self._action()[0])
         info = verdict.info | verdict.step_info
-        self.info_rows = len(_flattened(info))
-        self._reset_info_rows = len(_flattened(verdict.info))
+        self.info_rows = len(flattened(info))
+        self._reset_info_rows = len(flattened(verdict.info))
         self.info_keys = [
             InfoKey(name, span if isinstance(info[name], np.ndarray) else span.start, name in verdict.info)
             for name, span in _spans(info).items()
         ]
-        return _joined(observation)
+        return joined(observation)
 
     def _step_rng(self) -> Rng | None:
         conventions = self._task.conventions
@@ -209,11 +227,11 @@ class Program:
         action = self._io.read("action", FLOAT32, space.shape[0])
         return action, np.isfinite(action).all()
 
-    def _noisy(self, observation: Vector) -> Vector:
-        if "observation_noise" not in self.own.drawn:
-            return observation
-        space = self._task.conventions.observation_space(len(observation))
-        return np.clip(self._parameters.noisy("observation_noise", observation), space.low, space.high)
+    def _recording(self, record: int, state: EnvState, action: Any = None) -> AbstractContextManager[None]:
+        """Around what a backward kernel traces again, if there is one."""
+        if self._records is None:
+            return nullcontext()
+        return self._records[record].recording(Beginning(state, self._parameters.own_values(), action))
 
     def _grouped(self, observation: Vector) -> Observation:
         return {name: observation[entries] for name, (entries, _) in self.observation_groups.items()} or observation
@@ -227,9 +245,11 @@ class Program:
             state = self._store.load()
             action, valid = self._action()
             meter = SteppingMeter(task.conventions.arithmetic, self._rings, rng)
-            state, outcome = transition(task, state, action, rng, self._parameters.noisy("action_noise", action), meter)
+            noise = self._parameters.noise
+            with self._recording(_OF_STEP, state, action):
+                state, outcome = transition(task, state, action, rng, noise.on_action(action), meter)
+                observation = noise.on_observation(joined(outcome.observation))
             verdict = outcome.verdict
-            observation = self._noisy(_joined(outcome.observation))
 
             sound = {ACTION: valid}
             unchecked = self._grouped(self._observation.without_stretches(observation))
@@ -244,7 +264,7 @@ class Program:
                     self._store.save(state)
                     self._observation.set(observation)
                 self._rings.set_cursors(meter.cursors)
-                info = _flattened(verdict.info | verdict.step_info)
+                info = flattened(verdict.info | verdict.step_info)
                 truncated = (verdict.truncated,) * task.truncates
                 report.set(_Report(info, verdict.reward, True, verdict.terminated, outcome.contact_overflow, truncated))
         return report.get()
@@ -284,33 +304,28 @@ class Program:
         """Make all that follows from the state match it. Returns the info of a reset."""
         arithmetic = self._task.conventions.arithmetic
         meter = RefreshingMeter(arithmetic, self._rings, Rng(self._rng, arithmetic), was_reset)
-        state, observed, reported = refresh(self._parameters.task(), self._store.load(), meter)
-        observation = _joined(observed)
-        if self._task.conventions.updates_at_once:
-            self._store.save_variables(state)
-        with when(was_reset | _within(MAX_OUTPUT, *self._observation.without_stretches(observation))):
-            self._observation.set(observation)
-        with when(was_reset & ("observation_noise" in self.own.drawn)):
-            self._observation.set(self._noisy(observation))
-        return _flattened(reported)
+        task = self._parameters.task()
+        state = self._store.load()
+        with self._recording(_OF_REFRESH, state):
+            state, observed, reported = refresh(task, state, meter)
+            observation = joined(observed)
+            if self._task.conventions.updates_at_once:
+                self._store.save_variables(state)
+            with when(was_reset | _within(MAX_OUTPUT, *self._observation.without_stretches(observation))):
+                self._observation.set(observation)
+            with when(was_reset & ("observation_noise" in self.own.drawn)):
+                self._observation.set(self._parameters.noise.on_observation(observation))
+        return flattened(reported)
 
 
 def option_argument(name: str) -> str:
     return f"option_{name}"
 
 
-def _flattened(named: dict[str, Any]) -> Vector:
-    return array([x for value in named.values() for x in array(value).flat])
-
-
 def _spans(named: dict[str, Any]) -> dict[str, slice]:
     """Where each lies once they are flattened."""
     ends = [0, *itertools.accumulate(array(value).size for value in named.values())]
     return dict(zip(named, map(slice, ends, ends[1:]), strict=True))
-
-
-def _joined(observation: Observation) -> Vector:
-    return _flattened(observation) if isinstance(observation, dict) else observation
 
 
 def _first_failure(tests: list[Bool]) -> Int:

@@ -17,9 +17,11 @@ from warpenvs.compiler import (
     Vector,
     array,
     clip,
+    kept,
     repeat,
     select,
     when,
+    with_slope,
 )
 from warpenvs.compiler.trace.addressed import after_stores, load_at, store_at
 from warpenvs.compiler.trace.scalar import node
@@ -30,12 +32,17 @@ from warpenvs.task.rng import Rng
 
 def _slots(term: MeasuredTerm) -> int:
     """One is spare, so that a step which diverges has overwritten nothing of the last observation."""
-    return term.delays[1] + term.history + 1
+    return remembered_frames(term) + 1
 
 
 def _rows(term: MeasuredTerm) -> int:
     """The first slots are kept again after the last, so that a history is always one stretch of memory."""
     return _slots(term) + term.history - 1
+
+
+def remembered_frames(term: MeasuredTerm) -> int:
+    """Those that an observation may show."""
+    return term.delays[1] + term.history
 
 
 class Rings:
@@ -117,7 +124,7 @@ class SteppingMeter(Meter):
         start = self._rings.start(number, newest, delay)
         # The oldest frame may be a reset's, which nothing has checked.
         self.watched += [*frame, *self._rings.entries(start, term.size)]
-        return self._rings.entries(start, term.history * term.size)
+        return _kept_frames(delay, self._rings.entries(start, term.history * term.size))
 
 
 class RefreshingMeter(Meter):
@@ -142,4 +149,46 @@ class RefreshingMeter(Meter):
         with when(self._was_reset):
             self._rings.fill(number, reading(self._draws[number]))
             self._rings.set_cursors({number: (0, self._draws[number].delay)})
-        return self._rings.entries(self._rings.start(number, *self._rings.cursor(number)), term.history * term.size)
+        newest, delay = self._rings.cursor(number)
+        start = self._rings.start(number, newest, delay)
+        return _kept_frames(delay, self._rings.entries(start, term.history * term.size))
+
+
+def _kept_frames(delay: Int, frames: Vector) -> Vector:
+    """For `RecallingMeter`."""
+    return kept(lambda: (delay, frames))[1]
+
+
+class RecallingMeter(Meter):
+    """In a backward kernel, where frames come from the tape. It gives them the derivatives of the readings they were.
+
+    `past` has each term's `remembered_frames`, the newest first. `was_reset` is None in a step, which adds a frame.
+    """
+
+    def __init__(
+        self,
+        arithmetic: Arithmetic,
+        terms: list[MeasuredTerm],
+        past: list[Vector],
+        rng: Rng | None,
+        was_reset: Bool | None,
+    ) -> None:
+        super().__init__(arithmetic, terms)
+        self._all_terms = terms
+        self.past = past
+        self._rng = rng
+        self._was_reset = was_reset
+        self._draws: list[TermDraws] = []
+
+    def _frames(self, number: int, term: MeasuredTerm, values: Vector, reading: Reading) -> Vector:
+        assert self._rng is not None
+        is_step = self._was_reset is None
+        self._draws = self._draws or draw_for(self._all_terms, self._rng, self._arithmetic, is_reset=not is_step)
+        newest = array(reading(self._draws[number]))
+        past = self.past[number].reshape(-1, term.size)
+        past = np.vstack([newest, past[:-1]]) if is_step else np.where(self._was_reset, newest, past)
+        self.past[number] = past.ravel()
+        delay, frames = kept(lambda: (0, values))  # which a tape that is being played never calls
+        least, most = term.delays
+        delayed = [past[each : each + term.history][::-1].ravel() for each in range(least, most + 1)]
+        return with_slope(frames, Table(delayed)[delay - least] if least < most else delayed[0])

@@ -4,64 +4,12 @@ from typing import Any
 
 import numpy as np
 import torch
-import warp as wp
-from numpy.typing import DTypeLike, NDArray
 
 from warpenvs.compiler.runtime.buffers import Buffers
 from warpenvs.compiler.runtime.device import resolve_device
-from warpenvs.compiler.runtime.streams import torch_is_capturing, warp_stream
+from warpenvs.compiler.runtime.tensors import TorchBuffers
 from warpenvs.envs.kernel.engine import Engine, Outputs
 from warpenvs.envs.kernel.program import Flags, InfoKey
-
-_DTYPES = {np.dtype(name): getattr(torch, name) for name in ("bool", "uint8", "int32", "int64", "float32", "float64")}
-_DTYPES[np.dtype(np.uint64)] = torch.int64
-
-
-class TorchBuffers(Buffers):
-    """torch's memory, used on torch's current stream. Unlike Warp's, it may be freed while a graph is captured."""
-
-    def __init__(self, device: wp.Device) -> None:
-        super().__init__(device)
-        self._device = torch.device(device.alias)
-
-    def empty(self, shape: tuple[int, ...], dtype: DTypeLike) -> torch.Tensor:
-        return torch.empty(shape, dtype=_DTYPES[np.dtype(dtype)], device=self._device)
-
-    def zeros(self, shape: tuple[int, ...], dtype: DTypeLike) -> torch.Tensor:
-        return torch.zeros(shape, dtype=_DTYPES[np.dtype(dtype)], device=self._device)
-
-    def assign(self, target: torch.Tensor, values: NDArray[Any]) -> None:
-        self._require_eager_copy()
-        with torch.inference_mode(target.is_inference()):
-            target.copy_(torch.from_numpy(values.copy()))
-
-    def overwrite(self, target: torch.Tensor, values: Any, mask: Any = None) -> None:
-        """In the order of the stream, without waiting for it. `mask` is along the last axis."""
-        with torch.inference_mode(target.is_inference()), torch.no_grad():
-            values = self.tensor(values).to(target.dtype)
-            target.copy_(values if mask is None else torch.where(self.tensor(mask), values, target))
-
-    def tensor(self, array: Any) -> torch.Tensor:
-        """On the device."""
-        if isinstance(array, wp.array):
-            array = wp.to_torch(array)
-        if isinstance(array, np.ndarray):
-            array = torch.from_numpy(array.copy())
-        if array.is_cpu:
-            self._require_eager_copy()
-        return array.to(self._device, non_blocking=array.is_cpu and not array.is_pinned())
-
-    def launch(self, launch: wp.Launch) -> None:
-        self.refuse_warp_capture()
-        with self.device.context_guard:  # or the launch would change torch's current device
-            launch.launch(warp_stream(self.device.alias, torch.cuda.current_stream(self.device.ordinal).cuda_stream))
-
-    def refuse_warp_capture(self) -> None:
-        if self.device.is_cuda and self.device.is_capturing and not torch_is_capturing(self.device):
-            raise ValueError(
-                "with output=\"torch\" on CUDA, an env runs on torch's stream, which Warp's capture does not record; "
-                "capture it with torch.cuda.graph"
-            )
 
 
 class TorchOutput:

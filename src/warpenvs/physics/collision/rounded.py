@@ -14,6 +14,8 @@ from warpenvs.compiler import (
     Vector,
     array,
     clip,
+    differentiating,
+    frozen,
     iterate,
     maximum,
     minimum,
@@ -21,6 +23,7 @@ from warpenvs.compiler import (
     select,
     sqrt,
     when,
+    with_slope,
     zeros,
 )
 from warpenvs.geometry.assets import Assets
@@ -86,6 +89,8 @@ def capsule_box(a: Shape, b: Shape, margin: Real) -> Iterator[ContactPoint]:
 
     s, distance, outward = _deepest(a.half_length, axis, box_distance, margin)
     with when(distance < margin):
+        if differentiating():
+            s = _following_deepest(frozen(s), a, b, middle, axis)
         face = largest_axis(abs(outward))
         pace = 1 / np.where(abs(axis) < 1e-12, 1e-12, axis)
         crossing = -middle * pace
@@ -139,6 +144,17 @@ def _deepest(
         s.add(select(slope > 0, -step, step))
         reach.set(step)
     return s.get(), *found.get()
+
+
+def _following_deepest(s: Real, capsule: Shape, box: Shape, middle: Vector, axis: Vector) -> Real:
+    """Bisection has no slope. Its answer is an end, or where the segment is square to the way to an edge or corner."""
+    point = middle + s * axis
+    beyond = point - np.where(point < 0, -box.size, box.size)
+    is_past = abs(point) > box.size - _GRAZING * box.bounding_radius
+    bend = np.where(is_past, axis * axis, 0.0).sum()
+    square = np.where(is_past, beyond * axis, 0.0).sum() * frozen(select(bend > 1e-8, -1 / bend, 0.0))
+    at_end = abs(s) >= (1 - _GRAZING) * capsule.half_length
+    return with_slope(s, select(at_end, select(s < 0, -capsule.half_length, capsule.half_length), square))
 
 
 def _meeting(capsule: Shape, s: Real, normal: Vector, distance: Real, number: Int) -> ContactPoint:

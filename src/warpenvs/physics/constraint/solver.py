@@ -6,6 +6,7 @@ the quadratic still fits there, that is the answer. Without cones or dry frictio
 
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
+from dataclasses import replace
 
 import numpy as np
 
@@ -21,6 +22,7 @@ from warpenvs.compiler import (
     Vector,
     array,
     iterate,
+    kept,
     select,
     when,
     zeros,
@@ -67,13 +69,13 @@ class Solver:
         self._model = model
         self._frames = frames
         self._loads = loads
+        self._force = force
         self._launch = launch
         self._rows = [(row, Residuals(row.cost, row.invweight, Variable(zeros(1)), Variable(zeros(1)))) for row in rows]
         self._contacts = {each: [each.found.beside(zeros(each.kind.condim)) for _ in range(2)] for each in contacts}
         self._with_world = [each for each in contacts if each.kind.with_world]
         self._between_bodies = [each for each in contacts if not each.kind.with_world]
-        algebra = Articulated if articulated.suits(model, rows, [each.kind for each in contacts]) else JointSpace
-        self._algebra = algebra(model, frames, loads, force, [each.kind for each in self._between_bodies])
+        self._algebra = self._algebra_for(loads, force)
         costs = {*(type(row.cost) for row in rows), *(each.cost for each in contacts)}
         self._full_steps = [1, *(steps for cost, steps in FULL_STEPS.items() if cost in costs)][-1]
         self._curved = EllipticCost in costs
@@ -81,10 +83,18 @@ class Solver:
         self._sweeps: Sweeps | None = None
         self._shifts: Shifts | None = None
 
+    def _algebra_for(self, loads: dict[int, Load], force: Vector) -> Articulated | JointSpace:
+        suits = articulated.suits(self._model, [row for row, _ in self._rows], [each.kind for each in self._contacts])
+        algebra = Articulated if suits else JointSpace
+        return algebra(self._model, self._frames, loads, force, [each.kind for each in self._between_bodies])
+
     def solve(self, guess: Vector) -> Vector:
         """The accelerations. The guess decides only how soon they are found."""
+        return kept(lambda: self._converged(guess))
+
+    def _converged(self, guess: Vector) -> Vector:
         if not self._rows and not self._contacts:
-            return self._algebra.minimum(self._quadratic()).acceleration
+            return self._algebra.minimum(self._quadratic(self._launch)).acceleration
         noslip = self._noslip
         with self._launch.ahead():
             is_first = Variable[Bool](True)
@@ -141,7 +151,7 @@ class Solver:
     def _iterate(self, guess: Vector, full_steps: Int) -> Vector:
         point, answer = Variable(guess), Variable(guess)
         for iteration, keep_going in iterate(MAX_ITERATIONS):
-            minimum = self._algebra.minimum(self._quadratic())
+            minimum = self._algebra.minimum(self._quadratic(self._launch))
             target = minimum.acceleration
             answer.set(target)
             keep_going(self._unexplained(target) > TOLERANCES[current().real])
@@ -203,20 +213,22 @@ class Solver:
         for contacts, _, rows, residuals in self._each_contact(self._contacts):
             yield residuals, contacts.residuals(rows, motions)
 
-    def _quadratic(self) -> Quadratic:
-        """The one that fits the costs where the residuals now are."""
+    def _quadratic(self, scope: Scope, pull: float = 1.0) -> Quadratic:
+        """The one that fits the costs where the residuals now are. `pull` scales its linear terms."""
         terms = []
         for row, residuals in self._each_row():
             here = residuals.here.get()
             ((weight, _),) = row.cost.quadratic(here, row.jacobian[None])
-            terms.append(RowTerm(row.jacobian, weight, weight * row.aref - row.cost.constant(here)[0]))
-        world = Sums(Load(zeros(21), zeros(6)), len(self._model.links), self._launch)
+            terms.append(RowTerm(row.jacobian, weight, pull * (weight * row.aref - row.cost.constant(here)[0])))
+        world = Sums(Load(zeros(21), zeros(6)), len(self._model.links), scope)
         for *_, rows, residuals in self._each_contact(self._with_world):
-            world.add(rows.links[1], rows.load(residuals.here.get()))
+            world.add(rows.links[1], replace(rows, aref=pull * rows.aref).load(residuals.here.get()))
 
         def body_contacts() -> Iterator[BodyContact]:
             for contacts, contact, rows, residuals in self._each_contact(self._between_bodies):
-                yield BodyContact(contacts.kind, contact.pair, rows.links, rows.terms(residuals.here.get()))
+                pair = contact.pair
+                pulled = replace(rows, aref=pull * rows.aref).terms(residuals.here.get())
+                yield BodyContact(contacts.kind, pair, rows.links, pulled)
 
         return Quadratic(terms, world, frozenset().union(*(each.links for each in self._with_world)), body_contacts)
 

@@ -13,9 +13,12 @@ from warpenvs.compiler import (
     Real,
     Table,
     Vector,
+    differentiating,
     maximum,
     narrow,
+    select,
     traced,
+    with_slope,
 )
 from warpenvs.geometry.spatial import join
 from warpenvs.physics.collision import ContactKind, pairs_of
@@ -47,9 +50,15 @@ class Surfaces:
     def at(self, pair: Int) -> tuple[ContactParams, Real]:
         surface, ratios, (first, second, *deciding) = self._pairs.at(pair)
         if self._changes_friction:
-            sliding = ratios * maximum(*map(self._friction, deciding))
+            sliding = ratios * _higher(*map(self._friction, deciding))
             surface = replace(surface, friction=join(np.maximum(sliding, MIN_FRICTION), surface.friction[2:]))
         return surface, self._invweights.at(first) + self._invweights.at(second)
+
+
+def _higher(a: Real, b: Real) -> Real:
+    """Frictions are mostly equal, and then each has half the slope, as central differences find."""
+    higher = maximum(a, b)
+    return with_slope(higher, select(a == b, 0.5 * (a + b), higher)) if differentiating() else higher
 
 
 def _friction_by_place(model: Model, geoms: list[int]) -> Callable[[Int], Real]:

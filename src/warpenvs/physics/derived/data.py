@@ -7,7 +7,7 @@ from functools import cached_property
 
 import numpy as np
 
-from warpenvs.compiler import List, Matrix, Vector, array, narrow, sincos, zeros
+from warpenvs.compiler import List, Matrix, Vector, array, narrow, remembered, sincos, zeros
 from warpenvs.compiler.trace.scalar import same
 from warpenvs.geometry.spatial import Pose, cross, join, lower, quaternion_product, symmetric, velocity_at
 from warpenvs.physics.derived.constraint_forces import ConstraintForces, constraint_forces
@@ -72,11 +72,11 @@ class Derived:
 
     @cached_property
     def constraint_forces(self) -> ConstraintForces:
-        return self._solved or constraint_forces(self.model, self._dynamics)
+        return remembered(self._solved) if self._solved else constraint_forces(self.model, self._dynamics)
 
     @cached_property
     def solver_readings(self) -> dict[int, Vector]:
-        return solver_readings(self.model, self._dynamics) if self._sensed is None else self._sensed
+        return solver_readings(self.model, self._dynamics) if self._sensed is None else remembered(self._sensed)
 
     @cached_property
     def contacts(self) -> List[ListedContact]:

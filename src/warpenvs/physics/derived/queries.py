@@ -1,7 +1,7 @@
 """What can be read from a `Simulation` beside its state. Each is a kernel of its own, compiled at its first use."""
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Hashable, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
 from itertools import compress
@@ -48,6 +48,7 @@ from warpenvs.physics.travel import far_coordinates, refined
 
 _CAPACITY = 128  # the contacts that are shown
 Reading = Callable[[Model, State, Vector], dict[str, Any]]
+Forms = dict[str, tuple[tuple[int, ...], type]]  # of a kernel's outputs, one env's shape and type
 
 
 @dataclass(frozen=True)
@@ -95,7 +96,7 @@ class Readouts:
     _is_switching = False  # whether the kernels read `_eq_active`
     _is_in_graph = False  # whether one has recorded a step or a readout
     _applied: dict[str, Any]
-    _readers: dict[Reading, tuple[Call, dict[str, tuple[tuple[int, ...], type]]]]
+    _readers: dict[Hashable, tuple[Call, Forms]]
 
     @property
     def xpos(self) -> wp.array:
@@ -132,44 +133,51 @@ class Readouts:
             self._is_in_graph = True
 
     def _read(self, reading: Reading, *names: str) -> dict[str, Any]:
+        build = partial(reading_kernel, self._model, reading, self._is_switching)
+        return self._launch_reader(reading, build, names, self._applied)
+
+    def _launch_reader(
+        self, key: Hashable, build: Callable[[], tuple[Kernel, Forms]], names: Sequence[str], given: dict[str, Any]
+    ) -> dict[str, Any]:
+        """Of a kernel that takes the state, the named outputs or else all."""
         self._note_capture()
         batch = self._batch
         buffers = self._buffers
-        if reading not in self._readers:
-            key = reading, self._fingerprint, self._is_switching
-            kernel, outputs = cached_trace(key, lambda: reading_kernel(self._model, reading, self._is_switching))
+        if key not in self._readers:
+            kernel, outputs = cached_trace((key, self._fingerprint, self._is_switching), build)
             reader = Batch(kernel, batch.num_envs, buffers, batch.threads)
             missing = {name: x for name, x in self._model.assets.tables.items() if name not in self._tables}
             self._tables |= reader.copy_tables(missing)
             arrays = batch.state | self._tables | {"eq_active": self._eq_active}
             inputs = {name: x for name, x in arrays.items() if name in kernel.arguments}
-            self._readers[reading] = Call(reader, **inputs), outputs
-        call, outputs = self._readers[reading]
+            self._readers[key] = Call(reader, **inputs), outputs
+        call, outputs = self._readers[key]
         count = batch.num_envs
         results = {name: buffers.result((count, *outputs[name][0]), outputs[name][1]) for name in names or outputs}
-        call(**{name: x.reshape((count, -1)) for name, x in results.items() if x.size}, **self._applied)
+        call(**{name: x.reshape((count, -1)) for name, x in results.items() if x.size}, **given)
         return results
 
 
-def reading_kernel(
-    model: Model, reading: Reading, is_switching: bool = False
-) -> tuple[Kernel, dict[str, tuple[tuple[int, ...], type]]]:
-    """With the shape and type of each of its outputs."""
-    outputs: dict[str, tuple[tuple[int, ...], type]] = {}
+def read_state(interface: Interface, model: Model, is_switching: bool) -> tuple[Model, State, Vector]:
+    """A simulation's, with the model as that has placed and switched it, and the last step's controls."""
+    state = {name: interface.read(name, FLOAT32, size, transposed=True) for name, size in state_sizes(model).items()}
+    far = interface.read("far", FLOAT64, len(far_coordinates(model)), transposed=True)
+    state["qpos"] = refined(model, state["qpos"], far)
+    placed = with_mocap(model, state.pop("mocap"))
+    relposes = state.pop("eq_relpose")
+    if is_switching:
+        placed = with_switches(placed, interface.read("eq_active", BOOL, model.neq), relposes)
+    ctrl = state.pop("ctrl")
+    return placed, State(**state), ctrl
+
+
+def reading_kernel(model: Model, reading: Reading, is_switching: bool = False) -> tuple[Kernel, Forms]:
+    outputs: Forms = {}
 
     def program(interface: Interface) -> None:
-        state = {
-            name: interface.read(name, FLOAT32, size, transposed=True) for name, size in state_sizes(model).items()
-        }
-        far = interface.read("far", FLOAT64, len(far_coordinates(model)), transposed=True)
-        state["qpos"] = refined(model, state["qpos"], far)
-        placed = with_mocap(model, state.pop("mocap"))
-        relposes = state.pop("eq_relpose")
-        if is_switching:
-            placed = with_switches(placed, interface.read("eq_active", BOOL, model.neq), relposes)
+        placed, state, ctrl = read_state(interface, model, is_switching)
         placed = with_applied(placed, interface.read("applied", FLOAT32, model.nv + 6 * len(model.bodies)))
-        ctrl = state.pop("ctrl")
-        for name, values in reading(placed, State(**state), ctrl).items():
+        for name, values in reading(placed, state, ctrl).items():
             if isinstance(values, _Filled):
                 outputs[name] = (values.shape, np.float32)
                 with interface.writing(name, FLOAT32, math.prod(values.shape)) as items:

@@ -1,6 +1,6 @@
 """Rigid-body dynamics of the trees: inertias, velocity-dependent forces, and the joint-space equations."""
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 
 import numpy as np
@@ -9,7 +9,7 @@ from warpenvs.compiler import Matrix, Vector, array, zeros
 from warpenvs.geometry.spatial import Pose, force_cross, join, lower, motion_cross, skew, symmetric
 from warpenvs.physics.model import WORLD, Model
 from warpenvs.physics.model.bodies import Body
-from warpenvs.physics.smooth.kinematics import Frames
+from warpenvs.physics.smooth.kinematics import Frames, link_motions, on_dofs
 
 
 @dataclass(frozen=True)
@@ -70,6 +70,23 @@ def link_loads(model: Model, frames: Frames, qvel: Vector) -> dict[int, Load]:
             inertias[body.weld] = inertias[body.weld] + spatial_inertia(body, pose)
     motions = coasting(model, frames.axes, qvel, falling_bases(model, frames))
     return {link: Load(lower(inertia), -needed_force(inertia, *motions[link])) for link, inertia in inertias.items()}
+
+
+def inertial_forces(
+    model: Model,
+    frames: Frames,
+    loads: dict[int, Load],
+    acceleration: Vector,
+    pushes: Iterable[tuple[int, Vector]] = (),
+) -> Vector:
+    """The mass matrix times the accelerations, less the force on each dof of some spatial forces on links.
+
+    It forms no matrix, so its cost is linear in the number of dofs.
+    """
+    motions = link_motions(model, frames.axes, acceleration)
+    needed = [(link, symmetric(load.inertia) @ motions[link]) for link, load in loads.items()]
+    needed += [(link, -push) for link, push in pushes]
+    return model.armature * acceleration + on_dofs(model, frames.axes, needed)
 
 
 def joint_space(model: Model, frames: Frames, loads: dict[int, Load]) -> tuple[Matrix, Vector]:

@@ -14,7 +14,7 @@ from numpy.typing import NDArray
 from warpenvs.compiler import Real, Vector
 from warpenvs.compiler.runtime.buffers import Buffers
 from warpenvs.envs.window import require_pygame
-from warpenvs.task.parameters import POSITIVE, Parameter
+from warpenvs.physics.adjustable import POSITIVE, Parameter
 from warpenvs.task.state import AppliedForces, PhysicalState
 from warpenvs.task.system import Advance, System
 from warpenvs.tasks.stock import StockTask

@@ -100,6 +100,9 @@ class FreeBodies(System):
     def attributes(self) -> dict[str, Any]:
         return {"shape_names": self.settings.shape_names, "slots": self.settings.slots}
 
+    def require_gradients(self) -> None:
+        raise ValueError("the scenes have no gradients, since their contacts are hard impacts")
+
     def precision(self) -> DType:
         return FLOAT32
 

@@ -18,17 +18,21 @@ from warpenvs.compiler import (
     Table,
     Variable,
     Vector,
+    differentiating,
+    frozen,
     maximum,
     repeat,
     sqrt,
     when,
+    with_slope,
     zeros,
 )
 from warpenvs.geometry.facets import MAX_CORNERS, Facet
 from warpenvs.geometry.geoms import GeomType
 from warpenvs.geometry.shapes import ContactPoint, Solid
 from warpenvs.geometry.spatial import cross, normalized
-from warpenvs.physics.collision.terrain.exits import edge_exit, peak_exit
+from warpenvs.geometry.touching import Surface, following
+from warpenvs.physics.collision.terrain.exits import Exit, edge_exit, peak_exit
 from warpenvs.physics.collision.terrain.fans import LEAN, Edge, Face, Fan, fans
 from warpenvs.physics.collision.terrain.field import Terrain
 from warpenvs.physics.collision.terrain.ground import Ground, Offer, Touch
@@ -112,6 +116,7 @@ class _Meeting:
             start = edge.start - (edge.start @ along) * along
             found = edge_exit(lambda normal: self.lowest(normal) - start, along, edge.normals, self._axes, self._size)
             with when(found.gap < 0):
+                found = self._following(found, start, along)
                 touches = List[Touch]()
                 normal = edge.levelled(found.normal)
                 deepest = Variable(0.0)
@@ -128,6 +133,20 @@ class _Meeting:
                 for touch in touches:
                     with when(edge.spans(touch.point, self._ground.slack) & (touch.depth > 0)):
                         offers.push(Offer(touch, self._ground.behind(touch, inward), np.outer(along, along)))
+
+    def _following(self, found: Exit, start: Vector, along: Vector) -> Exit:
+        """With its derivative, for an edge or, if `along` is zero, a peak. The normal of a face has none."""
+        if not differentiating():
+            return found
+        found = frozen(found)
+        normal = found.normal
+        distance = found.gap + self._margin
+        on_field = start + (found.point @ frozen(along)) * frozen(along)
+        on_solid = frozen(on_field + distance * normal)
+        met = ContactPoint(frozen(on_field + 0.5 * distance * normal), normal, distance)
+        met = following(met, Surface.of_edge(on_field, normal, along), Surface.of_core(self._solid, on_solid, -normal))
+        point = with_slope(found.point, met.point + (0.5 * met.distance - self._margin) * met.normal - start)
+        return Exit(np.where(found.is_own, met.normal, normal), met.distance - self._margin, point, found.is_own)
 
     def _crossings(self, facet: Facet, start: Vector, along: Vector, normal: Vector) -> Iterator[Touch]:
         aside = cross(along, normal)
@@ -158,5 +177,6 @@ class _Meeting:
                 lambda way: self.lowest(way) - fan.apex, aim, fan.spokes, self._axes, self._half_sizes, far
             )
             with when((found.gap < 0) & (found.gap > -math.inf)):
+                found = self._following(found, fan.apex, zeros(3))
                 touch = Touch(fan.apex + found.gap * found.normal, found.normal, -found.gap)
                 offers.push(Offer(touch, self._ground.behind(touch, -aim), zeros(9).reshape(3, 3)))
