@@ -38,7 +38,7 @@ class GradientOptions:
             raise ValueError('images have no gradients, so differentiable=True needs observation="state" or "flat"')
         return tuple(sorted(name for name, each in draws.items() if is_never_drawn(each) and name != "mesh"))
 
-    def engine(self, *arguments: Any, **fixed: int) -> Engine:
+    def engine(self, *arguments: Any, **fixed: Any) -> Engine:
         """The arguments are those of `Engine`."""
         if not self.differentiable:
             return Engine(*arguments, **fixed)

@@ -114,28 +114,33 @@ class Tape:
         finally:
             trace.tape = None
 
-    def _loops(self) -> list[Node]:
-        """Those that are open, inside the tape's block."""
+    def _loops(self) -> list[tuple[Node, float]]:
+        """Those that are open inside the tape's block, each with the most trips that it may take."""
         controls = []
         block = current().block
         while block is not self._block and block.parent is not None:
-            controls.append(block.parent.nodes[-1])
+            controls.append((block.parent.nodes[-1], block.trips))
             block = block.parent
-        return [control for control in controls if control.op == "for"]
+        return [(control, trips) for control, trips in controls if control.op == "for"]
+
+    @property
+    def has_room(self) -> bool:
+        """For a record from each trip of the loops that are open."""
+        return math.prod(trips for _, trips in self._loops()) <= MOST_TRIPS
 
     def keep(self, compute: Callable[[], T], refusal: str | None) -> T:
-        loops = [(loop, loop.body.trips) for loop in self._loops() if loop.body is not None]
-        trips = math.prod(count for _, count in loops)
-        if not trips <= MOST_TRIPS:
+        if not self.has_room:
             if refusal is not None:
                 raise TraceError(refusal)
             return _computed(compute)
         trip = 0
-        for loop, count in loops:
+        trips = 1
+        for loop, count in self._loops():
             trip = trip * int(count) + Value("index", (), INT, True, loop)
+            trips *= int(count)
         if self._waiting is None:
             record = _computed(compute)
-            self.layout.kept.append(self.put(record, trip, max(int(trips), 1)))
+            self.layout.kept.append(self.put(record, trip, max(trips, 1)))
             return record
         if not self._waiting:
             raise TraceError(_DIFFERS)
@@ -152,6 +157,12 @@ def kept(compute: Callable[[], T], refusal: str | None = None) -> T:
     """
     tape = current().tape
     return _computed(compute) if tape is None else tape.keep(compute, refusal)
+
+
+def is_taped() -> bool:
+    """Whether `kept` would use a tape here."""
+    tape = current().tape
+    return tape is not None and tape.has_room
 
 
 def remembered(record: T) -> T:

@@ -31,7 +31,7 @@ class _TablesOfLaunches(dict[str, Any]):
 class DifferentiableEngine(Engine):
     buffers: TorchBuffers
 
-    def __init__(self, *arguments: Any, max_gradient_norm: float | None, **fixed: int) -> None:
+    def __init__(self, *arguments: Any, max_gradient_norm: float | None, **fixed: Any) -> None:
         self._memory: Handle = None
         self._latest: Handle = None  # of the observation, which a masked reset or restore shows again
         self._parameters: Tensors = {}  # by their names as arguments
@@ -65,7 +65,7 @@ class DifferentiableEngine(Engine):
         tape = self._tape(kernels.of_step)
         of_resets = self._tape(kernels.of_refresh) if self._parameters and self._autoresets else {}
         super().step(actions, outputs | tape | of_resets)
-        written = {name: outputs[name] for name in ("observation", "final_observation", "reward") if name in outputs}
+        written = {name: x for name, x in outputs.items() if name in ("observation", "final_observation", "reward")}
         outputs |= self._tie(kernels.step, tape, written, {"action": actions})
         if of_resets:
             outputs |= self._tie_refresh(of_resets, outputs)

@@ -171,7 +171,7 @@ class RecallingMeter(Meter):
         terms: list[MeasuredTerm],
         past: list[Vector],
         rng: Rng | None,
-        was_reset: Bool | None,
+        was_reset: Bool,
     ) -> None:
         super().__init__(arithmetic, terms)
         self._all_terms = terms

@@ -1,7 +1,7 @@
 """Finding contacts.
 
 contact: what is found.      search: each pair to its collider.      clusters, broad, bounds: which are near.
-planes, rounded, terrain: the colliders, beside `geometry.convex`.
+planes, rounded, terrain: the colliders, beside `geometry.convex`.      near: the broad phase, for gradients.
 """
 
 from warpenvs.physics.collision.contact import (

@@ -8,7 +8,7 @@ from typing import Any, TypeVar
 
 import numpy as np
 
-from warpenvs.compiler import Int, List, Real, Scope, Table, array, differentiating, narrow, when, zeros
+from warpenvs.compiler import Int, List, Real, Scope, Table, array, narrow, when, zeros
 from warpenvs.geometry.assets import HeightField
 from warpenvs.geometry.convex import convex_convex
 from warpenvs.geometry.geoms import Geom, GeomType
@@ -17,6 +17,7 @@ from warpenvs.geometry.spatial import Pose
 from warpenvs.physics.collision import planes, rounded
 from warpenvs.physics.collision.broad import Candidate, Carriers
 from warpenvs.physics.collision.contact import MOST_NUMBERS, Contact, ContactKind, capacity, kind_of, pairs_of
+from warpenvs.physics.collision.near import through_tape
 from warpenvs.physics.collision.planes import Plane
 from warpenvs.physics.collision.terrain import Terrain, capsule_contacts, solid_contacts
 from warpenvs.physics.model import Model
@@ -64,14 +65,6 @@ class _Surface:
 
 def _candidates(groups: list[_Group]) -> list[Candidate]:
     return [(*test.geoms, test.margin) for group in groups for test in group.tests]
-
-
-def _listed(places: Iterator[Int], most: int) -> List[Int]:
-    """The reverse of a loop runs its body again. This spares it the loops of the broad phase."""
-    listed = List[Int](most)
-    for place in places:
-        listed.push(place)
-    return listed
 
 
 class _Search:
@@ -129,7 +122,7 @@ class _Search:
         """`near` is a loop over places among the tests of all these groups."""
         rows = [self._rows(group) for group in groups]
         ends = list(accumulate(len(group.tests) for group in groups))
-        for index in _listed(near, ends[-1]) if differentiating() else near:
+        for index in through_tape(near, ends[-1]):
             for group, row, end in zip(groups, rows, ends, strict=True):
                 start = end - len(group.tests)
                 with when(True if len(groups) == 1 else (start <= index) & (index < end)):

@@ -201,7 +201,7 @@ class _Launches:
             batch = Batch(kernel, self._count, buffers, self._threads)
             return Call(batch, **batch.copy_tables(self._model.assets.tables))
 
-        key = kernel, self._count, type(buffers), buffers.device.alias, self._threads, threading.get_ident()
+        key = kernel, self._count, self._is_torch, buffers.device.alias, self._threads, threading.get_ident()
         call = _calls.get_as(key, prepare)
         call(steps=self._steps, **{name: each for name, each in arrays.items() if name in kernel.arguments})
 

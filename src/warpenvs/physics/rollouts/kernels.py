@@ -131,9 +131,8 @@ class RolloutKernels:
         of_model = Variable(map_record(lambda _: 0.0, (values, weights)))
         steps = interface.parameter("steps", INT)
 
-        def outputs(inputs: tuple[Any, ...]) -> Arrays:
-            start, *others = inputs
-            return self._step(State(warm_start=zeros(model.nv), **start), *others, self._substeps)[0]
+        def outputs(inputs: tuple[Arrays, Vector, Arrays, Vector]) -> Arrays:
+            return self._step(State(warm_start=zeros(model.nv), **inputs[0]), *inputs[1:], self._substeps)[0]
 
         for back in repeat(steps):
             step = steps - 1 - back
@@ -144,8 +143,9 @@ class RolloutKernels:
             with when(_is_any(given)):
                 tape = Tape(self.tape)
                 tape.read(interface, step)
+                start, ctrl = tape.get(self._start)
                 with tape.playing():
-                    _, pull_back = vjp(outputs, (*tape.get(self._start), values, weights))
+                    _, pull_back = vjp(outputs, (start, ctrl, values, weights))
                 by_start, by_ctrl, *by_model = pull_back(given)
                 of_motion.set(by_start)
                 of_ctrl.set(by_ctrl)

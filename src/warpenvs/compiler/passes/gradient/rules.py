@@ -14,7 +14,7 @@ Partial = Callable[..., Real]  # of the cotangent, the result and the operands: 
 
 @dataclass(frozen=True)
 class Rule:
-    partials: Sequence[Partial | None]
+    partials: list[Partial | None]
     is_bounded: bool = False  # whether a share is finite whatever the operands are
     is_product: bool = False  # or is so as long as they are finite
 
@@ -56,7 +56,7 @@ RULES = {
     "slope": Rule([None, _passed], is_bounded=True),
     "abs": Rule([lambda bar, y, x: select(x < 0, -bar, select(x > 0, bar, 0.0))], is_bounded=True),
     "select": Rule(
-        [None, lambda bar, y, test, *_: select(test, bar, 0.0), lambda bar, y, test, *_: select(test, 0.0, bar)],
+        [None, lambda bar, y, test, a, b: select(test, bar, 0.0), lambda bar, y, test, a, b: select(test, 0.0, bar)],
         is_bounded=True,
     ),
     "mul": Rule([lambda bar, y, a, b: bar * b, lambda bar, y, a, b: bar * a], is_product=True),
