@@ -2,6 +2,7 @@
 
 import itertools
 
+import gymnasium as gym
 import mujoco
 import numpy as np
 import torch
@@ -68,3 +69,47 @@ def gradient_errors(model, states, substeps, oracle=mujoco_stepper, dtype=torch.
     reference = oracle(model, substeps, sensors)
     wanted = [central(lambda x: (reference(x) * weights).sum(1), rows, step) for step in steps]
     return relative_errors(got.numpy(), *wanted)
+
+
+def flat(observation):
+    """Along the last axis, after the envs' if it is torch's."""
+    parts = list(observation.values()) if isinstance(observation, dict) else [observation]
+    if torch.is_tensor(parts[0]):
+        return torch.cat([part.reshape(len(part), -1) for part in parts], 1)
+    return np.concatenate([np.ravel(part) for part in parts])
+
+
+def episode_errors(env_id, count=8, steps=3, lead=0, **keywords):
+    """Of random sums of observations and rewards, by all actions, against the same rules in NumPy on C MuJoCo.
+
+    Each env is compared along a few random directions. The first `lead` steps only get it moving.
+    """
+    envs = gym.make_vec(env_id, count, output="torch", device="cpu", differentiable=True, **keywords)
+    reference = gym.make(env_id, backend="mujoco", **keywords).unwrapped
+    rng = np.random.default_rng(0)
+    space = envs.single_action_space
+    middle, reach = (space.high + space.low) / 2, (space.high - space.low) / 2
+    (actions,) = rounded(middle + reach * rng.uniform(-0.8, 0.8, (lead + steps, count, *space.shape)))
+    given = torch.tensor(actions, dtype=torch.float32, requires_grad=True)
+    envs.reset(seed=0)
+    results = [envs.step(action) for action in given][lead:]
+    shown = torch.stack([torch.cat([flat(observation), reward[:, None]], 1) for observation, reward, *_ in results])
+    weights = rng.normal(size=shown.shape)
+    (got,) = torch.autograd.grad(shown, given, torch.tensor(weights, dtype=torch.float32))
+    assert got.isfinite().all()
+
+    def total(env, moves):
+        reference.reset(seed=env)
+        results = [reference.step(action) for action in actions[:, env] + moves][lead:]
+        return (
+            np.array([np.r_[flat(observation), reward] for observation, reward, *_ in results]) * weights[:, env]
+        ).sum()
+
+    ways = rng.normal(size=(3, lead + steps, *space.shape))
+    ways[:, :lead] = 0
+    slopes = np.einsum("wta,tea->ew", ways, got.numpy())
+    wanted = [
+        [[(total(env, step * way) - total(env, -step * way)) / (2 * step) for way in ways] for env in range(count)]
+        for step in (1e-2, 1e-3, 1e-4)  # the observations are float32
+    ]
+    return relative_errors(slopes, *np.array(wanted))

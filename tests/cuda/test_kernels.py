@@ -11,7 +11,7 @@ from kernels import Compiled, cpu_batch
 from mujoco_oracle import gymnasium_model, workshop
 
 from warpenvs.cache import Cache
-from warpenvs.compiler import FLOAT64, INT, Array, Call, List, Table, Variable, cast, distinct, when
+from warpenvs.compiler import FLOAT32, FLOAT64, INT, Array, Call, List, Table, Variable, cast, distinct, when
 from warpenvs.compiler.passes import emit
 from warpenvs.compiler.runtime import kernel, launch
 from warpenvs.compiler.runtime.device import quiet
@@ -20,6 +20,8 @@ from warpenvs.envs.copying import copy_kernel
 from warpenvs.physics import Simulation
 from warpenvs.physics.derived.queries import _sensors, reading_kernel
 from warpenvs.physics.importer import import_model
+from warpenvs.physics.jacobians import jacobian_kernel
+from warpenvs.physics.rollouts.kernels import RolloutKernels
 from warpenvs.physics.simulation import build_kernel
 from warpenvs.render.bounds import bounds_kernel
 from warpenvs.render.pixels import pixel_kernel
@@ -38,6 +40,14 @@ def rarer_constructs(x):
     return {"count": counts[0].get(), "index": index, "overflow": kept.overflow}
 
 
+def backward(task, **options):
+    return make(task, 1, output="torch", differentiable=True, **options).unwrapped._engine.program.backward
+
+
+def rollouts():
+    return RolloutKernels(import_model(gymnasium_model("inverted_pendulum")), FLOAT32, ["mass"], False, 2)
+
+
 RANDOMIZE = {"mass": (0.8, 1.2), "action_noise": (0.1, 0.2), "observation_noise": 0.01}
 KERNELS = {task: lambda task=task: make(task, 1).unwrapped._engine.program.kernel for task in ALL_TASKS}
 KERNELS["a custom task"] = lambda: make("Quadruped-v0", 1).unwrapped._engine.program.kernel
@@ -53,11 +63,18 @@ KERNELS["camera"] = lambda: (
 KERNELS["randomised"] = lambda: make("HalfCheetah-v5", 1, randomize=RANDOMIZE).unwrapped._engine.program.kernel
 KERNELS["the suite"] = lambda: make("point_mass-hard-v0", 1, action_repeat=3).unwrapped._engine.program.kernel
 KERNELS["scenes"] = lambda: make("MoviB-v0", 1).unwrapped._engine.program.kernel
+KERNELS["a gradient"] = lambda: backward("Pendulum-v1").step
+KERNELS["Ant's gradient"] = lambda: backward("Ant-v5").step
+KERNELS["the gradient of a user's task"] = lambda: backward("Rover-v0", randomize={"mass": None}).step
+KERNELS["the gradient of a reset"] = lambda: backward("HalfCheetah-v5", randomize={"mass": None}).refresh
+KERNELS["Jacobians"] = lambda: jacobian_kernel(import_model(gymnasium_model("half_cheetah")), 1)[0]
+KERNELS["rollouts"] = lambda: rollouts().forward
+KERNELS["the gradient of rollouts"] = lambda: rollouts().backward
 KERNELS["snapshots"] = copy_kernel
 KERNELS["PerEnvSeededRNG"] = lambda: SimpleNamespace(warp_kernel=rng_kernels.sample)
 KERNELS["constructs"] = lambda: Compiled(rarer_constructs, np.zeros((1, 2), np.float32)).kernel
 # Between them: float64, contacts, the workspace, tables, draws, native calls, and Warp's own language.
-CHEAP = ["CartPole-v1", "a user's task", "snapshots", "PerEnvSeededRNG", "constructs"]
+CHEAP = ["CartPole-v1", "a user's task", "snapshots", "PerEnvSeededRNG", "constructs", "a gradient"]
 
 
 @pytest.mark.parametrize("name", [x if x in CHEAP else pytest.param(x, marks=pytest.mark.slow) for x in KERNELS])

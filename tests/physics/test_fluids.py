@@ -3,6 +3,7 @@
 import mujoco
 import numpy as np
 import pytest
+from feature_models import shoal
 from kernels import run
 from mujoco_oracle import assert_steps_like_mujoco, load, mujoco_results, scaled_errors
 
@@ -14,20 +15,6 @@ from warpenvs.physics.smooth.fluid import with_fluid
 from warpenvs.physics.smooth.kinematics import from_tree_axes, kinematics, to_tree_axes
 
 pytestmark = pytest.mark.usefixtures("without_the_optimiser")
-
-
-def shoal(size):
-    """A body with two ellipsoids and a geom that is none, a child with an inertia box, and each other shape."""
-
-    def geom(kind, attributes=""):
-        place = f'size="{size} {2 * size} {size / 3}" pos="{size} 0 0" euler="10 20 30"'
-        return f'<geom type="{kind}" {place} contype="0" conaffinity="0" {attributes}/>'
-
-    shaped = 'fluidshape="ellipsoid"'
-    first = geom("ellipsoid", f'{shaped} fluidcoef=".4 .3 1.2 2 .7"') + geom("capsule", shaped) + geom("sphere")
-    rest = "".join(f"<body><joint/>{geom(kind, shaped)}</body>" for kind in ("box", "cylinder", "sphere"))
-    bodies = f'<body><freejoint/>{first}<body><joint axis="0 1 0"/>{geom("box")}</body>{rest}</body>'
-    return load(bodies, '<option density="900" viscosity=".01"/>')
 
 
 @pytest.mark.parametrize(("real", "scale", "tolerance"), [(FLOAT64, 1.0, 1e-12), (FLOAT32, 0.01, 1e-4)])

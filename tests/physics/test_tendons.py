@@ -7,6 +7,7 @@ import mujoco
 import numpy as np
 import pytest
 import warp as wp
+from feature_models import GHOSTS, finger
 from kernels import run
 from mujoco_oracle import assert_steps_like_mujoco, load, scaled_errors
 
@@ -19,9 +20,6 @@ from warpenvs.physics.parameters import inverse_weights, nominal_parameters, wit
 from warpenvs.physics.simulation import build_kernel
 from warpenvs.physics.smooth import tendons
 from warpenvs.physics.smooth.wrapping import Obstacle, wrapped
-
-GHOSTS = '<default><geom contype="0" conaffinity="0"/></default>'
-
 
 pytestmark = pytest.mark.usefixtures("without_the_optimiser")
 
@@ -110,38 +108,6 @@ def test_wraps_in_line_with_the_centre_take_mujocos_side():
     got = run(program, qpos, qvel, real=FLOAT64)
     for field, want in forward_results(source, list(got), qpos=qpos, qvel=qvel).items():
         np.testing.assert_allclose(got[field], want, atol=1e-5)
-
-
-def finger(integrator="Euler", copies=1):
-    bodies = """<site name="origin" pos="-.2 0 .36"/><site name="low" pos="-.2 .02 .22"/>
-    <body mocap="true" pos="0 0 .6"><site name="hook" pos=".1 0 0"/></body>
-    <body pos="0 0 .3"><joint name="base" axis="0 1 0" damping=".02" range="-60 60"/><site name="root"/>
-      <geom type="capsule" fromto="0 0 0 .2 0 0" size=".02"/>
-      <geom name="drum" type="cylinder" size=".05 .02" euler="90 0 0"/>
-      <site name="over" pos="0 0 .1"/><site name="middle" pos=".1 0 .03"/>
-      <body pos=".12 0 0" euler="0 0 20"><geom size=".01"/><site name="welded" pos="0 0 .04"/></body>
-      <body pos=".2 0 0"><joint name="tip" axis="0 .8 .6" range="-60 60"/><site name="knuckle"/>
-        <geom type="capsule" fromto="0 0 0 .15 0 0" size=".02"/><geom name="ball" size=".03" pos="0 .01 0"/>
-        <site name="top" pos=".1 0 .01"/><site name="nail" pos=".15 0 -.02"/></body></body>"""
-    paths = """<spatial name="extensor{0}" damping=".5" stiffness="20"><site site="origin"/>
-      <geom geom="drum" sidesite="over"/><site site="middle"/><site site="welded"/><pulley divisor="2"/>
-      <site site="welded"/><geom geom="ball"/><site site="top"/><pulley divisor="2"/>
-      <site site="hook"/><site site="nail"/>
-    </spatial><spatial name="flexor{0}" range="0 .56" frictionloss=".1"><site site="low"/>
-      <geom geom="ball" sidesite="knuckle"/><site site="nail"/></spatial>"""
-    muscles = """<muscle tendon="extensor{0}" lengthrange=".45 .65" scale="30" tausmooth=".4" fvmax="1.5"/>
-    <muscle tendon="flexor{0}" lengthrange="1 1.2" gear="2" force="10" range=".4 1.7" forcerange="-9 0" vmax="3"/>"""
-    others = """<muscle joint="tip" lengthrange="-.3 .3" force=".3" range=".3 1.8" fvmax="1" timeconst=".02 .01"/>
-    <general joint="base" dyntype="muscle" dynprm=".01 .04" actearly="true" actrange="0 .3" ctrlrange=".1 .8"/>
-    <general joint="base" gaintype="muscle" gainprm=".7 1.2 .2 1 .5 1.6 1 1.3 1.2" lengthrange="-1 1"
-      biastype="affine" biasprm="0 -.1 -.01"/>"""
-    paths, muscles = ("".join(map(text.format, range(copies))) for text in (paths, muscles))
-    sensors = '<sensor><force site="root"/><torque site="knuckle"/><actuatorfrc actuator="first"/></sensor>'
-    if integrator == "RK4":  # MuJoCo leaves the sensors at its first stage, and all else at the last
-        sensors = ""
-    actuators = muscles.replace("<muscle", '<muscle name="first"', 1) + others
-    rest = f'<option integrator="{integrator}"/><tendon>{paths}</tendon><actuator>{actuators}</actuator>{sensors}'
-    return load(bodies, GHOSTS + rest)
 
 
 @pytest.mark.parametrize("integrator", ["Euler", "RK4", "implicitfast"])

@@ -2,6 +2,7 @@
 
 import numpy as np
 import pytest
+from feature_models import DRIVES, LINKAGE, sticky
 from mujoco_oracle import assert_steps_like_mujoco, load
 from tiers import sweep
 
@@ -9,26 +10,6 @@ from warpenvs.physics import Simulation
 from warpenvs.physics.collision import MAX_CONTACTS
 
 pytestmark = pytest.mark.usefixtures("without_the_optimiser")
-
-
-LINKAGE = """<site name="post" pos=".1 0 1" euler="10 20 30"/>
-<body pos="0 0 1"><joint name="ball" type="ball" damping=".1"/><geom size=".1" pos=".1 0 0"/>
-  <site name="hub" pos="0 .1 0" euler="0 40 0"/>
-  <body pos=".2 0 0"><joint axis="0 1 0"/><geom size=".1" pos=".1 0 0"/><site name="left" pos=".2 0 0" euler="30 0 9"/>
-  </body>
-  <body pos="0 .2 0"><joint axis="1 0 0"/><geom size=".1"/><site name="right" pos="0 .1 .1" euler="0 5 60"/></body>
-</body>
-<body pos="1 0 1"><joint name="free" type="free"/><geom size=".1"/><site name="loose" pos="0 0 .1"/></body>"""
-DRIVES = """<position site="left" refsite="post" gear="1 .5 0 0 0 .3" kp="5" kv=".5"/>
-<position site="left" refsite="right" gear="0 1 1 0 0 0" kp="5" kv=".5"/>
-<position site="loose" refsite="hub" gear="0 0 0 .1 0 .05" kp="2"/>
-<intvelocity site="right" refsite="hub" gear="0 0 0 0 .002 0" kp="900" actrange="-1 1"/>
-<position joint="ball" gear=".1 .05 0" kp="20" kv="1"/>
-<position joint="ball" gear="0 .1 0" kp="20" timeconst=".01"/>
-<intvelocity jointinparent="ball" gear="0 0 .001" kp="900" actrange="-1 1"/>
-<motor jointinparent="free" gear="1 2 3 .1 .2 .3"/>
-<position cranksite="left" slidersite="hub" cranklength=".5" gear="2" kp="3" kv=".1"/>
-<position cranksite="loose" slidersite="right" cranklength=".3" kp="3"/>"""
 
 
 @pytest.mark.parametrize("integrator", sweep(["RK4", "implicitfast", "Euler"], quick=["RK4", "implicitfast"]))
@@ -42,22 +23,7 @@ def test_transmissions_step_like_mujoco(integrator):
 
 @pytest.mark.parametrize("cone", sweep(["pyramidal", "elliptic"], quick=["pyramidal"]))
 def test_adhesion_steps_like_mujoco(cone):
-    """With the world and between bodies, in gaps and out, on a welded body, and on one that touches nothing."""
-    bodies = """<body name="pad" pos="0 0 .1"><freejoint/><site name="s"/>
-      <geom name="rod" type="capsule" size=".08 .1" euler="0 90 0" margin=".01" gap=".05"/>
-      <body name="toe" pos="0 .15 0"><geom size=".06" gap=".03" condim="1" priority="1"/></body></body>
-    <body name="ball" pos="0 .05 .28"><freejoint/><geom size=".1" gap=".02"/></body>
-    <body name="ghost" pos="0 -.2 .1"><joint type="slide" axis="0 1 0"/>
-      <geom name="named" size=".05" contype="0" conaffinity="0"/><body name="bare"/></body>"""
-    pulls = "".join(
-        f'<adhesion body="{body}" gain="{gain}" ctrlrange="0 1"/>'
-        for body, gain in (("pad", 50), ("toe", 20), ("ball", 30), ("bare", 9), ("world", 15))
-    )
-    flag = '<flag override="enable"/>' * (cone == "elliptic")
-    rest = f'<option cone="{cone}" o_margin=".005">{flag}</option>'
-    rest += '<contact><pair geom1="rod" geom2="named" gap=".1"/></contact>'
-    source = load(bodies, f'{rest}<actuator>{pulls}</actuator><sensor><force site="s"/></sensor>')
-    assert np.mean(assert_steps_like_mujoco(source, substeps=5, episode=10, noise=0.05) > 0) > 0.3
+    assert np.mean(assert_steps_like_mujoco(sticky(cone), substeps=5, episode=10, noise=0.05) > 0) > 0.3
 
 
 def test_adhesion_lifts_across_a_gap_what_is_lighter_than_its_force():
