@@ -1,6 +1,6 @@
 """The accuracy and the cost of gradients, on one CPU thread: python benchmarks/gradients.py TABLE [NAME ...]
 
-accuracy: of a step of each model, in float32, against central differences of C MuJoCo.
+accuracy: of a step of each model, in float32, against central differences: the median, and p90.
 steps: the time, build and memory of each task's backward step.      growth: of a cotangent, over many steps.
 planning: `Simulation.jacobians` against `mjd_transitionFD`, and `rollout` against `mujoco.rollout`.
 
@@ -28,7 +28,7 @@ from warpenvs.physics import Simulation, rollout
 from warpenvs.physics.importer.reading import read_model_file
 
 sys.path.append(str(Path(__file__).parent.parent / "tests"))
-from differences import gradient_errors
+from differences import gradient_errors, mujoco_stepper, our_stepper
 from mujoco_oracle import gymnasium_model
 
 TASKS = ["Hopper-v5", "Walker2d-v5", "HalfCheetah-v5", "Ant-v5", "Humanoid-v5"]
@@ -68,8 +68,11 @@ def in_turns(*functions: Callable[[], Any]) -> np.ndarray:
 def accuracy(name: str) -> dict[str, str]:
     model = load(name)
     states, touching = visited(model, 128)
-    median, high = np.quantile(gradient_errors(model, states, 5), [0.5, 0.9])
-    return {"With contacts": f"{touching:.0%}", "Median": f"{median:.0e}", "p90": f"{high:.0e}"}
+    found = {"With contacts": f"{touching:.0%}"}
+    for oracle, stepper in (("MuJoCo", mujoco_stepper), ("our step in float64", our_stepper)):
+        quantiles = np.quantile(gradient_errors(model, states, 5, stepper), [0.5, 0.9])
+        found[f"Against {oracle}"] = ", ".join(f"{x:.0e}" for x in quantiles)
+    return found
 
 
 def moving(task: str) -> tuple[Any, Callable[[], torch.Tensor]]:

@@ -111,7 +111,7 @@ def score(agent: Agent, episodes: int) -> float:
     return total
 
 
-def main(iterations: int = 500, max_gradient_norm: float = 30.0, seed: int = 0, episodes: int = 8) -> float:
+def main(iterations: int = 500, max_gradient_norm: float = 2000.0, seed: int = 0, episodes: int = 8) -> float:
     """Returns the mean return on Gymnasium."""
     torch.manual_seed(seed)
     return score(train(iterations, max_gradient_norm or None), episodes)
@@ -120,7 +120,7 @@ def main(iterations: int = 500, max_gradient_norm: float = 30.0, seed: int = 0, 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("--iterations", type=int, default=500, help=f"of {ENVS * HORIZON} env steps each")
-    parser.add_argument("--max-gradient-norm", type=float, default=30.0, help="0 for no bound")
+    parser.add_argument("--max-gradient-norm", type=float, default=2000.0, help="0 for no bound")
     parser.add_argument("--seed", type=int, default=0)
     torch.set_num_threads(1)
     start = time.process_time()

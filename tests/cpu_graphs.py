@@ -65,7 +65,7 @@ class CpuGraph(TorchDispatchMode):
 
 def _repeat(operation, args, kwargs, outputs):
     for output, value in zip(outputs, tree_leaves(operation(*args, **kwargs)), strict=False):
-        if isinstance(output, torch.Tensor):
+        if isinstance(output, torch.Tensor) and 0 not in output.stride():  # or it is a handle, which holds nothing
             output.data.copy_(value)
 
 

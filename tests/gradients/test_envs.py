@@ -98,7 +98,7 @@ def test_a_step_in_float32_against_differences_of_gymnasium(task, request):
     model, data, rng = reference.model, reference.data, np.random.default_rng(0)
     model.opt.solver, model.opt.iterations, model.opt.tolerance = mujoco.mjtSolver.mjSOL_NEWTON, 200, 1e-15
     rows, touching = [], []
-    for index in range(3 * 32):
+    for index in range(3 * 128):
         if index % 48 == 0:
             reference.reset(seed=index)
         action = rng.uniform(reference.action_space.low, reference.action_space.high)
@@ -107,7 +107,7 @@ def test_a_step_in_float32_against_differences_of_gymnasium(task, request):
         touching.append(data.ncon > 0)
     assert np.mean(touching[2::3]) > 0.25
     (rows,) = rounded(rows[2::3])
-    weights = rng.normal(size=(32, 1 + len(reference.observation_space.low)))
+    weights = rng.normal(size=(128, 1 + len(reference.observation_space.low)))
     sizes = [model.nq, model.nv, model.nu]
 
     def step(row):
@@ -115,7 +115,7 @@ def test_a_step_in_float32_against_differences_of_gymnasium(task, request):
         reference.set_state(qpos, qvel)
         return np.hstack(reference.step(action)[:2])
 
-    envs = differentiable(task, 32, "Disabled")
+    envs = differentiable(task, 128, "Disabled")
     given = torch.tensor(rows, requires_grad=True)
     qpos, qvel, action = given.split(sizes, 1)
     envs.unwrapped.set_state(qpos, qvel)

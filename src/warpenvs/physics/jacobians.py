@@ -4,17 +4,19 @@ import numpy as np
 
 from warpenvs.compiler import (
     FLOAT32,
+    Int,
     Interface,
     Kernel,
+    Table,
     Tape,
     TapeLayout,
     Vector,
     array,
     constant,
     frozen,
-    repeat,
     select,
     vjp,
+    when,
     zeros,
 )
 from warpenvs.compiler.trace.graph import current
@@ -24,7 +26,7 @@ from warpenvs.physics.derived.queries import Forms, read_state
 from warpenvs.physics.forward import State
 from warpenvs.physics.gradients import require_gradients
 from warpenvs.physics.integrators import advance
-from warpenvs.physics.model import Model
+from warpenvs.physics.model import Integrator, Model
 from warpenvs.physics.travel import far_step
 
 
@@ -54,10 +56,29 @@ def _write_jacobians(interface: Interface, model: Model, start: State, ctrl: Vec
         far_step(model, start, ctrl, substeps)
     with tape.playing():
         after, pull_back = vjp(next_state, inputs)
-    for row in repeat(len(after)):
-        *by_state, by_ctrl = pull_back(join([select(row == item, 1.0, 0.0) for item in range(len(after))]))
-        interface.write("by_state", np.concatenate(by_state) + 0.0, at=row)
+    size = len(after)
+    following = _following_dofs(model, substeps)
+    for row, dof in Table(
+        [(x, x - model.nv if x - model.nv in following else -1) for x in range(size) if x not in following]
+    ):
+        *parts, by_ctrl = pull_back(_unit(row, size))
+        by_state = np.concatenate(parts) + 0.0
+        interface.write("by_state", by_state, at=row)
         interface.write("by_ctrl", by_ctrl + 0.0, at=row)
+        with when(dof >= 0):
+            interface.write("by_state", _unit(dof, size) + model.timestep * by_state, at=dof)
+            interface.write("by_ctrl", model.timestep * by_ctrl + 0.0, at=dof)
+
+
+def _unit(index: Int, size: int) -> Vector:
+    return array([select(index == item, 1.0, 0.0) for item in range(size)])
+
+
+def _following_dofs(model: Model, substeps: int) -> set[int]:
+    """Those that move by just a timestep of their next velocity. Their rows need no sweep of their own."""
+    if substeps > 1 or model.integrator == Integrator.RK4:
+        return set()
+    return {dof for joint in model.joints for dof in joint.dofs[: len(joint.dofs) - 3 * joint.turns_freely]}
 
 
 def _displacement(model: Model, qpos: Vector) -> Vector:

@@ -9,7 +9,7 @@ from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager, nullcontext
 
 from warpenvs.compiler.passes.gradient.copying import Copies, declared, move, walked
-from warpenvs.compiler.trace.graph import INT, Column, Node, TraceError, current
+from warpenvs.compiler.trace.graph import INT, Column, Node, current
 from warpenvs.compiler.trace.scalar import Int, Value, minimum, node
 from warpenvs.compiler.trace.storage import declare, load, store
 
@@ -33,8 +33,8 @@ class Trips:
         self._unread = [column for column in stored if column not in loaded]
         changing = [column for column in loaded if column in stored]
         steady = [column for column in loaded if column not in stored and is_overwritten_later(column)]
-        if any(column.lane_limit is not None for column in (*changing, *steady)):
-            raise TraceError("a loop that is differentiated cannot read a list's memory that changes")
+        for column in (*changing, *steady):
+            copies.of(column).lane_limit = None  # all its rows are saved, so all must exist
 
         affordable = _MOST_SAVED_ROWS // max(sum(column.rows for column in changing), 1)
         self._saved = int(min(self._bound, max(_FEWEST_SAVED, affordable if self._bound < _UNBOUNDED else 0)))
