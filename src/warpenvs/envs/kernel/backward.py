@@ -34,7 +34,7 @@ from warpenvs.compiler import (
     with_slope,
     zeros,
 )
-from warpenvs.envs.kernel.noise import Noise
+from warpenvs.envs.kernel.noise import StepNoise
 from warpenvs.envs.kernel.observations import joined
 from warpenvs.envs.kernel.parameters import OwnValues, state_name
 from warpenvs.envs.kernel.rings import RecallingMeter, remembered_frames
@@ -123,7 +123,7 @@ class BackwardKernels:
 
     def _resumed(
         self, beginning: Beginning, memory: Arrays, parameters: Arrays, generator: Generator
-    ) -> tuple[BuiltTask, EnvState, Noise]:
+    ) -> tuple[BuiltTask, EnvState, StepNoise]:
         """As the env's kernel had them, but from the inputs that are being differentiated."""
         state = beginning.state
         physics = {name: values for name, values in memory.items() if name in vars(state.physics)}
@@ -138,7 +138,7 @@ class BackwardKernels:
         task = self._task.on(system.with_parameters(own.of_system, own.constants)) if own.of_system else self._task
         deviations = {name: values.item for name, values in own.values.items() if name not in own.of_system}
         resumed = replace(state, physics=replace(state.physics, **physics), vars=variables)
-        return task, resumed, Noise(task, deviations, generator)
+        return task, resumed, StepNoise(task, deviations, generator)
 
     def _meter(self, memory: Arrays, rng: Rng | None, was_reset: Bool | None) -> RecallingMeter:
         past = [memory[_frames(number)] for number in range(len(self._terms))]

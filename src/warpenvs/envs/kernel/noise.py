@@ -9,7 +9,7 @@ from warpenvs.rng.generator import Generator
 from warpenvs.task.built import BuiltTask
 
 
-class Noise:
+class StepNoise:
     def __init__(self, task: BuiltTask, deviations: Mapping[str, Callable[[], Real]], rng: Generator | None) -> None:
         """`deviations` has those of the two that differ by env. The others add nothing to a kernel."""
         self._task = task

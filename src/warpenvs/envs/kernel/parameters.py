@@ -39,7 +39,7 @@ from warpenvs.envs.draws import (
     require_free_of_builds,
     steps,
 )
-from warpenvs.envs.kernel.noise import Noise
+from warpenvs.envs.kernel.noise import StepNoise
 from warpenvs.envs.randomization import NOISES, all_parameters
 from warpenvs.physics.smooth.kinematics import narrowed
 from warpenvs.rng.generator import Generator
@@ -131,7 +131,7 @@ class PerEnvParameters:
         if own.names:
             self._constants = interface.state("constants", FLOAT32, task.system.constant_count(own.names))
         deviations = {name: self._values[name].at(0).get for name in NOISES if name in self._values}
-        self.noise = Noise(task, deviations, self._rng if own.drawn else None)
+        self.noise = StepNoise(task, deviations, self._rng if own.drawn else None)
 
     def _current(self) -> dict[str, Vector]:
         """With constants for the entries that do not differ by env."""

@@ -30,7 +30,7 @@ def through_tape(near: Iterator[Int], count: int) -> Iterator[Int]:
 
 
 def _marking(near: Iterator[Int], bits: Table[tuple[Int, Int]], words: int) -> Iterator[Int]:
-    marks = Array([0] * words)
+    marks = Array[Int]([0] * words)
     for place in near:
         word, bit = bits.at(place)
         marks.at(word).set(apply("or", marks.at(word).get(), bit))
