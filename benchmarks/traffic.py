@@ -46,7 +46,7 @@ def task_and_keywords(name: str) -> tuple[str, dict[str, Any]]:
 
 def count_entries(name: str) -> tuple[Kernel, Entries]:
     task, keywords = task_and_keywords(name)
-    visits, wrap = Visits(), kernel._wrap
+    visits, wrap = Visits(), kernel.wrap
 
     def wrap_logging(source: str) -> wp.Kernel:
         wrapped = wrap(visits.logging(source))
@@ -54,7 +54,7 @@ def count_entries(name: str) -> tuple[Kernel, Entries]:
         return wrapped
 
     with (
-        mock.patch.object(kernel, "_wrap", wrap_logging),
+        mock.patch.object(kernel, "wrap", wrap_logging),
         mock.patch.object(type(build_task(task, keywords, ())), "lanes", AS_THREADS),
         mock.patch.object(kernel, "_recent", Cache(1, lambda _: 1)),
     ):
@@ -93,7 +93,7 @@ def placed(listing: Listing, source: str) -> Iterator[tuple[Instruction, int]]:
 
 def figures(name: str) -> dict[str, float]:
     traced, entries = count_entries(name)
-    listing = disassemble(kernel._wrap(traced.source).module, traced.source)
+    listing = disassemble(kernel.wrap(traced.source).module, traced.source)
     counted = list(placed(listing, traced.source))
 
     def instructions(together: int) -> float:

@@ -65,9 +65,9 @@ def test_threads_in_lockstep_enter_a_block_once_for_each_trip_that_one_of_them_m
                 total.set(total.get() + np.arctan2(x[0], total.get()))
         return {"total": total.get()}
 
-    script, wrap = runpy.run_path(BENCHMARKS / "traffic_blocks.py"), kernel._wrap
+    script, wrap = runpy.run_path(BENCHMARKS / "traffic_blocks.py"), kernel.wrap
     visits, x = script["Visits"](), np.array([[1], [3], [0], [2]], np.float32)
-    monkeypatch.setattr(kernel, "_wrap", lambda source: wrap(visits.logging(source)))
+    monkeypatch.setattr(kernel, "wrap", lambda source: wrap(visits.logging(source)))
     compiled = Compiled(count_above, x, lanes=AS_THREADS)
     compiled(x)
     source = compiled.kernel.source

@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 import torch
 
-from warpenvs.run.train import graphs
+from warpenvs.run.train import graphs, training
 from warpenvs.run.train.checkpoint import Checkpoint
 from warpenvs.run.train.config import TrainConfig
 from warpenvs.run.train.evaluation import evaluate
@@ -36,6 +36,7 @@ def assert_alike(got, want, device):
 @pytest.fixture
 def recorded(monkeypatch):
     """The names of the functions that have been captured."""
+    monkeypatch.setattr(training, "suits", lambda config: False)  # a CPU that stands in for a GPU runs torch's learner
     names, record = [], graphs.Graphed._record
     monkeypatch.setattr(
         graphs.Graphed, "_record", lambda self, given: names.append(self._function.__name__) or record(self, given)

@@ -45,9 +45,9 @@ def test_each_network_reads_its_groups_alone_and_nothing_is_read_back(slider):
     with no_host_reads():
         learner.iterate(0)
     names = np.array(2 * ["action"] + 3 * ["secret"] + 2 * ["state"])
-    for network, groups in ((learner.agent.outputs, slider.actor_groups), (learner.agent.values, slider.critic_groups)):
-        slopes = torch.autograd.functional.jacobian(network, torch.zeros(7)).reshape(-1, 7)
-        assert slopes.any(0).tolist() == np.isin(names, groups).tolist()
+    for network, groups in ((learner.outputs, slider.actor_groups), (learner.values, slider.critic_groups)):
+        changed = network(torch.eye(7)) != network(torch.zeros(7, 7))
+        assert changed.reshape(7, -1).any(1).tolist() == np.isin(names, groups).tolist()
 
 
 def test_a_policy_takes_its_groups_in_any_form(slider_run, policy):

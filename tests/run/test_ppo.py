@@ -9,7 +9,8 @@ from stable_baselines3.common.buffers import RolloutBuffer
 
 from warpenvs.run.train.config import TrainConfig
 from warpenvs.run.train.evaluation import evaluate
-from warpenvs.run.train.ppo import Agent, Normalizer, advantages
+from warpenvs.run.train.fused import FusedLearner
+from warpenvs.run.train.ppo import Agent, Learner, Normalizer, advantages
 from warpenvs.run.train.ranks import Ranks
 from warpenvs.run.train.training import start, train
 
@@ -65,8 +66,11 @@ def test_a_time_limit_is_bootstrapped_from_the_final_observation():
 
 
 @pytest.mark.parametrize("task", ["CartPole-v1", "Pendulum-v1"])
-def test_an_iteration_reads_nothing_back(task):
-    learner = start(TrainConfig(task, 8, rollout_steps=4, epochs=1, minibatches=2, device="cpu"), Ranks())
+@pytest.mark.parametrize(("width", "kind"), [(64, FusedLearner), (600, Learner)])
+def test_an_iteration_reads_nothing_back(task, width, kind):
+    config = TrainConfig(task, 8, rollout_steps=4, epochs=1, minibatches=2, hidden=(width, width), device="cpu")
+    learner = start(config, Ranks())
+    assert type(learner) is kind
     before = learner.agent.actor[0].weight.clone()
     with no_host_reads():
         learner.iterate(0)

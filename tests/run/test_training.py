@@ -208,6 +208,13 @@ def test_eval_scores_what_the_loaded_policy_earns_on_gymnasium(tmp_path, finishe
     assert imageio_ffmpeg.count_frames_and_secs(str(video))[0] == 10
 
 
+def test_train_can_go_on_to_score_and_film(tmp_path, capsys):
+    run, video = tmp_path / "runs" / "pendulum", tmp_path / "runs" / "policy.mp4"
+    assert main(["train", *FLAGS, "--total-steps=64", "--out", str(run), "--video", str(video), "--json"]) == 0
+    assert json.loads(capsys.readouterr().out)["score"]["returns"] == evaluate(run, device="cpu").returns
+    assert imageio_ffmpeg.count_frames_and_secs(str(video))[0] == 10
+
+
 @pytest.fixture(scope="module")
 def cheetah(tmp_path_factory):
     train(replace(CONFIG, task="HalfCheetah-v5", total_steps=64), folder := tmp_path_factory.mktemp("cheetah"))
@@ -258,6 +265,8 @@ def test_a_checkpoint_of_version_1_is_scored_and_resumed(tmp_path):
         ("eval RUN --threads 0", "warpenvs: threads must be"),
         ("eval OUT", "holds no training run"),
         ("eval RUN --episodes 0", "episodes"),
+        ("train Pendulum-v1 --out OUT --video OUT/films/a.mp4", "in a folder that exists"),
+        ("train Pendulum-v1 --out OUT.mp4/run --video OUT.mp4", "must be a file"),
         ("eval RUN --video a.txt", "must end in"),
         ("eval RUN/config.json", "not a whole checkpoint"),
     ],

@@ -1,6 +1,8 @@
 """The `warpenvs` command. Results go to stdout; progress, on a terminal, and errors go to stderr."""
 
 import argparse
+import atexit
+import gc
 import sys
 from collections.abc import Sequence
 from typing import Any, NoReturn
@@ -53,6 +55,9 @@ def _complain(message: str) -> None:
 
 
 def main(argv: Sequence[str] | None = None) -> int:
+    if argv is None:  # the process is ours, and sweeping torch's objects again and again would take it seconds
+        gc.set_threshold(10_000)
+        atexit.register(gc.freeze)
     arguments = _parser().parse_args(argv)
     try:
         arguments.run(arguments)

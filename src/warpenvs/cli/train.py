@@ -5,11 +5,16 @@ import dataclasses
 import json
 import os
 import sys
+from typing import TYPE_CHECKING
 
 from rich import progress
 
 from warpenvs.cli.arguments import add_machine, add_settings, config_of, overrides
+from warpenvs.cli.evaluate import print_score, scored
 from warpenvs.cli.output import print_table, progress_display
+
+if TYPE_CHECKING:
+    from warpenvs.run.train.training import Trained
 
 _BARS = "▁▂▃▄▅▆▇█"
 
@@ -21,6 +26,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--out", required=True, metavar="DIR", help="the run's folder")
     parser.add_argument("--resume", action="store_true", help="go on with the run in it, if there is one")
     parser.add_argument("--overwrite", action="store_true", help="replace the run in it")
+    parser.add_argument("--video", metavar="FILE", help="then score the policy and film it, as `eval --video` does")
     add_machine(parser, num_envs="256, over all ranks")
     for network in ("actor", "critic"):
         meaning = f"of the observation, that the {network} reads; default: all"
@@ -39,9 +45,11 @@ def run(arguments: argparse.Namespace) -> None:
     from warpenvs.run.train.checkpoint import Checkpoint
     from warpenvs.run.train.config import TrainConfig
     from warpenvs.run.train.curves import curve
-    from warpenvs.run.train.folder import CURVE
     from warpenvs.run.train.training import train
+    from warpenvs.run.video import check_video
 
+    if arguments.video is not None:
+        check_video(os.path.expanduser(arguments.video), [0], 1, coming=arguments.out)
     if arguments.source is None:
         config = Checkpoint.read(arguments.out).config(**overrides(arguments, TrainConfig))
     else:
@@ -62,9 +70,23 @@ def run(arguments: argparse.Namespace) -> None:
         display.stop()
     if result is None:
         return
+    report = dataclasses.asdict(result)
+    if not arguments.json:
+        _print_result(result)
+    if arguments.video is not None:
+        score = scored(result.out, video=arguments.video, device=result.device, threads=config.threads)
+        report["score"] = dataclasses.asdict(score)
+        if not arguments.json:
+            print_score(score, arguments.video)
     if arguments.json:
-        print(json.dumps(dataclasses.asdict(result), indent=2))
-        return
+        print(json.dumps(report, indent=2))
+
+
+def _print_result(result: "Trained") -> None:
+    from warpenvs.run.train.checkpoint import Checkpoint
+    from warpenvs.run.train.curves import curve
+    from warpenvs.run.train.folder import CURVE
+
     ranks = f" and {result.ranks - 1} more" if result.ranks > 1 else ""
     resumed = f", resumed at {result.resumed_at:,}" if result.resumed_at else ""
     print(f"{result.task}: {result.steps:,} steps{resumed}, in {result.seconds:,.0f} s on {result.device}{ranks}")

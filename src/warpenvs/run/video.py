@@ -14,8 +14,8 @@ from numpy.typing import NDArray
 
 from warpenvs.files import Draft, writing
 
-# Players want yuv420p, whose sides must be even.
-_H264 = "-vcodec libx264 -crf 15 -pix_fmt yuv420p -vf scale=ceil(iw/2)*2:ceil(ih/2)*2"
+# Players want yuv420p, whose sides must be even. The default preset takes longer than drawing the frames does.
+_H264 = "-vcodec libx264 -preset superfast -crf 15 -pix_fmt yuv420p -vf scale=ceil(iw/2)*2:ceil(ih/2)*2"
 _PALETTE = "split[a][b];[a]palettegen=stats_mode=single[p];[b][p]paletteuse=new=1"  # per frame, so none are held back
 _FORMATS = {
     ".mp4": f"-f mp4 {_H264}",
@@ -33,11 +33,13 @@ def grid(frames: Sequence[NDArray[np.uint8]]) -> NDArray[np.uint8]:
     return np.vstack([np.hstack(padded[start : start + columns]) for start in range(0, len(padded), columns)])
 
 
-def check_video(path: str, envs: Sequence[int], num_envs: int) -> None:
-    """Raise for what would only fail once frames are written."""
+def check_video(path: str, envs: Sequence[int], num_envs: int, coming: str | Path = ".") -> None:
+    """Raise for what would only fail once frames are written. The folder `coming` will have been made by then."""
+    file = Path(path).resolve()
+    made = Path(coming).expanduser().resolve()
     if Path(path).suffix.lower() not in _FORMATS:
         raise ValueError(f"the video {path!r} must end in one of {', '.join(_FORMATS)}")
-    if Path(path).is_dir() or not Path(path).absolute().parent.is_dir():
+    if file.is_dir() or made.is_relative_to(file) or not (file.parent.is_dir() or made.is_relative_to(file.parent)):
         raise ValueError(f"the video {path!r} must be a file in a folder that exists")
     if wrong := [env for env in envs if not 0 <= env < num_envs]:
         raise ValueError(f"the video's envs must be from 0 to {num_envs - 1}, got {wrong[0]}")

@@ -67,18 +67,23 @@ class Emitted:
     parts: list[str]  # for each of those, the body of a kernel that gives its address
 
 
+def prelude(lanes: int | None) -> str:
+    return f"#define REQUESTED_LANES {lanes or 0}\n" + files(__package__).joinpath("prelude.h").read_text(
+        encoding="utf-8"
+    )
+
+
 def emit(trace: Trace, lanes: int | None) -> Emitted:
     """`lanes` is the CPU's SIMD width; None leaves it to the machine that compiles."""
     emitter = _Emitter(simplify(trace), trace.root)
     natives = {node.data.name: node.data.source for node in walk(trace.root) if node.op == "call"}
-    prelude = files(__package__).joinpath("prelude.h").read_text(encoding="utf-8")
     lines = list(emitter.block(trace.root))
     large = ["#if !defined(AS_THREADS)", "struct Large {", *emitter.large, "};", _ALLOCATE_LARGE, "#endif"]
 
     def preamble(body: list[str]) -> list[str]:
         text = "\n".join(body)
         sources = dict.fromkeys(source for name, source in natives.items() if f"{name}(" in text)
-        return [f"#define REQUESTED_LANES {lanes or 0}", prelude, *sources]
+        return [prelude(lanes), *sources]
 
     def kernel(body: list[str]) -> str:
         start = [f"#define WORKSPACE_BYTES {emitter.workspace}", *preamble(body), *(large if emitter.large else ())]

@@ -55,11 +55,11 @@ class Kernel:
     @cached_property
     def warp_kernel(self) -> wp.Kernel:
         """In one piece, as CUDA runs it."""
-        return _wrap(self.source)
+        return wrap(self.source)
 
     @cached_property
     def _in_parts(self) -> list[wp.Kernel]:
-        return [_wrap(source) for source in (self._emitted.caller, *self._emitted.parts)]
+        return [wrap(source) for source in (self._emitted.caller, *self._emitted.parts)]
 
     def on(self, device: wp.Device) -> wp.Kernel:
         """What a launch there runs."""
@@ -97,7 +97,7 @@ def _is_long(source: str) -> bool:
 
 
 @quiet()
-def _wrap(source: str) -> wp.Kernel:
+def wrap(source: str) -> wp.Kernel:
     def body(words: Words, thread: int) -> None: ...
 
     # Warp keeps functions by name, and would take a second `body` for a new version of the first.

@@ -45,6 +45,7 @@ class Checkpoint:
     def of(cls, learner: Learner, history: list[list[float]], series: Series, folder: Path) -> "Checkpoint":
         """Every rank must call this."""
         snapshot = learner.envs.snapshot()
+        adam = learner.adam_state()
         gather = learner.ranks.concatenate
         parts = {
             "agent": learner.agent.state_dict(),
@@ -52,12 +53,14 @@ class Checkpoint:
             "optimizer": {
                 f"{name}/{moment}": value
                 for name, parameter in learner.agent.named_parameters()
-                for moment, value in learner.optimizer.state.get(parameter, {}).items()
+                for moment, value in adam.get(parameter, {}).items()
             },
             "envs": {name: gather(rows) for name, rows in snapshot._arrays.items()},
             "episodes": {"running": gather(learner.running)},
         }
-        arrays = {f"{part}/{name}": x.cpu().numpy() for part, named in parts.items() for name, x in named.items()}
+        arrays = {
+            f"{part}/{name}": x.cpu().contiguous().numpy() for part, named in parts.items() for name, x in named.items()
+        }
         arrays["history"] = np.reshape(history, (-1, len(COLUMNS)))
         arrays |= {f"series/{k}": np.array(values, float) for k, values in enumerate(series.values())}
         header = snapshot._header | {"num_envs": learner.config.num_envs}
@@ -127,8 +130,10 @@ class Checkpoint:
         with blaming(self.path):
             learner.return_scale.load_state_dict(self._part("return_scale"))
             if len(self.arrays["history"]):  # Adam has no state before its first step
-                for name, parameter in learner.agent.named_parameters():
-                    learner.optimizer.state[parameter] = {x: self._moment(name, x, parameter) for x in _MOMENTS}
+                named = learner.agent.named_parameters()
+                learner.load_adam_state(
+                    {each: {x: self._moment(name, x, each) for x in _MOMENTS} for name, each in named}
+                )
             running = self._array("episodes/running", (learner.config.num_envs, *learner.running.shape[1:]))
             learner.running.copy_(running[share.start : share.stop])
             snapshot = Snapshot(self.envs, {name: rows.numpy() for name, rows in self._part("envs").items()})

@@ -9,6 +9,7 @@ from warpenvs.run.config import BuildCount, EnvConfig, EnvCount
 from warpenvs.run.train.schedules import Points, check_tunables, checked_schedule
 from warpenvs.task.built import BuiltTask
 
+ACTIVATIONS = ("tanh", "relu", "elu")
 _Count = Annotated[int, between(1, 2**62)]
 _Positive = Annotated[float, positive]
 _Share = Annotated[float, between(0, 1)]
@@ -43,11 +44,9 @@ class TrainConfig(EnvConfig):
     value_weight: _NotNegative = 1.0
     entropy_weight: _NotNegative = 0.0
     max_grad_norm: _Positive = 1.0
-    hidden: Annotated[tuple[int, ...], several(between(1, 2**14))] = (
-        64,
-        64,
-    )  # the layers of the actor, and of the critic
-    activation: Annotated[str, choice(["tanh", "relu", "elu"])] = "tanh"
+    # The layers of the actor, and of the critic.
+    hidden: Annotated[tuple[int, ...], several(between(1, 2**14))] = (64, 64)
+    activation: Annotated[str, choice(ACTIVATIONS)] = "tanh"
     initial_std: _Positive = 0.5  # of continuous actions, in half-widths of their range
     checkpoint_seconds: _NotNegative = 30.0
     # The groups of the observation that each network reads; None for all.

@@ -2,11 +2,12 @@
 
 The rollout, the normalisation and the update stay on the envs' device, and read nothing back. On one GPU,
 `experience` and `descend` are replayed from CUDA graphs, so they change the learner's tensors only in place.
+On a CPU, fused.py computes the same networks and update without torch.
 """
 
 import itertools
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -25,6 +26,8 @@ _ACTIVATIONS = {"tanh": nn.Tanh, "relu": nn.ReLU, "elu": nn.ELU}
 CLIP = 10.0  # of normalised observations and rewards
 EPISODE_SUMS = ("episodes", "return_sum", "length_sum", "diverged")
 LOSSES = ("policy_loss", "value_loss", "entropy", "approx_kl")
+ADAM_EPSILON = 1e-5
+AdamState = dict[Tensor, dict[str, Tensor]]  # by parameter, as torch keeps it
 
 
 class Normalizer(nn.Module):
@@ -63,7 +66,8 @@ class Normalizer(nn.Module):
 def _network(sizes: Sequence[int], activation: str, last_gain: float, generator: torch.Generator) -> nn.Sequential:
     layers: list[nn.Module] = []
     for k, (inputs, outputs) in enumerate(itertools.pairwise(sizes)):
-        layer: Any = nn.utils.skip_init(nn.Linear, inputs, outputs)
+        with torch.random.fork_rng(devices=[]):  # its own first weights would take draws from the user's stream
+            layer = nn.Linear(inputs, outputs)
         nn.init.orthogonal_(layer.weight, last_gain if k == len(sizes) - 2 else math.sqrt(2), generator)
         nn.init.zeros_(layer.bias)
         layers += [layer, _ACTIVATIONS[activation]()]
@@ -96,13 +100,6 @@ class Agent(nn.Module):
             bounded = actions.bounded_below & actions.bounded_above
             self.register_buffer("low", torch.tensor(np.where(bounded, actions.low, -1.0)).float())
             self.register_buffer("high", torch.tensor(np.where(bounded, actions.high, 1.0)).float())
-
-    def outputs(self, normalized: Tensor) -> Tensor:
-        """The actor's, for whole observations."""
-        return self.actor(self.actor_inputs.pick(normalized))
-
-    def values(self, normalized: Tensor) -> Tensor:
-        return self.critic(self.critic_inputs.pick(normalized))[..., 0]
 
     def draw(self, noise: Tensor, generator: torch.Generator) -> Tensor:
         """Fill it with what `sample` needs."""
@@ -169,9 +166,7 @@ class Learner:
         self.agent = Agent(config, grouped_space(envs), envs.single_action_space).to(device)
         # A tensor, since a graph would hold a number as it was. Adam wants a double on a CPU, and else a float.
         self.learning_rate = torch.zeros((), dtype=torch.float64 if device == "cpu" else torch.float32, device=device)
-        self.optimizer = torch.optim.Adam(
-            self.agent.parameters(), self.learning_rate, eps=1e-5, fused=True, capturable=graphed
-        )
+        self.start_adam()
         self.terms = term_names(envs)
         self.return_scale = Normalizer(1).to(device)
         # Of each env's episode so far: its return, its length and its discounted return.
@@ -179,6 +174,24 @@ class Learner:
         self.observation = torch.zeros(envs.num_envs, spaces.flatdim(envs.single_observation_space), device=device)
         self._experience: Callable[..., Tensors] = Graphed(self.experience, device) if graphed else self.experience
         self._descend: Callable[..., Tensors] = Graphed(self.descend, device) if graphed else self.descend
+
+    def start_adam(self) -> None:
+        self.optimizer = torch.optim.Adam(
+            self.agent.parameters(), self.learning_rate, eps=ADAM_EPSILON, fused=True, capturable=self.ranks.is_one_gpu
+        )
+
+    def adam_state(self) -> AdamState:
+        return dict(self.optimizer.state)
+
+    def load_adam_state(self, state: AdamState) -> None:
+        self.optimizer.state.update(state)
+
+    def outputs(self, normalized: Tensor) -> Tensor:
+        """The actor's, for whole observations."""
+        return self.agent.actor(self.agent.actor_inputs.pick(normalized))
+
+    def values(self, normalized: Tensor) -> Tensor:
+        return self.agent.critic(self.agent.critic_inputs.pick(normalized))[..., 0]
 
     def reset(self, seed: int) -> None:
         self.observation.copy_(self.envs.reset(seed=seed)[0])
@@ -197,9 +210,8 @@ class Learner:
 
     def exploration(self, generator: torch.Generator) -> Tensor:
         """The noise for each step of a rollout."""
-        shape = (self.envs.num_envs, spaces.flatdim(self.envs.single_action_space))
-        blanks = [torch.empty(shape, device=self.ranks.device) for _ in range(self.config.rollout_steps)]
-        return torch.stack([self.agent.draw(blank, generator) for blank in blanks])
+        shape = (self.config.rollout_steps, self.envs.num_envs, spaces.flatdim(self.envs.single_action_space))
+        return self.agent.draw(torch.empty(shape, device=self.ranks.device), generator)
 
     @torch.no_grad()
     def experience(self, noise: Tensor, first: bool) -> Tensors:
@@ -213,9 +225,9 @@ class Learner:
         if first:  # the actor's first outputs are near zero on any scale
             agent.normalize.learn(rollout.observations, self.ranks)
         observations = agent.normalize(rollout.observations)
-        values, next_values = (agent.values(x) for x in (observations, agent.normalize(rollout.successors)))
+        values, next_values = (self.values(x) for x in (observations, agent.normalize(rollout.successors)))
         gains = advantages(rewards, values, next_values, rollout.terminated, ended, config.gamma, config.gae_lambda)
-        logs, _ = agent.log_probability(agent.outputs(observations), rollout.actions)
+        logs, _ = agent.log_probability(self.outputs(observations), rollout.actions)
         # Only now, so that the update sees observations as the rollout did.
         if not first:
             agent.normalize.learn(rollout.observations, self.ranks)
@@ -228,7 +240,7 @@ class Learner:
         steps = []
         infos = []
         for step_noise in noise:
-            action = agent.sample(agent.outputs(agent.normalize(before)), step_noise)
+            action = agent.sample(self.outputs(agent.normalize(before)), step_noise)
             after, reward, terminated, truncated, info = self.envs.step(agent.for_env(action))
             successor = torch.where(info["_final_obs"][:, None], info["final_obs"], after)
             steps.append((before, action, reward, terminated, truncated, info["diverged"], successor))
@@ -249,13 +261,16 @@ class Learner:
         self.return_scale.learn(so_far[..., 2], self.ranks)
         return torch.stack([ended.sum(), *(so_far[..., :2] * ended[..., None]).sum((0, 1)), rollout.diverged.sum()])
 
+    def minibatches(self, samples: int, generator: torch.Generator) -> Iterator[Tensor]:
+        for _ in range(self.config.epochs):
+            order = torch.randperm(samples, generator=generator, device=self.ranks.device)
+            yield from order.tensor_split(self.config.minibatches)
+
     def update(self, batch: list[Tensor], generator: torch.Generator) -> Tensor:
-        config = self.config
+        """Returns the mean `LOSSES`."""
         losses = list[Tensor]()
-        for _ in range(config.epochs):
-            order = torch.randperm(len(batch[0]), generator=generator, device=self.ranks.device)
-            for rows in order.tensor_split(config.minibatches):
-                losses += self._descend(*(each.index_select(0, rows) for each in batch))
+        for rows in self.minibatches(len(batch[0]), generator):
+            losses += self._descend(*(each.index_select(0, rows) for each in batch))
         return torch.stack(losses).mean(0)
 
     def descend(self, *minibatch: Tensor) -> Tensors:
@@ -273,12 +288,12 @@ class Learner:
     ) -> tuple[Tensor, Tensor]:
         config = self.config
         agent = self.agent
-        logs, entropy = agent.log_probability(agent.outputs(observations), actions)
+        logs, entropy = agent.log_probability(self.outputs(observations), actions)
         log_ratio = (logs - old_logs).clamp(max=20)  # an infinite ratio would make every weight NaN
         ratio = log_ratio.exp()
         gains = (gains - gains.mean()) / (gains.std(correction=0) + 1e-8)
         policy = -torch.minimum(gains * ratio, gains * ratio.clamp(1 - config.clip, 1 + config.clip)).mean()
-        value = 0.5 * nn.functional.mse_loss(agent.values(observations), returns)
+        value = 0.5 * nn.functional.mse_loss(self.values(observations), returns)
         with torch.no_grad():
             parts = torch.stack([policy, value, entropy, (ratio - 1 - log_ratio).mean()])
         return policy + config.value_weight * value - config.entropy_weight * entropy, parts

@@ -20,6 +20,7 @@ from warpenvs.run.train.checkpoint import COLUMNS, Checkpoint, Series
 from warpenvs.run.train.config import TrainConfig
 from warpenvs.run.train.curves import curve
 from warpenvs.run.train.folder import RunFolder, earlier_run
+from warpenvs.run.train.fused import FusedLearner, suits
 from warpenvs.run.train.ppo import Learner
 from warpenvs.run.train.ranks import Ranks, cores_per_rank, joined
 from warpenvs.run.train.schedules import follow
@@ -124,9 +125,8 @@ def start(config: TrainConfig, ranks: Ranks, rebuild: int | None = None) -> Lear
         "num_envs": len(share),
         "rebuild": rebuild or config.rebuild,
     }
-    learner = Learner(
-        config, WarpVectorEnv(task=config.task, output="torch", autoreset_mode="SameStep", **keywords), ranks
-    )
+    envs = WarpVectorEnv(task=config.task, output="torch", autoreset_mode="SameStep", **keywords)
+    learner = (FusedLearner if ranks.device == "cpu" and suits(config) else Learner)(config, envs, ranks)
     follow(config.schedule, learner.envs, 0)
     learner.reset(_first_seed(learner))
     return learner
