@@ -48,9 +48,10 @@ def test_the_gpu_check_finds_results_among_a_kernels_warnings():
 
 
 @pytest.mark.slow
-def test_hostile_actions_end_only_the_poisoned_envs():
+@pytest.mark.parametrize("gradients", [False, True])
+def test_hostile_actions_end_only_the_poisoned_envs(gradients):
     script = runpy.run_path(BENCHMARKS / "stress.py")
-    counts, _ = script["stress"]("Hopper-v5", 200, "cpu")
+    counts, _ = script["stress"]("Hopper-v5", 200, "cpu", gradients)
     assert 0 < counts["diverged on poison"] <= counts["poisoned"]
     assert counts["diverged otherwise"] == counts["not finite"] == counts["overflowed"] == 0
     assert script["stress"]("HumanoidStandup-v5", 25, "cpu")[0]["overflowed"] == 0  # it lies on the floor
