@@ -63,14 +63,29 @@ def _length(vectors: Any) -> Any:
 
 
 def normalize(q: Any) -> Any:
-    """At length one. Zeros become no rotation."""
+    """Scale quaternions to length one.
+
+    Args:
+        q: Quaternions of any length, (..., 4).
+
+    Returns:
+        Unit quaternions, (..., 4). One that is all zeros becomes (1, 0, 0, 0).
+    """
     q = _quaternion(q)
     length = _length(q)
     return np.where(length < _TINY, [1.0, 0.0, 0.0, 0.0], q / np.maximum(length, _TINY))
 
 
 def multiply(a: Any, b: Any) -> Any:
-    """`a`, and then `b` about the axes that `a` has turned."""
+    """Compose two rotations: first `a`, and then `b` about the axes that `a` has turned.
+
+    Args:
+        a: The left quaternion, (..., 4).
+        b: The right quaternion, (..., 4).
+
+    Returns:
+        Their product, (..., 4).
+    """
     aw, ax, ay, az = _parts(_quaternion(a))
     bw, bx, by, bz = _parts(_quaternion(b))
     return _joined(
@@ -82,31 +97,70 @@ def multiply(a: Any, b: Any) -> Any:
 
 
 def inverse(q: Any) -> Any:
+    """Find the rotation that undoes another.
+
+    Args:
+        q: A unit quaternion, (..., 4).
+
+    Returns:
+        Its conjugate, (..., 4).
+    """
     w, x, y, z = _parts(_quaternion(q))
     return _joined(w, -x, -y, -z)
 
 
 def rotate(q: Any, vector: Any) -> Any:
-    """From the axes of a frame with this orientation to the world's."""
+    """Take a vector from a frame's axes to the world's.
+
+    Args:
+        q: The frame's orientation, (..., 4).
+        vector: The vector in the frame's axes, (..., 3).
+
+    Returns:
+        The vector in the world's axes, (..., 3).
+    """
     matrix = to_matrix(q)
     x, y, z = (part[..., None] for part in _parts(_checked(vector, "a vector", 3)))
     return matrix[..., 0] * x + matrix[..., 1] * y + matrix[..., 2] * z
 
 
 def rotate_inverse(q: Any, vector: Any) -> Any:
-    """From the world's axes to those of a frame with this orientation."""
+    """Take a vector from the world's axes to a frame's.
+
+    Args:
+        q: The frame's orientation, (..., 4).
+        vector: The vector in the world's axes, (..., 3).
+
+    Returns:
+        The vector in the frame's axes, (..., 3).
+    """
     return rotate(inverse(q), vector)
 
 
 def from_axis_angle(axis: Any, angle: Any) -> Any:
-    """The axis may have any length but zero."""
+    """Make the rotation by an angle about an axis.
+
+    Args:
+        axis: The axis, (..., 3), of any length but zero.
+        angle: The angle in radians, (...), by the right-hand rule.
+
+    Returns:
+        The quaternion, (..., 4).
+    """
     axis = _checked(axis, "an axis", 3)
     half = 0.5 * _floats(angle)[..., None]
     return _joined(np.cos(half)[..., 0], *_parts(np.sin(half) * (axis / np.maximum(_length(axis), _TINY))))
 
 
 def from_rotvec(vector: Any) -> Any:
-    """From an axis times an angle."""
+    """Convert a rotation vector to a quaternion.
+
+    Args:
+        vector: The unit axis times the angle in radians, (..., 3).
+
+    Returns:
+        The quaternion, (..., 4).
+    """
     vector = _checked(vector, "a rotation vector", 3)
     angle = _length(vector)[..., 0]
     # The slope at zero is that of a tiny angle.
@@ -114,7 +168,14 @@ def from_rotvec(vector: Any) -> Any:
 
 
 def to_rotvec(q: Any) -> Any:
-    """The axis times the angle, which is at most pi."""
+    """Convert a quaternion to a rotation vector.
+
+    Args:
+        q: The quaternion, (..., 4).
+
+    Returns:
+        The unit axis times the angle, (..., 3). The angle is at most pi.
+    """
     q = _quaternion(q)
     sine = np.maximum(_length(q[..., 1:]), _TINY)
     cosine = q[..., :1]
@@ -123,22 +184,54 @@ def to_rotvec(q: Any) -> Any:
 
 
 def difference(a: Any, b: Any) -> Any:
-    """The rotation vector that turns `b` into `a`, in the axes of `b`, as `mju_subQuat` gives it."""
+    """Find the rotation that turns `b` into `a`, as `mju_subQuat` does.
+
+    Args:
+        a: The final orientation, (..., 4).
+        b: The initial orientation, (..., 4).
+
+    Returns:
+        A rotation vector in the axes of `b`, (..., 3).
+    """
     return to_rotvec(multiply(inverse(b), a))
 
 
 def angle(a: Any, b: Any) -> Any:
-    """Between two orientations, from 0 to pi."""
+    """Find the angle of the shortest rotation between two orientations.
+
+    Args:
+        a: One orientation, (..., 4).
+        b: The other, (..., 4).
+
+    Returns:
+        The angle in radians, (...), from 0 to pi.
+    """
     return _length(difference(a, b))[..., 0][()]
 
 
 def slerp(a: Any, b: Any, fraction: Any) -> Any:
-    """That much of the shortest way from `a` to `b`."""
+    """Interpolate between two orientations, along the shortest way.
+
+    Args:
+        a: The orientation at a fraction of 0, (..., 4).
+        b: The orientation at a fraction of 1, (..., 4).
+        fraction: How much of the way to go, (...).
+
+    Returns:
+        The quaternion, (..., 4).
+    """
     return multiply(a, from_rotvec(_floats(fraction)[..., None] * difference(b, a)))
 
 
 def from_euler(angles: Any) -> Any:
-    """From roll, pitch and yaw: about the world's x, then its y, then its z."""
+    """Make the rotation by roll about the world's x, then pitch about its y, then yaw about its z.
+
+    Args:
+        angles: Roll, pitch and yaw in radians, (..., 3).
+
+    Returns:
+        The quaternion, (..., 4).
+    """
     half = 0.5 * _checked(angles, "roll, pitch and yaw", 3)
     cr, cp, cy = _parts(np.cos(half))
     sr, sp, sy = _parts(np.sin(half))
@@ -151,7 +244,14 @@ def from_euler(angles: Any) -> Any:
 
 
 def to_euler(q: Any) -> Any:
-    """Roll, pitch and yaw, with a pitch of at most a right angle."""
+    """Convert a quaternion to the angles that `from_euler` takes.
+
+    Args:
+        q: The quaternion, (..., 4).
+
+    Returns:
+        Roll, pitch and yaw in radians, (..., 3). Pitch is from -pi/2 to pi/2, and the others from -pi to pi.
+    """
     # The half sum and half difference of yaw and roll stay right at a pitch of a right angle, where each is arbitrary.
     w, x, y, z = _parts(_quaternion(q))
     half_sum = np.arctan2(z + x, w - y)
@@ -165,13 +265,27 @@ def _wrapped(angles: Any) -> Any:
 
 
 def yaw(q: Any) -> Any:
-    """The heading of the frame's x axis about the world's z, from -pi to pi."""
+    """Find the heading of a frame's x axis about the world's z.
+
+    Args:
+        q: The frame's orientation, (..., 4).
+
+    Returns:
+        The angle from the world's x in radians, (...), from -pi to pi.
+    """
     w, x, y, z = _parts(_quaternion(q))
     return np.arctan2(2 * (x * y + w * z), 1 - 2 * (y * y + z * z))
 
 
 def to_matrix(q: Any) -> Any:
-    """Its columns are the frame's axes."""
+    """Convert a quaternion to a rotation matrix.
+
+    Args:
+        q: A frame's orientation, (..., 4).
+
+    Returns:
+        The matrix, (..., 3, 3). Its columns are the frame's axes, as in `xmat`.
+    """
     w, x, y, z = _parts(_quaternion(q))
     entries = _joined(
         *(1 - 2 * (y * y + z * z), 2 * (x * y - w * z), 2 * (x * z + w * y)),
@@ -182,7 +296,14 @@ def to_matrix(q: Any) -> Any:
 
 
 def from_matrix(matrix: Any) -> Any:
-    """The one whose w is not negative."""
+    """Convert a rotation matrix to a quaternion.
+
+    Args:
+        matrix: The matrix, (..., 3, 3), whose columns are a frame's axes.
+
+    Returns:
+        The quaternion whose w is not negative, (..., 4).
+    """
     matrix = _checked(matrix, "a rotation matrix", 3, 3)
     xx, xy, xz, yx, yy, yz, zx, zy, zz = _parts(matrix.reshape((*matrix.shape[:-2], 9)))
     # Each is a multiple of the quaternion, and the longest is the most precise.
@@ -199,5 +320,13 @@ def from_matrix(matrix: Any) -> Any:
 
 
 def random(rng: Any, size: int | None = None) -> Any:
-    """Uniform over all orientations. `rng` is a rule's, or one of NumPy's generators."""
+    """Draw orientations uniformly.
+
+    Args:
+        rng: A rule's `rng`, or one of NumPy's generators.
+        size: How many to draw, or None for one.
+
+    Returns:
+        Quaternions of shape (size, 4), or one of shape (4,).
+    """
     return normalize(rng.standard_normal(4 if size is None else (size, 4)))

@@ -31,14 +31,21 @@ def make_vec_env(
     gamma: float = 0.99,
     **kwargs: Any,
 ) -> VectorEnv[Any, Any, Any]:
-    """What a CleanRL script's `SyncVectorEnv([make_env(...)])` builds.
+    """Make the envs that a CleanRL script builds with `SyncVectorEnv([make_env(...)])`.
 
     Args:
-        id: a task's name, with or without "warpenvs/".
-        capture_video: record env 0 into `videos/{run_name}`, on Gymnasium's schedule of episodes.
-        clip_actions: clip actions to their bounds before the task charges for them.
-        normalize: normalise observations and rewards, the latter with the discount `gamma`, and clip both to 10.
-        **kwargs: those of `gymnasium.make_vec`.
+        id: A task's name, with or without "warpenvs/".
+        num_envs: The number of envs.
+        capture_video: Whether to record env 0, on Gymnasium's schedule of episodes.
+        run_name: The folder for those videos, under `videos/`.
+        clip_actions: Whether to clip actions to their bounds, so that the reward does not penalise the excess.
+        normalize: Whether to normalise observations and rewards, and clip both to between -10 and 10.
+        gamma: The discount with which rewards are normalised.
+        **kwargs: The keywords of `gymnasium.make_vec`. `observation` is "flat" by default, and the adapter sets
+            `output` and `autoreset_mode` itself.
+
+    Returns:
+        A vector env with NumPy output, whose info has `final_info` and `final_observation` as in Gymnasium 0.29.
     """
     clip_actions, normalize = convert("clip_actions", clip_actions, bool), convert("normalize", normalize, bool)
     if convert("capture_video", capture_video, bool) and kwargs.setdefault("render_mode", "rgb_array") != "rgb_array":

@@ -11,7 +11,11 @@ from warpenvs.adapters.stateful import StatefulWrapper
 class EpisodeStatistics(StatefulWrapper):
     """Adds `info["episode"]`, with each ended episode's return `r` and length `l`, and its mask `info["_episode"]`.
 
-    With NumPy output the keys are there on steps where an episode ended; with torch output, on every step.
+    Each is (num_envs,). With NumPy output the keys are there on steps where an episode ended, and with torch output on
+    every step.
+
+    Args:
+        env: A vector env of warpenvs. Put this wrapper inside any that changes rewards, so that it sees the true ones.
     """
 
     def __init__(self, env: VectorEnv[Any, Any, Any]) -> None:
@@ -20,7 +24,11 @@ class EpisodeStatistics(StatefulWrapper):
         self._learnt = {name: self._zeros(()) for name in ("episodes", "return_sum", "length_sum")}
 
     def totals(self) -> dict[str, float]:
-        """The number of episodes that ended while not frozen, and their sums. This reads from the device."""
+        """Sum up the episodes that ended while the wrapper was not frozen. This reads from the device.
+
+        Returns:
+            Their number as "episodes", and the sums "return_sum" and "length_sum".
+        """
         return {name: float(total) for name, total in self._learnt.items()}
 
     def reset(self, *, seed: Any = None, options: dict[str, Any] | None = None) -> tuple[Any, dict[str, Any]]:

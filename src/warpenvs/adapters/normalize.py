@@ -42,7 +42,12 @@ class _Normalizer(StatefulWrapper):
 class NormalizeObservation(_Normalizer):
     """Scales observations, `final_obs` included, to zero mean and unit variance, as float32.
 
-    The statistics take in each observation of an episode once, the first and the last included, in every mode.
+    The running statistics take in each observation of an episode once, the first and the last included, in every
+    autoreset mode.
+
+    Args:
+        env: A vector env of warpenvs, wrapped or not, whose observations are vectors.
+        epsilon: A positive number that is added to the variance before its root is taken.
     """
 
     def __init__(self, env: VectorEnv[Any, Any, Any], epsilon: float = 1e-8) -> None:
@@ -54,7 +59,14 @@ class NormalizeObservation(_Normalizer):
         self.observation_space = batch_observations(self.single_observation_space, self.num_envs)
 
     def normalize(self, observations: Any) -> Any:
-        """Scale by the statistics as they stand."""
+        """Scale other observations by the statistics as they stand, without changing those.
+
+        Args:
+            observations: Raw observations of shape (..., size), in the env's output type.
+
+        Returns:
+            The scaled observations, as float32.
+        """
         return self._cast((observations - self._learnt["mean"]) / self._spread(), self._xp.float32)
 
     def reset(self, *, seed: Any = None, options: dict[str, Any] | None = None) -> tuple[Any, dict[str, Any]]:
@@ -83,7 +95,13 @@ class NormalizeObservation(_Normalizer):
 
 
 class NormalizeReward(_Normalizer):
-    """Divides rewards by the standard deviation of the discounted return so far, which restarts with each episode."""
+    """Divides rewards by the standard deviation of the discounted return so far, which restarts with each episode.
+
+    Args:
+        env: A vector env of warpenvs, wrapped or not.
+        gamma: The discount, from 0 to 1.
+        epsilon: A positive number that is added to the variance before its root is taken.
+    """
 
     def __init__(self, env: VectorEnv[Any, Any, Any], gamma: float = 0.99, epsilon: float = 1e-8) -> None:
         super().__init__(env, (), epsilon)

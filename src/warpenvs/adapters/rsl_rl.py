@@ -24,14 +24,19 @@ __all__ = ["make_vec_env"]
 
 
 def make_vec_env(id: str, num_envs: int = 1, *, clip_actions: bool = False, **kwargs: Any) -> VecEnv:
-    """A `VecEnv` for rsl_rl's runners, already reset. Its `vector_env` is the batch underneath.
+    """Make a `VecEnv` for rsl_rl's runners, whose tensors stay on the device.
 
-    The observation is the group "policy". With a list as `observation`, each of its names is a group.
+    The observation is the group "policy", or the task's own groups. With a list as `observation`, each of its names is
+    a group.
 
     Args:
-        id: a task's name, with or without "warpenvs/". Its actions must be continuous.
-        clip_actions: clip actions to their bounds before the task charges for them.
-        **kwargs: those of `gymnasium.make_vec`.
+        id: A task's name, with or without "warpenvs/". Its actions must be continuous.
+        num_envs: The number of envs.
+        clip_actions: Whether to clip actions to their bounds, so that the reward does not penalise the excess.
+        **kwargs: The keywords of `gymnasium.make_vec`. The adapter sets `output` and `autoreset_mode` itself.
+
+    Returns:
+        The `VecEnv`, already reset. Its `vector_env` is the batch underneath.
     """
     clip_actions = convert("clip_actions", clip_actions, bool)
     cfg = {"id": id, "num_envs": num_envs, "clip_actions": clip_actions, **kwargs}

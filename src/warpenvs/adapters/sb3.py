@@ -49,15 +49,20 @@ def make_vec_env(
     full_infos: bool = False,
     **kwargs: Any,
 ) -> VecEnv:
-    """A `VecEnv` that acts as `DummyVecEnv` over `Monitor` does. Its `vector_env` is the batch underneath.
+    """Make a Stable-Baselines3 `VecEnv` that acts as `DummyVecEnv` over `Monitor` does.
 
     Args:
-        id: a task's name, with or without "warpenvs/".
-        num_envs: 1 by default. `n_envs` is SB3's name for it.
-        env_kwargs: more of `kwargs`, in SB3's form.
-        monitor_dir: a folder for `monitor.csv`, which gets a row for each episode.
-        full_infos: fill every env's info on every step, and not only at an episode's end. This is slow.
-        **kwargs: those of `gymnasium.make_vec`, such as `seed`. As in SB3, `render_mode` is "rgb_array" by default.
+        id: A task's name, with or without "warpenvs/".
+        num_envs: The number of envs, which is 1 by default.
+        n_envs: SB3's name for `num_envs`. Give only one of the two.
+        env_kwargs: More of `kwargs`, in SB3's form.
+        monitor_dir: A folder for `monitor.csv`, which gets a row for each episode.
+        full_infos: Whether to fill every env's info on every step, and not only at an episode's end. This is slow.
+        **kwargs: The keywords of `gymnasium.make_vec`, such as `seed`. As in SB3, `render_mode` is "rgb_array" by
+            default. The adapter sets `output` and `autoreset_mode` itself.
+
+    Returns:
+        The `VecEnv`. Its `vector_env` is the batch underneath.
     """
     if num_envs is not None and n_envs is not None:
         raise TypeError("give num_envs or n_envs, not both")

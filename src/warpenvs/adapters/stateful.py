@@ -72,7 +72,7 @@ class StatefulWrapper(VectorWrapper[Any, Any, Any, Any, Any]):
 
     @property
     def update_running_mean(self) -> bool:
-        """Gymnasium's name for `not frozen`."""
+        """Whether the statistics take in new steps. It is Gymnasium's name for `not frozen`, and can be assigned."""
         return not self.frozen
 
     @update_running_mean.setter
@@ -80,12 +80,24 @@ class StatefulWrapper(VectorWrapper[Any, Any, Any, Any, Any]):
         self.frozen = not update
 
     def state_dict(self) -> dict[str, Any]:
-        """This wrapper's statistics, as numbers and lists. They fit any `num_envs`, output and device."""
+        """Copy this wrapper's statistics, without the episodes in progress.
+
+        Returns:
+            Numbers and lists by name, with the wrapper's `kind` and a format `version`. They fit any `num_envs`, output
+            and device.
+        """
         saved = {name: to_numpy(values).tolist() for name, values in self._learnt.items()}
         return {"kind": type(self).__name__, "version": STATE_VERSION, **saved}
 
     def load_state_dict(self, state: Mapping[str, Any]) -> None:
-        """Take statistics from `state_dict`, or from `np.load` of a file of them. A misfit changes nothing."""
+        """Replace this wrapper's statistics with saved ones.
+
+        Args:
+            state: What `state_dict` returned, or `np.load` of a file of that.
+
+        Raises:
+            ValueError: If the state is of another kind of wrapper, version or shape. Nothing is then changed.
+        """
         kind = str(state.get("kind"))
         version = state.get("version")
         if kind != type(self).__name__:

@@ -67,7 +67,7 @@ class TaskAttributes(InputAccess):
 
     @property
     def state(self) -> Any:
-        """A classic-control task's state as the reference orders it: a read-only copy, in NumPy. It can be assigned."""
+        """A classic-control task's state in Gymnasium's order, as a read-only NumPy copy. It can be assigned whole."""
         order = self._state_order()
         return read_only(np.concatenate([to_numpy(self.qpos), to_numpy(self.qvel)], axis=-1)[..., order])
 
@@ -79,13 +79,13 @@ class TaskAttributes(InputAccess):
 
     @property
     def data(self) -> Any:
-        """Read-only NumPy copies of `qpos` and `qvel`."""
+        """In a MuJoCo task, an object whose `qpos` and `qvel` are read-only NumPy copies of the state."""
         self._mj_model("data")
         return Data(qpos=read_only(to_numpy(self.qpos)), qvel=read_only(to_numpy(self.qvel)))
 
     @property
     def model(self) -> mujoco.MjModel:
-        """A copy of the task's model, to read."""
+        """In a MuJoCo task, a copy of the nominal `MjModel`. Changing it has no effect on the env."""
         if self._model is None:
             self._model = copy.copy(self._mj_model("model"))
         return self._model
@@ -107,14 +107,24 @@ class SingleAttributes(TaskAttributes):
 
     @property
     def data(self) -> SingleData:
-        """Read-only copies of the state, and of what `mj_forward` makes of it."""
+        """In a MuJoCo task, read-only copies of the state and of what `mj_forward` makes of it, as in `MjData`.
+
+        They are of the moment when this is read, so read it anew after each step.
+        """
         model = self._mj_model("data")
         state = self._physics()
         forces = AppliedForces(np.zeros(model.nv), np.zeros((model.nbody, 6)))
         return SingleData(model, state, lambda: self._eager_system().forward(state, forces))
 
     def get_body_com(self, body_name: str) -> NDArray[np.float64]:
-        """The position of the body's frame, which is what Gymnasium's gives in spite of the name."""
+        """Get the position of a body's frame, which is what Gymnasium's method gives in spite of its name.
+
+        Args:
+            body_name: The body's name in the model.
+
+        Returns:
+            The (3,) position in the world, in m.
+        """
         return self.data.body(body_name).xpos
 
 

@@ -30,6 +30,8 @@ from warpenvs.task.inputs import tunable_value
 
 
 class BaseEnv(TaskAttributes):
+    """Both kinds of env have these members. The task's keywords are attributes too, which can only be read."""
+
     _engine: Engine
     _name: str  # the task's
     _keywords: dict[str, Any]  # the constructor's
@@ -48,7 +50,7 @@ class BaseEnv(TaskAttributes):
 
     @property
     def build_seed(self) -> int:
-        """`seed + rebuild`, from which all that the envs share is drawn."""
+        """The seed of all that the envs share, such as terrain and `variation`. It is `seed + rebuild`."""
         return self._seed + self._engine.rebuild
 
     def _vary(self, sizes: bool = True) -> None:
@@ -67,7 +69,14 @@ class BaseEnv(TaskAttributes):
         return self._engine.buffers.readable_mask(mask, self._engine.num_envs)
 
     def get_parameter(self, name: str) -> Any:
-        """A copy of each env's values of a parameter, in the env's output type."""
+        """Read each env's values of a parameter of the model, whether or not it is randomised.
+
+        Args:
+            name: A name that `randomize` takes, such as "mass".
+
+        Returns:
+            A copy in the env's output type, of shape (num_envs, *shape). For "mass", that is (num_envs, nbody).
+        """
         engine = self._engine
         nominal = parameter(self._engine.task, name).nominal
         state = engine.state.get(state_name(name))
@@ -76,7 +85,17 @@ class BaseEnv(TaskAttributes):
         return self._rows(state).reshape(self._batch_shape + nominal.shape)
 
     def set_parameter(self, name: str, values: Any, mask: Any = None) -> None:
-        """Set a parameter that `randomize` names, for all envs alike or for each, until it is next drawn."""
+        """Set a parameter of the model, until it is next drawn. Nothing is compiled.
+
+        Args:
+            name: A name that the env was given in `randomize`. Elements that it did not choose stay nominal.
+            values: One env's values, for all alike, or a row for each env. Only NumPy arrays and lists are checked
+                against the parameter's limits.
+            mask: The (num_envs,) bools that choose the envs; by default, all.
+
+        Raises:
+            ValueError: If the parameter is a constant of this env. Make it with `randomize={name: None}` to set it.
+        """
         engine = self._engine
         shape = parameter(self._engine.task, name).nominal.shape
         self._require_named(name, engine.program.own.names)
@@ -92,7 +111,12 @@ class BaseEnv(TaskAttributes):
         engine.set_parameter(name, values if self._batch_shape else to_numpy(values)[None], self._mask(mask))
 
     def set_randomization(self, name: str, draw: Any) -> None:
-        """Change how a parameter that `randomize` names is drawn from now on. `draw` is as in `randomize`."""
+        """Change how a parameter is drawn, from its next draw on. Nothing is compiled.
+
+        Args:
+            name: A name that the env was given in `randomize`.
+            draw: A new entry for `randomize`, such as `(0.5, 1.5)`, for the elements that were chosen or some of them.
+        """
         engine = self._engine
         draws = checked_draw(engine.task, name, draw, engine.program.own.drawn.get(name))
         self._require_named(name, engine.draws)
@@ -103,7 +127,14 @@ class BaseEnv(TaskAttributes):
             raise ValueError(f"{name} is compiled into this env; make it with randomize={{{name!r}: None}} to set it")
 
     def get_variable(self, name: str) -> Any:
-        """A copy of each env's `sim.vars` of this name, in the env's output type. Bools and ints stay so."""
+        """Read each env's value of one of the task's `sim.vars`.
+
+        Args:
+            name: The variable's name.
+
+        Returns:
+            A copy in the env's output type, of shape (num_envs, *shape). Bools and ints stay bools and ints.
+        """
         first = self._first_value(name)
         rows = self._engine.variable(name)
         shape = self._batch_shape + first.shape
@@ -115,7 +146,13 @@ class BaseEnv(TaskAttributes):
         return values.bool() if first.dtype.kind == "b" else values.long()
 
     def set_variable(self, name: str, values: Any, mask: Any = None) -> None:
-        """Set one of `sim.vars` in the envs of the mask, or in all, to the same values or to each one's own."""
+        """Set one of the task's `sim.vars`, for example to give commands.
+
+        Args:
+            name: The variable's name.
+            values: One number, one env's values, or a row for each env.
+            mask: The (num_envs,) bools that choose the envs; by default, all.
+        """
         values = self._checked_variable(name, values, self._batch_shape)
         if mask is not None and not self._batch_shape:
             raise TypeError("a single env takes no mask")
@@ -137,7 +174,12 @@ class BaseEnv(TaskAttributes):
         return Copier(self._engine.batch)
 
     def snapshot(self) -> Snapshot:
-        """A copy, on the device, of everything that determines the envs' future."""
+        """Copy everything that determines the envs' future, on the device. The state of wrappers is not included.
+
+        Returns:
+            A snapshot for `restore`. With the same actions, a restored env repeats bit for bit on the same kind of
+            device.
+        """
         self._engine.require_reset("snapshot()")
         return self._snapshot()
 
@@ -176,11 +218,23 @@ class BaseEnv(TaskAttributes):
         return keyword not in ("xml_file", "package_dir", *self._task.inputs.tunables)
 
     def restore(self, saved: Snapshot | str | os.PathLike[str], mask: Any = None, source: Any = None) -> Any:
-        """Go back to a snapshot, or to one in a file, and return the observation.
+        """Go back to a snapshot, or copy saved envs into these.
 
-        `mask` picks the envs that change. `source` says which saved env each one becomes: an int for all, or an int
-        array with one for each. Without either, what the envs share is restored too: the build, the ranges of
-        randomisation, the tunables and the tables.
+        Without `mask` and `source`, what the envs share is restored too: the build, the ranges of randomisation, the
+        tunables and the tables.
+
+        Args:
+            saved: A snapshot, or the path of a file that `Snapshot.save` wrote.
+            mask: The (num_envs,) bools that choose the envs that change; by default, all.
+            source: Which saved env each one becomes, as an int for all or as (num_envs,) ints. It is needed if the
+                snapshot has neither one env nor `num_envs`.
+
+        Returns:
+            The observation of every env.
+
+        Raises:
+            ValueError: If the file is damaged, or the snapshot is of another task, model, keywords or names in
+                `randomize`. The envs are then unchanged.
         """
         engine = self._engine
         if not isinstance(saved, (Snapshot, str, os.PathLike)):

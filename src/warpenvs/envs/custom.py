@@ -33,7 +33,18 @@ def _registered(name: str, module: str) -> _Name:
 
 
 def register(id: str, task: type[Task], max_episode_steps: int = 1000, reward_threshold: float | None = None) -> None:
-    """Make a task known under a Gymnasium id, such as "MyRobot-v0", to `make`, `make_vec` and the adapters."""
+    """Make a task known under a Gymnasium id to `gymnasium.make`, `gymnasium.make_vec` and the adapters.
+
+    Args:
+        id: The id, such as "MyRobot-v0". It may not have a colon, or be that of a task of warpenvs.
+        task: A subclass of `Task` that has `observe` and `reward`, and no `__init__`.
+        max_episode_steps: The default time limit of an episode, in steps.
+        reward_threshold: The return at which the task counts as solved, for Gymnasium's `EnvSpec`.
+
+    Raises:
+        TypeError: If `task` is not such a class.
+        ValueError: If the id is malformed or taken, or the time limit is not a positive int.
+    """
     if not isinstance(id, str):
         raise TypeError(f'id must be a string, such as "MyRobot-v0", got {id!r}')
     if not (isinstance(task, type) and issubclass(task, Task)):

@@ -31,23 +31,48 @@ class InputAccess(ABC):
         return MappingProxyType({name: self.get_tunable(name) for name in self._task.inputs.tunables})
 
     def get_tunable(self, name: str) -> Any:
-        """A Python number or bool, or a read-only NumPy array."""
+        """Read one of the task's tunables.
+
+        Args:
+            name: The name of the class attribute that declares it.
+
+        Returns:
+            A Python number or bool, or a read-only NumPy array.
+        """
         self._task.inputs.tunable(name)
         values = self._task.inputs.values[name]
         return values if values.ndim else values.item()
 
     def set_tunable(self, name: str, value: Any) -> None:
+        """Change one of the task's tunables for all envs, from the next step or reset on. Nothing is compiled.
+
+        Args:
+            name: The name of the class attribute that declares it.
+            value: The new value, of the shape and kind of its default.
+        """
         inputs = self._task.inputs
         self._change(inputs.values, name, tunable_value(name, inputs.tunable(name), _on_host(value)))
 
     def get_table(self, name: str) -> Any:
-        """A NumPy copy of the table that the task has under this name."""
+        """Read one of the task's tables.
+
+        Args:
+            name: The name of the attribute that holds it. One in `self.clips["walk"]` is "clips.walk".
+
+        Returns:
+            A copy, in NumPy.
+        """
         inputs = self._task.inputs
         dtype = inputs.table(name).dtype
         return to_numpy(inputs.contents(name)).astype(dtype)
 
     def set_table(self, name: str, values: Any) -> None:
-        """Replace the numbers of a table. Its shape stays."""
+        """Replace the numbers of a table for all envs, from the next step or reset on. Nothing is compiled.
+
+        Args:
+            name: The table's name, as for `get_table`.
+            values: An array of the table's shape.
+        """
         self._change(self._task.inputs.replaced, name, self._checked_table(name, values))
 
     def _checked_table(self, name: str, values: Any) -> Any:

@@ -32,7 +32,24 @@ _VECTOR_KEYWORDS = ("seed", "output", "autoreset_mode", "rebuild", "threads", "n
 
 
 class WarpEnv(SingleAttributes, BaseEnv, gymnasium.Env[Any, Any]):
-    """One env. Like Gymnasium's own, it leaves time limits and resets to its caller, and draws from `np_random`."""
+    """One env, on the same kernel as a batch. `gymnasium.make` makes it.
+
+    Like Gymnasium's own envs, it leaves time limits and resets to its wrappers and its caller, and draws from
+    `np_random`.
+
+    Args:
+        task: The task's name, which `make` takes from the id.
+        device: "cpu", "cuda" or "cuda:1". Results are NumPy's on any device.
+        render_mode: "rgb_array", "depth_array", "rgbd_tuple", "human" or None.
+        observation: What to observe, as for a vector env.
+        randomize: The parameters to draw, as for a vector env.
+        variation: What differs by build, as for a vector env. A single env is always build 0 of seed 0.
+        **keywords: The task's own keywords, the camera's, and the one below.
+
+    Keyword Args:
+        backend (str): "warp", the default, or "mujoco" to run the task's rules in NumPy on C MuJoCo, for debugging.
+            That env has no snapshots or rendering.
+    """
 
     metadata: dict[str, Any] = {"render_modes": RENDER_MODES}  # noqa: RUF012
 
@@ -86,6 +103,15 @@ class WarpEnv(SingleAttributes, BaseEnv, gymnasium.Env[Any, Any]):
         self._has_pictures = render_mode == "human" or self._pictures.changes_observation
 
     def reset(self, *, seed: int | None = None, options: dict[str, Any] | None = None) -> tuple[Any, dict[str, Any]]:
+        """Start a new episode.
+
+        Args:
+            seed: The seed of `np_random`, or None to continue its stream.
+            options: The task's reset options.
+
+        Returns:
+            The observation and the info.
+        """
         engine = self._engine
         chosen = reset_options(engine.task, options)
         if engine.closed:
@@ -116,6 +142,14 @@ class WarpEnv(SingleAttributes, BaseEnv, gymnasium.Env[Any, Any]):
         copy_to_generator(to_numpy(streams)[0], generator)
 
     def step(self, action: Any) -> tuple[Any, Any, bool, bool, dict[str, Any]]:
+        """Advance by one step.
+
+        Args:
+            action: An action of the shape of `action_space`.
+
+        Returns:
+            The observation, the reward, `terminated`, `truncated` and the info.
+        """
         result = self._stepper.step(action)
         return (self._with_pictures(result[0], stepped=True), *result[1:]) if self._has_pictures else result
 
@@ -150,21 +184,22 @@ class WarpEnv(SingleAttributes, BaseEnv, gymnasium.Env[Any, Any]):
         return super()._snapshot()
 
     def render(self) -> Any:
+        """Draw a frame in the form that `render_mode` names. With "rgb_array", it is (height, width, 3) uint8."""
         return self._pictures.render(self.render_mode)[0]
 
     @property
     def qpos(self) -> NDArray[np.float64]:
-        """A copy of the positions."""
+        """A (nq,) copy of the positions."""
         return self._rows(self._engine.state["qpos"])
 
     @property
     def qvel(self) -> NDArray[np.float64]:
-        """A copy of the velocities."""
+        """A (nv,) copy of the velocities."""
         return self._rows(self._engine.state["qvel"])
 
     @property
     def last_divergence(self) -> str | None:
-        """What was not finite when the env last diverged."""
+        """The name of what was not finite when the env last diverged, or None."""
         return self._engine.divergences()[0]
 
     def _physics(self) -> PhysicalState:
@@ -184,13 +219,18 @@ class WarpEnv(SingleAttributes, BaseEnv, gymnasium.Env[Any, Any]):
         return self._data_system[1]
 
     def set_state(self, qpos: Any, qvel: Any) -> None:
-        """Move the env, and refresh what follows from its state. Its episode goes on."""
+        """Move the env within its episode, and refresh what follows from its state.
+
+        Args:
+            qpos: The (nq,) positions.
+            qvel: The (nv,) velocities.
+        """
         initial = self._engine.task.system.initial
         qpos, qvel = checked(qpos, "qpos", initial.qpos.shape), checked(qvel, "qvel", initial.qvel.shape)
         self._engine.set_state(to_numpy(qpos)[None], to_numpy(qvel)[None], None)
 
     def close(self) -> None:
-        """As with Gymnasium's own envs, a `reset` opens it again."""
+        """Release the env's resources. As with Gymnasium's own envs, a `reset` opens it again."""
         self._close(for_good=False)
 
 

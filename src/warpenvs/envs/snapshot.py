@@ -20,6 +20,7 @@ class Snapshot:
 
     @property
     def num_envs(self) -> int:
+        """The number of envs that it holds."""
         return int(self._header["num_envs"])
 
     def __repr__(self) -> str:
@@ -29,7 +30,11 @@ class Snapshot:
         return Snapshot, (self._header, _on_host(self._arrays), _on_host(self._tables))
 
     def save(self, path: str | os.PathLike[str]) -> None:
-        """Write a file that `restore` takes. It holds no pickle, and replaces an old one only once it is whole."""
+        """Write an `.npz` file that `restore` takes. It holds no pickle.
+
+        Args:
+            path: The file's path. An old file is replaced only once the new one is whole.
+        """
         header = self._header | ({"tables": list(self._tables)} if self._tables else {})
         tables = {f"table_{number}": table for number, table in enumerate(self._tables.values())}
         write_archive(path, "snapshot", VERSION, header, _on_host(self._arrays | tables))

@@ -36,23 +36,33 @@ _PER_ENV = ("state", "qpos", "qvel", "np_random", "np_random_seed", "last_diverg
 
 
 class WarpVectorEnv(BaseEnv, VectorEnv[Any, Any, Any]):
-    """A batch of envs whose whole step, autoreset included, is one kernel launch.
+    """A batch of envs whose whole step, autoreset included, is one kernel launch. `gymnasium.make_vec` makes it.
 
     Args:
-        device: "cpu", "cuda", "cuda:1", or "auto": CUDA where there is one, but for small batches with NumPy output.
-        output: "numpy" for Gymnasium's exact dtypes and info form; "torch" for float32 tensors on the device.
-        autoreset_mode: "NextStep", "SameStep", "Disabled", or the enum.
-        seed: serves the first reset, if that has none. Env i gets `seed + i`.
-        rebuild: which of the independent builds of this seed to make.
-        threads: CPU threads; by default, the cores that this process may use.
-        max_episode_steps: the time limit; None for the task's own, -1 for none.
-        observation: "state", or a camera's "rgb", "depth" or "segmentation"; a list of them gives a dict.
-            A state in groups is a dict too, and "flat" joins them.
-        randomize: the parameters that differ by env, and how each is drawn, such as `{"mass": (0.8, 1.2)}`.
-        variation: what differs by build, such as `{"light": 30, "color": 0.2, "size": (0.9, 1.1)}`.
-        differentiable: whether observations and rewards have gradients. It needs `output="torch"`.
-        max_gradient_norm: with that, a bound on each env's gradient by a step's state and action.
-        **keywords: those of the reference task.
+        task: The task's name, which `make_vec` takes from the id.
+        num_envs: The number of envs.
+        device: "cpu", "cuda", "cuda:1" or "auto". The last takes CUDA where there is one, except for small batches with
+            NumPy output.
+        output: "numpy" for Gymnasium's exact dtypes and form of `info`, or "torch" for float32 tensors on the device.
+        autoreset_mode: "NextStep", "SameStep", "Disabled", or Gymnasium's enum.
+        seed: The seed of the first reset, if that has none. Env i gets `seed + i`.
+        rebuild: Which of the independent builds of this seed to make. Each has its own episodes, terrain and variation.
+        threads: The number of CPU threads; by default, the cores that this process may use.
+        max_episode_steps: The time limit in steps. None is the task's own, and -1 is no limit.
+        observation: "state", or a camera's "rgb", "depth" or "segmentation". A list of those gives a dict. A state in
+            groups is a dict too, and "flat" joins the groups into one vector.
+        randomize: The parameters that differ by env, and how each is drawn, such as `{"mass": (0.8, 1.2)}`.
+        variation: What differs by build, such as `{"light": 30, "color": 0.2, "size": (0.9, 1.1)}`.
+        render_mode: "rgb_array", "depth_array", "rgbd_tuple", "human" or None.
+        disable_env_checker: Ignored, since vector envs have no checker.
+        **keywords: The task's own keywords, the camera's, and the two below.
+
+    Keyword Args:
+        differentiable (bool): Whether observations and rewards have gradients. It needs `output="torch"`.
+        max_gradient_norm (float): With that, a bound on each env's gradient by a step's state and action.
+
+    Raises:
+        MemoryError: If the batch cannot fit in the device's memory.
     """
 
     def __init__(
@@ -128,9 +138,15 @@ class WarpVectorEnv(BaseEnv, VectorEnv[Any, Any, Any]):
         self.observation_space = batch_observations(self.single_observation_space, self.num_envs)
 
     def reset(self, *, seed: Any = None, options: dict[str, Any] | None = None) -> tuple[Any, dict[str, Any]]:
-        """Reset all envs, or those in `options["reset_mask"]`. Returns every env's observation.
+        """Start new episodes in all envs, or in some.
 
-        `seed` is an int, which gives env i `seed + i`; a list or array with one seed per env; or None to continue.
+        Args:
+            seed: An int, which gives env i `seed + i`, or a list or array with one seed for each env. None, alone or in
+                a list, continues a stream.
+            options: The task's reset options, and under "reset_mask" the (num_envs,) bools that choose the envs.
+
+        Returns:
+            The observations of all envs, reset or not, and the info.
         """
         chosen = reset_options(self._engine.task, options, ["reset_mask"])
         mask = None
@@ -143,6 +159,17 @@ class WarpVectorEnv(BaseEnv, VectorEnv[Any, Any, Any]):
         return outputs["observation"], self._output.info(outputs)
 
     def step(self, actions: Any) -> tuple[Any, Any, Any, Any, dict[str, Any]]:
+        """Advance every env by one step, and reset those that `autoreset_mode` says to.
+
+        An env whose action, state, observation or reward is not finite is truncated, with `info["diverged"]`.
+
+        Args:
+            actions: A NumPy, torch or Warp array or a list, of shape (num_envs, *single_action_space.shape).
+
+        Returns:
+            The observations, the (num_envs,) rewards, `terminated` and `truncated`, and the info. All arrays are new,
+            so later steps do not overwrite them.
+        """
         actions = self._engine.checked_actions(actions, (self.num_envs,))
         outputs = self._output.allocate(self._step_shapes)
         self._engine.step(actions, outputs)
@@ -181,7 +208,10 @@ class WarpVectorEnv(BaseEnv, VectorEnv[Any, Any, Any]):
         return self._finish(outputs, is_restored=True)["observation"]
 
     def detach(self) -> None:
-        """Let no gradient flow from later steps to earlier ones, and so free those. Parameters stay linked."""
+        """In a differentiable env, let no gradient flow from later steps to earlier ones, so that those can be freed.
+
+        Gradients still reach the parameters.
+        """
         self._engine.detach()
 
     def rebuild(self) -> None:
@@ -196,11 +226,28 @@ class WarpVectorEnv(BaseEnv, VectorEnv[Any, Any, Any]):
         self._vary()
 
     def render(self) -> Any:
-        """A sequence with one frame per env. A frame is drawn when it is asked for, so `render()[0]` costs one env."""
+        """Take a picture of every env, in the form that `render_mode` names.
+
+        Returns:
+            A sequence with one frame for each env. A frame is drawn when it is indexed, so `render()[0]` costs one env.
+            With "rgb_array", it is (height, width, 3) uint8.
+        """
         return self._pictures.render(self.render_mode)
 
     def call(self, name: str, *args: Any, **kwargs: Any) -> Any:
-        """Each env's attribute, or its frame for "render", as `SyncVectorEnv` gives them."""
+        """Get each env's attribute or frame, as `SyncVectorEnv.call` does.
+
+        Args:
+            name: The name of an attribute, or "render".
+            *args: Passed on to `render`.
+            **kwargs: Passed on to `render`.
+
+        Returns:
+            One value for each env.
+
+        Raises:
+            AttributeError: For any other method, which must be called on the whole batch.
+        """
         if name == "render":
             return self.render(*args, **kwargs)
         if name == "data":
@@ -211,10 +258,23 @@ class WarpVectorEnv(BaseEnv, VectorEnv[Any, Any, Any]):
         return tuple(value) if name in _PER_ENV else (value,) * self.num_envs
 
     def get_attr(self, name: str) -> Any:
+        """Get each env's value of an attribute.
+
+        Args:
+            name: The attribute's name, such as "qpos" or one of the task's keywords.
+
+        Returns:
+            A tuple with one value for each env.
+        """
         return self.call(name)
 
     def set_attr(self, name: str, values: Any) -> None:
-        """Set a classic-control task's `state`: to a list or tuple of one for each env, or to one array for all."""
+        """Set the `state` of a classic-control task.
+
+        Args:
+            name: It must be "state". Any other raises `AttributeError`.
+            values: A list or tuple with a state for each env, or one array for all.
+        """
         if name != "state":
             raise AttributeError(f"{name} cannot be set env by env; only a classic-control task's state can")
         self.state = values if isinstance(values, (list, tuple)) else [values] * self.num_envs
@@ -231,11 +291,17 @@ class WarpVectorEnv(BaseEnv, VectorEnv[Any, Any, Any]):
 
     @property
     def last_divergence(self) -> tuple[str | None, ...]:
-        """For each env, what was not finite when it last diverged, or None. It is read from the device."""
+        """For each env, the name of what was not finite when it last diverged, or None. This reads from the device."""
         return self._engine.divergences()
 
     def set_state(self, qpos: Any, qvel: Any, mask: Any = None) -> None:
-        """Move the envs in the mask, or all, and refresh what follows from their state. Their episodes go on."""
+        """Move envs within their episodes. Step counts, pending autoresets and random streams stay as they are.
+
+        Args:
+            qpos: The (num_envs, nq) positions.
+            qvel: The (num_envs, nv) velocities.
+            mask: The (num_envs,) bools that choose the envs; by default, all.
+        """
         self._engine.set_state(qpos, qvel, mask)
 
     @property  # type: ignore[misc]

@@ -49,13 +49,22 @@ _STEP, _SET, _RESET, _MOCAP, _SWITCH = range(5)  # the kernel's commands
 
 
 class Simulation(Readouts):
-    """`num_envs` copies of a MuJoCo model, stepped by one kernel. Each starts at `qpos0`, at rest.
+    """Copies of a MuJoCo model without a task, stepped by one kernel. Each starts at `qpos0`, at rest.
 
-    Methods take NumPy, torch or Warp arrays. On CUDA they read nothing back, and run on torch's current stream, or
-    on Warp's while torch's is the default one. The model is copied, so later changes to it have no effect.
+    Methods take NumPy, torch or Warp arrays. On CUDA they read nothing back, and run on torch's current stream, or on
+    Warp's while torch's is the default one.
+
+    `xpos`, `xquat`, `site_xpos`, `geom_bounds`, `sensordata` and `contacts` are new Warp arrays, of what `mj_forward`
+    gives for the current state under the last step's controls and forces. Their kernels compile at first use.
+
+    Args:
+        mj_model: The model. It is copied, so later changes to it have no effect.
+        num_envs: The number of copies.
+        device: "cpu", "cuda", "cuda:1", or "auto" for CUDA where there is one.
+        threads: The number of CPU threads; by default, the cores that this process may use.
 
     Raises:
-        UnsupportedModel: if the model has a feature that changes the dynamics and is not implemented.
+        UnsupportedModel: If the model has a feature that changes the dynamics and is not implemented.
     """
 
     def __init__(
@@ -96,20 +105,25 @@ class Simulation(Readouts):
 
     @property
     def num_envs(self) -> int:
+        """The number of copies of the model."""
         return self._num_envs
 
     @property
     def device(self) -> wp.Device:
+        """The Warp device that holds the state and runs the kernels."""
         return self._buffers.device
 
     @property
     def qpos(self) -> wp.array:
-        """A live (num_envs, nq) view, which every later call updates. It rounds coordinates that can go far."""
+        """A live (num_envs, nq) float32 view of the positions, which every later call updates.
+
+        Positions that can go far, such as those of free joints, are kept in float64 and shown rounded.
+        """
         return self._view("qpos")
 
     @property
     def qvel(self) -> wp.array:
-        """A live (num_envs, nv) view, which every later call updates."""
+        """A live (num_envs, nv) float32 view of the velocities, which every later call updates."""
         return self._view("qvel")
 
     @property
@@ -119,7 +133,10 @@ class Simulation(Readouts):
 
     @property
     def eq_active(self) -> wp.array:
-        """A live (num_envs, neq) view of bools: which equalities are on."""
+        """A live (num_envs, neq) view of the bools that say which equalities are on.
+
+        The first use of this or of `set_eq_active` compiles a second kernel, so do that before recording a graph.
+        """
         self._allow_switching()
         return self._eq_active
 
@@ -128,13 +145,17 @@ class Simulation(Readouts):
 
     @property
     def contact_overflow(self) -> wp.array:
-        """A live (num_envs,) view of bools: which envs had contacts past the capacity in the last `step`."""
+        """A live (num_envs,) view of the bools that say which envs had more contacts than fit in the last `step`."""
         return self._overflow
 
     def step(self, ctrl: Any = None, substeps: int = 1, *, qfrc_applied: Any = None, xfrc_applied: Any = None) -> None:
-        """Advance by `substeps` timesteps under the (num_envs, nu) controls, or under zeros.
+        """Advance every env.
 
-        The forces act for this call: (num_envs, nv) on the dofs, and (num_envs, nbody, 6) as MuJoCo has them.
+        Args:
+            ctrl: The (num_envs, nu) controls; by default, zeros.
+            substeps: The number of the model's timesteps to take.
+            qfrc_applied: The (num_envs, nv) forces on the dofs, which act during this call only.
+            xfrc_applied: The (num_envs, nbody, 6) force and then torque on each body, likewise.
         """
         substeps = checked_count(substeps, "substeps", 1, 2**31 - 1)
         model = self._model
@@ -152,10 +173,17 @@ class Simulation(Readouts):
         self._call(command=_STEP, substeps=substeps, forced=forced, **given, **self._applied)
 
     def jacobians(self, ctrl: Any = None, substeps: int = 1) -> tuple[wp.array, wp.array]:
-        """How the state that `step(ctrl, substeps)` would give moves with the state and the controls. Nothing steps.
+        """Linearise what `step(ctrl, substeps)` would do from the current state. The envs do not move.
 
-        As from `mjd_transitionFD`, they are A, (num_envs, n, n), and B, (num_envs, n, nu). The n = 2 nv + na entries
-        of a state are the dofs' displacements, their velocities, and the activations.
+        A state has n = 2 nv + na entries: the dofs' displacements, their velocities, and the activations.
+
+        Args:
+            ctrl: The (num_envs, nu) controls; by default, zeros.
+            substeps: The number of timesteps. Each new number compiles a kernel.
+
+        Returns:
+            The derivatives of the next state by the state, (num_envs, n, n), and by the controls, (num_envs, n, nu).
+            They are the A and B of `mjd_transitionFD`.
         """
         substeps = checked_count(substeps, "substeps", 1, 2**31 - 1)
         given = {"controls": self._rows(ctrl, "ctrl", self._model.nu)}
@@ -164,7 +192,14 @@ class Simulation(Readouts):
         return found["by_state"], found["by_ctrl"]
 
     def set_state(self, qpos: Any, qvel: Any, mask: Any = None, *, act: Any = None) -> None:
-        """Set the envs in the (num_envs,) bool mask, or all. Each array has a row for every env; no `act` is zeros."""
+        """Set the state of envs, and clear their controls, forces and warm starts. Mocap bodies stay where they are.
+
+        Args:
+            qpos: The (num_envs, nq) positions.
+            qvel: The (num_envs, nv) velocities.
+            mask: The (num_envs,) bools that choose the envs; by default, all.
+            act: The (num_envs, na) activations; by default, zeros.
+        """
         qpos = checked(qpos, "qpos", (self._num_envs, self._model.nq))
         qvel = checked(qvel, "qvel", (self._num_envs, self._model.nv))
         given = {"qpos": self._buffers.readable(qpos), "qvel": self._buffers.readable(qvel)}
@@ -173,7 +208,16 @@ class Simulation(Readouts):
         )
 
     def set_mocap(self, pos: Any = None, quat: Any = None, mask: Any = None) -> None:
-        """Place the mocap bodies, by (num_envs, nmocap, 3) positions, (num_envs, nmocap, 4) quaternions, or both."""
+        """Place the mocap bodies.
+
+        Args:
+            pos: Their (num_envs, nmocap, 3) positions in m, or None to keep them.
+            quat: Their (num_envs, nmocap, 4) quaternions as (w, x, y, z), or None to keep them.
+            mask: The (num_envs,) bools that choose the envs; by default, all.
+
+        Raises:
+            ValueError: If the model has no mocap body.
+        """
         count = len(self._model.mocaps)
         if not count:
             raise ValueError("this model has no mocap body")
@@ -181,9 +225,15 @@ class Simulation(Readouts):
         self._call(command=_MOCAP, has_pos=pos is not None, has_quat=quat is not None, mask=self._mask(mask), **given)
 
     def set_eq_active(self, active: Any, mask: Any = None, *, hold: bool = False) -> None:
-        """Switch the equalities by (num_envs, neq) bools, until a `reset`.
+        """Switch equalities on or off, until a `reset`.
 
-        With `hold`, each connect or weld between bodies that this turns on takes hold of them where they now are.
+        Args:
+            active: The (num_envs, neq) bools that say which are on.
+            mask: The (num_envs,) bools that choose the envs; by default, all.
+            hold: Whether each connect or weld between bodies that this turns on takes hold of them where they now are.
+
+        Raises:
+            ValueError: If the model has no equality.
         """
         if not self._model.neq:
             raise ValueError("this model has no equality")
@@ -192,7 +242,12 @@ class Simulation(Readouts):
         self._call(command=_SWITCH, active=active, hold=bool(hold), mask=self._mask(mask))
 
     def reset(self, mask: Any = None, *, keyframe: str | int | None = None) -> None:
-        """Put the envs in the (num_envs,) bool mask, or all, at `qpos0` and at rest, or at a keyframe."""
+        """Put envs at `qpos0` and at rest, or at a keyframe. Mocap bodies and equalities are reset too.
+
+        Args:
+            mask: The (num_envs,) bools that choose the envs; by default, all.
+            keyframe: The name or index of one of the model's keyframes.
+        """
         names = self._key_names
         if keyframe is not None and keyframe not in (names if isinstance(keyframe, str) else range(len(names))):
             raise ValueError(f"this model has no keyframe {keyframe!r}. It has: {names}.")

@@ -42,33 +42,74 @@ def poisson64(states: wp.array2d[wp.uint64], env: int, lam: wp.float64) -> wp.in
 
 @wp.func
 def draw_uniform(states: wp.array2d[wp.uint64], env: int, low: float, high: float) -> float:
+    """In a Warp kernel, draw a float32 uniformly between two bounds.
+
+    Args:
+        states: A generator's `states_warp`.
+        env: The index of the env whose stream moves on.
+        low: The lower bound.
+        high: The upper bound.
+    """
     return wp.float32(uniform64(states, env, wp.float64(low), wp.float64(high)))
 
 
 @wp.func
 def draw_normal(states: wp.array2d[wp.uint64], env: int, mean: float, std: float) -> float:
+    """In a Warp kernel, draw a float32 from a normal distribution.
+
+    Args:
+        states: A generator's `states_warp`.
+        env: The index of the env whose stream moves on.
+        mean: The distribution's mean.
+        std: Its standard deviation.
+    """
     return wp.float32(wp.float64(mean) + wp.float64(std) * normal64(states, env))
 
 
 @wp.func
 def draw_integer(states: wp.array2d[wp.uint64], env: int, low: int, high: int) -> int:
-    """From `low` up to but not including `high`."""
+    """In a Warp kernel, draw an int32 uniformly from a range.
+
+    Args:
+        states: A generator's `states_warp`.
+        env: The index of the env whose stream moves on.
+        low: The lowest value.
+        high: One more than the highest value.
+    """
     return integer64(states, env, wp.float64(low), wp.float64(high))
 
 
 @wp.func
 def draw_poisson(states: wp.array2d[wp.uint64], env: int, lam: float) -> int:
+    """In a Warp kernel, draw an int32 from a Poisson distribution.
+
+    Args:
+        states: A generator's `states_warp`.
+        env: The index of the env whose stream moves on.
+        lam: The distribution's mean.
+    """
     return poisson64(states, env, wp.float64(lam))
 
 
 @wp.func
 def draw_sign(states: wp.array2d[wp.uint64], env: int) -> int:
+    """In a Warp kernel, draw the int -1 or 1, with equal chances.
+
+    Args:
+        states: A generator's `states_warp`.
+        env: The index of the env whose stream moves on.
+    """
     return 2 * draw_integer(states, env, 0, 2) - 1
 
 
 @wp.func
 def draw_quaternion(states: wp.array2d[wp.uint64], env: int) -> wp.quat:
-    """A uniform rotation, in Warp's order (x, y, z, w): four normal draws at length one."""
+    """In a Warp kernel, draw a uniform rotation in Warp's order (x, y, z, w), from four normal draws.
+
+    Args:
+        states: A generator's `states_warp`.
+        env: The index of the env whose stream moves on.
+    """
     x = draw_normal(states, env, 0.0, 1.0)
     y = draw_normal(states, env, 0.0, 1.0)
     z = draw_normal(states, env, 0.0, 1.0)

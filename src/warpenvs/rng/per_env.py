@@ -22,20 +22,24 @@ _BLOCK = 64
 
 
 class PerEnvSeededRNG:
-    """Env i's stream is `numpy.random.default_rng(seed_i)`, and its draws are NumPy's, rounded to 32 bits.
+    """A random stream for each env, on the device.
 
-    `seeds` is an int, which gives env i `seeds + i`; a list or a NumPy, torch or Warp array of one seed per env, each
-    under 2**64; or None for unrelated ones. A `spawn_key` of up to two ints gives other streams for the same seeds,
-    as in `numpy.random.SeedSequence`.
+    Env i's stream is `numpy.random.default_rng(seed_i)`, and its draws are NumPy's, rounded to 32 bits. Every
+    `sample_*_warp` method returns a new Warp array on the device, and reads nothing back:
 
-    Every `sample_*_warp` method returns a new Warp array on the device, and reads nothing back:
-
-    - Parameters are numbers, or arrays with one entry for each of the `num_envs` envs.
-    - `shape` is that of one env's draws, an int or a tuple.
+    - The parameters of a distribution are numbers, or arrays with one entry for each of the `num_envs` envs.
+    - `shape` is that of one env's draws, as an int or a tuple of up to three.
     - With `ids`, which must differ from each other, the result is `(len(ids), *shape)`. Otherwise it is
-      `(num_envs, *shape)`, with zeros outside a bool `mask`. The other envs' streams stay where they are.
-    - Values are checked in numbers, lists and NumPy arrays only. In a tensor or a Warp array, an id out of range
-      gives zeros, an empty range of integers its `low`, and a `lam` out of range 0.
+      `(num_envs, *shape)`, with zeros outside `mask`. The other envs' streams stay where they are.
+    - Values are checked in numbers, lists and NumPy arrays only. In a tensor or a Warp array, an id out of range gives
+      zeros, an empty range of integers its `low`, and a `lam` out of range 0.
+
+    Args:
+        seeds: An int, which gives env i `seeds + i`; a list or a NumPy, torch or Warp array of one seed for each env,
+            each under 2**64; or None for seeds from the operating system.
+        num_envs: The number of streams.
+        device: "cpu", "cuda", "cuda:1", or "auto" for CUDA where there is one.
+        spawn_key: Up to two ints, which give other streams for the same seeds, as in `numpy.random.SeedSequence`.
     """
 
     def __init__(self, seeds: Any, num_envs: int, device: Any = "auto", *, spawn_key: tuple[int, ...] = ()) -> None:
@@ -77,7 +81,13 @@ class PerEnvSeededRNG:
         return self._states
 
     def set_seeds_warp(self, seeds: Any, ids: Any = None) -> None:
-        """Restart all streams, or those of `ids`. An int gives env i `seeds + i`; an array has one seed for each."""
+        """Restart streams from new seeds.
+
+        Args:
+            seeds: An int, which gives env i `seeds + i`, or an array with a seed for each chosen env. None changes
+                nothing.
+            ids: The indices of the envs; by default, all.
+        """
         if seeds is None:
             return
         envs = np.arange(self.num_envs) if ids is None else self._ids(to_numpy(ids) if is_array(ids) else ids)
@@ -98,19 +108,43 @@ class PerEnvSeededRNG:
             wp.launch(kernel, threads, inputs, device=self.device, block_dim=self._block)
 
     def sample_uniform_warp(self, low: Any, high: Any, shape: Shape, ids: Any = None, mask: Any = None) -> wp.array:
-        """float32, uniform from `low` to `high`."""
+        """Draw float32 uniformly between two bounds.
+
+        Args:
+            low: The lower bound.
+            high: The upper bound.
+            shape: The shape of one env's draws.
+            ids: The indices of the envs that draw; by default, all.
+            mask: In place of `ids`, the (num_envs,) bools that choose them.
+        """
         low, high = self._parameter(low, "low"), self._parameter(high, "high")
         _require("low must not exceed high", lambda low, high: low <= high, low, high)
         return self._sample(kernels.UNIFORM, wp.float32, shape, ids, mask, low, high)
 
     def sample_normal_warp(self, mean: Any, std: Any, shape: Shape, ids: Any = None, mask: Any = None) -> wp.array:
-        """float32."""
+        """Draw float32 from a normal distribution.
+
+        Args:
+            mean: The distribution's mean.
+            std: Its standard deviation.
+            shape: The shape of one env's draws.
+            ids: The indices of the envs that draw; by default, all.
+            mask: In place of `ids`, the (num_envs,) bools that choose them.
+        """
         mean, std = self._parameter(mean, "mean"), self._parameter(std, "std")
         _require("std must not be negative", lambda std: std >= 0, std)
         return self._sample(kernels.NORMAL, wp.float32, shape, ids, mask, mean, std)
 
     def sample_integer_warp(self, low: Any, high: Any, shape: Shape, ids: Any = None, mask: Any = None) -> wp.array:
-        """int32, from `low` up to but not including `high`."""
+        """Draw int32 uniformly from a range.
+
+        Args:
+            low: The lowest value.
+            high: One more than the highest value.
+            shape: The shape of one env's draws.
+            ids: The indices of the envs that draw; by default, all.
+            mask: In place of `ids`, the (num_envs,) bools that choose them.
+        """
         low, high = self._parameter(low, "low", "iub"), self._parameter(high, "high", "iub")
         _require("low must be less than high", lambda low, high: low < high, low, high)
         _require("low must be at least -2**31", lambda low: low >= -(2**31), low)
@@ -118,19 +152,39 @@ class PerEnvSeededRNG:
         return self._sample(kernels.INTEGER, wp.int32, shape, ids, mask, low, high)
 
     def sample_poisson_warp(self, lam: Any, shape: Shape, ids: Any = None, mask: Any = None) -> wp.array:
-        """int32, with the mean `lam`."""
+        """Draw int32 from a Poisson distribution.
+
+        Args:
+            lam: The distribution's mean, from 0 to 2e9.
+            shape: The shape of one env's draws.
+            ids: The indices of the envs that draw; by default, all.
+            mask: In place of `ids`, the (num_envs,) bools that choose them.
+        """
         lam = self._parameter(lam, "lam")
         _require(f"lam must be from 0 to {_MAX_LAMBDA:g}", lambda lam: (lam >= 0) & (lam <= _MAX_LAMBDA), lam)
         return self._sample(kernels.POISSON, wp.int32, shape, ids, mask, lam)
 
     def sample_sign_warp(self, dtype: Any, shape: Shape, ids: Any = None, mask: Any = None) -> wp.array:
-        """-1 or 1, as `wp.float32` or `wp.int32`."""
+        """Draw -1 or 1, with equal chances.
+
+        Args:
+            dtype: The type of the result, `wp.float32` or `wp.int32`.
+            shape: The shape of one env's draws.
+            ids: The indices of the envs that draw; by default, all.
+            mask: In place of `ids`, the (num_envs,) bools that choose them.
+        """
         if not isinstance(dtype, type) or dtype not in _SIGN_TYPES:
             raise TypeError(f"dtype must be wp.float32 or wp.int32, got {dtype!r}")
         return self._sample(kernels.SIGN, _SIGN_TYPES[dtype], shape, ids, mask)
 
     def sample_quaternion_warp(self, shape: Shape, ids: Any = None, mask: Any = None) -> wp.array:
-        """Uniform rotations as `wp.quat`, whose order is (x, y, z, w). MuJoCo's, in qpos, is (w, x, y, z)."""
+        """Draw uniform rotations as `wp.quat`, whose order is (x, y, z, w). MuJoCo's, in `qpos`, is (w, x, y, z).
+
+        Args:
+            shape: The shape of one env's draws.
+            ids: The indices of the envs that draw; by default, all.
+            mask: In place of `ids`, the (num_envs,) bools that choose them.
+        """
         return self._sample(kernels.QUATERNION, wp.quat, shape, ids, mask)
 
     def _parameter(self, value: Any, name: str, kinds: str = "fiu") -> Any:

@@ -18,7 +18,16 @@ BUILD_KEYS = [(0, 3), (0, 4), (0, 5), (0, 7)]  # under the build seed: lights, c
 
 
 def spread_seed(run: int) -> int:
-    """A seed for run number `run`. Under the rule `seed + i`, runs seeded 1 and 2 would share all but one stream."""
+    """Turn a run's number into a seed that is far from those of other runs.
+
+    Env i gets `seed + i`, so runs that were seeded 1 and 2 would share all but one stream.
+
+    Args:
+        run: The run's number, from 0.
+
+    Returns:
+        A seed under 2**62, which depends only on `run`.
+    """
     return int(np.random.SeedSequence(checked_count(run, "run", 0, MAX_SEED)).generate_state(1, np.uint64)[0] >> 2)
 
 

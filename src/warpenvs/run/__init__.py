@@ -13,11 +13,17 @@ __all__ = ["RolloutConfig", "export_minari", "load_config", "load_episodes", "lo
 
 
 def load_policy(run: str | PathLike[str], device: str = "cpu") -> Callable[[Any], Any]:
-    """A training run's policy, as a function from raw observations to its likeliest actions.
+    """Load a training run's policy, as a function from raw observations to its likeliest actions.
 
-    It takes one observation or a batch, in NumPy or torch, and answers in the same library. An observation is
-    a vector, or a dict with the groups that the actor reads. If the run's task is not registered, it imports the
-    module that the run names, and says so on stderr.
+    If the run's task is not registered, this imports the module that the run names, and says so on stderr.
+
+    Args:
+        run: The folder that `warpenvs train` wrote, or its checkpoint file.
+        device: The device on which the policy computes.
+
+    Returns:
+        A function that takes one observation or a batch, in NumPy or torch, and answers in the same library. An
+        observation is a vector, or a dict with the groups that the actor reads.
     """
     from warpenvs.run.train.evaluation import saved_policy  # rollouts need not wait for torch to load
 

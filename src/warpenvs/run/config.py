@@ -68,28 +68,54 @@ class EnvConfig:
 
     @property
     def build_seed(self) -> int:
+        """The seed of all that the envs share, such as terrain and `variation`. It is `seed + rebuild`."""
         return self.seed + self.rebuild
 
     def for_rebuild(self, rebuild: int) -> Self:
-        """A copy in which only `rebuild` differs, and with it `build_seed`."""
+        """Make a copy of this config for another build.
+
+        Args:
+            rebuild: The copy's `rebuild`. Only that differs, and with it `build_seed`.
+        """
         return replace(self, rebuild=rebuild)
 
     def env_keywords(self) -> dict[str, Any]:
-        """For `gymnasium.make_vec`, after the id."""
+        """Collect the keywords with which `gymnasium.make_vec` makes this config's envs, given the task's id."""
         named = {each.name: copy.deepcopy(getattr(self, each.name)) for each in fields(EnvConfig)}
         return {**named.pop("keywords"), **{name: value for name, value in named.items() if name != "task"}}
 
 
 @dataclass(frozen=True)
 class RolloutConfig(EnvConfig):
-    """A scripted rollout. `steps` of each env, or `episodes` in all, are shared out over `num_rebuilds` builds."""
+    """The settings of a scripted rollout, as a frozen dataclass that checks itself when it is made.
+
+    Args:
+        task: The task's name, such as "Ant-v5", or `module:Id` for one of your own.
+        num_envs: The number of envs.
+        seed: The first env's seed. Env i gets `seed + i`.
+        rebuild: The number of the first build.
+        device: "cpu", "cuda", "cuda:1" or "auto", as for a vector env.
+        threads: The number of CPU threads; by default, the cores that this process may use.
+        max_episode_steps: The time limit in steps. None is the task's own, and -1 is no limit.
+        keywords: The task's own keywords, and the camera's.
+        randomize: The parameters that differ by env, as for a vector env.
+        variation: What differs by build, as for a vector env.
+        num_rebuilds: The number of builds, which share the steps or episodes evenly.
+        steps: The steps of each env. With neither limit, it is all of a recording, or else 1,000.
+        episodes: In place of `steps`, the number of episodes over all envs.
+        policy: "random", "zero", "controller", `module:function`, or the path of a training run or of recorded actions.
+        save: A new folder for the trajectories.
+        minari: The id of a new Minari dataset for the trajectories.
+        video: The path of an `.mp4`, `.mkv`, `.mov` or `.gif` to write.
+        video_envs: The indices of the envs in the video.
+    """
 
     num_rebuilds: BuildCount = 1
-    steps: _Limit = None  # with neither limit: all of a recording, or else 1,000
+    steps: _Limit = None
     episodes: _Limit = None
-    policy: str = "random"  # or "zero", "controller", "module:function", or the path of a run or of recorded actions
-    save: str | None = None  # a new folder for the trajectories
-    minari: str | None = None  # the id of a new Minari dataset
+    policy: str = "random"
+    save: str | None = None
+    minari: str | None = None
     video: str | None = None
     video_envs: tuple[int, ...] = (0,)
 
@@ -154,9 +180,14 @@ def _blaming(path: str | os.PathLike[str], overrides: Mapping[str, Any]) -> Iter
 
 
 def load_config(path: str | os.PathLike[str], **overrides: Any) -> RolloutConfig:
-    """Read a TOML file, or make the config that replays a folder of trajectories.
+    """Read a rollout's config from a TOML file, or make the one that replays a folder of trajectories.
 
-    A mistake raises `ValueError`, with the file's name.
+    Args:
+        path: The file or the folder.
+        **overrides: Keys to change. A dict is merged into its table, and `steps` or `episodes` replaces either limit.
+
+    Raises:
+        ValueError: For an unknown key or a wrong value. The message names the file.
     """
     if not Path(path).is_dir():
         return read_config(path, RolloutConfig, overrides)

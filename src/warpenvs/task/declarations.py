@@ -56,10 +56,14 @@ def converted(what: str, given: Any, dtype: np.dtype[Any]) -> NDArray[Any]:
 
 
 class Tunable:
-    """A keyword of a task that is an input of its kernel, so that changing it compiles nothing.
+    """A keyword of a task that the env's `set_tunable` can change later, without compiling anything.
 
-    As a class attribute, it reads in rules as a number or an array, of the shape and kind of its default.
-    `range` gives the ends of its slider in the viewer, and limits nothing.
+    Declare it as a class attribute. In rules it reads as a number, a bool or an array, which all envs of a batch share.
+    Test it with `np.where`, not `if`. Reading it in `setup`, or elsewhere outside a rule, raises `TypeError`.
+
+    Args:
+        default: The first value, which also fixes the shape and the kind. Write `1.0` for one that is not always whole.
+        range: The ends of its slider in the viewer. It does not limit the value.
     """
 
     def __init__(self, default: ArrayLike, range: tuple[float, float] | None = None) -> None:
@@ -91,15 +95,26 @@ class Tunable:
 
 @dataclass(frozen=True)
 class Persistent:
-    """In `variables()`: one that has this value when the env is built, and that resets leave as it is."""
+    """Marks an entry of `Task.variables` that resets and rebuilds leave as it is, such as a curriculum's level.
+
+    Args:
+        first: The variable's value when the env is built.
+    """
 
     first: ArrayLike
 
 
 class TaskTable:
-    """`warpenvs.Table`: an array of any length that all envs share, and that rules may index by the state.
+    """An array of any length that all envs share, and that rules may index by the state, such as a motion clip.
 
-    It stays in memory, so its size costs no compiling, and the env's `set_table` replaces its numbers.
+    Make it in `setup`, as `warpenvs.Table(array)`, and keep it in an attribute, whose name it takes. Its size adds
+    nothing to the time of compiling, and the env's `set_table` replaces its numbers.
+
+    Rules index it by slices, ints and arrays of ints, and get a copy. A negative index counts from the end, and one
+    past either end takes the nearest entry. Indexing it outside a rule raises `TypeError`.
+
+    Args:
+        array: Floats, ints or bools, with at least one axis. They are copied.
     """
 
     def __init__(self, array: ArrayLike) -> None:
@@ -112,10 +127,12 @@ class TaskTable:
 
     @property
     def shape(self) -> tuple[int, ...]:
+        """The shape of the array. It is a constant, as is `len(table)`."""
         return self._first.shape
 
     @property
     def dtype(self) -> np.dtype[Any]:
+        """The type of the entries, which is bool, int64, float32 or float64."""
         return self._first.dtype
 
     def __len__(self) -> int:

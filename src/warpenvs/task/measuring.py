@@ -19,15 +19,23 @@ _MOST_STEPS = 10_000
 def measured(
     values: Any, *, noise: Any = None, uniform_noise: Any = None, delay: int | tuple[int, int] = 0, history: int = 1
 ) -> Any:
-    """In `observe`: the values as a sensor gives them, with noise, then a delay, then a history.
+    """In `observe`, give values as a sensor would: add noise, then delay them, then join the last few steps.
+
+    Until an episode is old enough, its first measurement stands in for the earlier ones.
 
     Args:
-        noise: the deviation of normal noise, for all the values or for each. It may depend on tunables and the state.
-        uniform_noise: likewise, the half width of uniform noise.
-        delay: in steps. Of a pair, each env draws one at each reset, from the first to the second inclusive.
-        history: how many steps' values to join along the first axis, the oldest first.
+        values: The true values, as a number or an array.
+        noise: The standard deviation of normal noise, for all the values or for each. It may depend on tunables and the
+            state.
+        uniform_noise: The half width of uniform noise, in the same forms.
+        delay: The delay in steps. Of a pair, each env draws one at each reset, from the first to the second inclusive.
+        history: How many steps' values to join along the first axis, the oldest first.
 
-    Until an episode is old enough, its first measurement stands for those before it.
+    Returns:
+        The measured values. A vector of n entries gives `history * n`.
+
+    Raises:
+        TypeError: If it is called outside `observe`.
     """
     if (meter := current_meter.get()) is None:
         raise TypeError("only observe may call warpenvs.measured. For the other rules, keep past values in sim.vars.")

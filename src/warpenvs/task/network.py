@@ -16,10 +16,18 @@ Layer = tuple[NDArray[np.float64], NDArray[np.float64]]
 
 
 class Network:
-    """A multilayer perceptron with fixed weights. In a kernel it is loops, so its size adds almost no code.
+    """A multilayer perceptron with fixed weights, to call in a rule, such as a learned model of an actuator.
 
-    Each layer is a weight of shape (outputs, inputs) and a bias, as `torch.nn.Linear` has them. The activation follows
-    every layer but the last, and must treat each entry of an array alike and by itself.
+    In a kernel it runs as loops, so its size adds almost no code.
+
+    Args:
+        layers: For each layer, a weight of shape (outputs, inputs) and a bias of shape (outputs,), as `torch.nn.Linear`
+            has them.
+        activation: The function that follows every layer but the last, such as `np.tanh`. It must treat each entry of
+            an array alike and by itself.
+
+    Raises:
+        ValueError: If the layers do not fit each other or are not finite, or the activation mixes entries.
     """
 
     def __init__(self, layers: Sequence[tuple[Any, Any]], activation: Callable[[Any], Any]) -> None:
@@ -45,7 +53,14 @@ class Network:
             raise ValueError("a network's activation must treat each entry of an array alike and by itself")
 
     def __call__(self, inputs: Any) -> Any:
-        """From (..., inputs) to (..., outputs)."""
+        """Run the network, in a rule or on NumPy's arrays.
+
+        Args:
+            inputs: An array of shape (..., inputs).
+
+        Returns:
+            An array of shape (..., outputs).
+        """
         values = known(inputs) if is_known(inputs) else as_array(inputs, "f")
         width = self._layers[0][0].shape[1]
         if values.shape[-1:] != (width,):

@@ -45,9 +45,33 @@ def _forces(name: str) -> Any:
 
 
 class Sim(Values):
-    """One env. Its arrays can be assigned or changed in place; all else follows from them.
+    """One env, which rules get as `sim`. Its names are those of `mujoco.MjData`, and its units the model's.
 
-    Poses and velocities always match the state. Forces are those of the last timestep, as after `mj_step`.
+    The arrays from `qpos` to `xfrc_applied` below, and `vars`, can be assigned or changed in place. Everything else is
+    a copy that follows from them. Poses and velocities always match the current state. Contact and constraint forces
+    are those of the last timestep, as after `mj_step`.
+
+    Attributes:
+        qpos: The (nq,) positions of the joints, in m and rad. Quaternions are (w, x, y, z).
+        qvel: The (nv,) velocities of the dofs, in m/s and rad/s.
+        act: The (na,) activations of the actuators.
+        ctrl: The (nu,) controls, which last until they are changed.
+        mocap_pos: The (nmocap, 3) positions of the mocap bodies, in m.
+        mocap_quat: The (nmocap, 4) orientations of the mocap bodies.
+        eq_active: The (neq,) bools that say which equalities are on.
+        qfrc_applied: The (nv,) forces on the dofs, in N and N m. They last for one step.
+        xfrc_applied: The (nbody, 6) force and then torque on each body's centre of mass, in the world's axes. They last
+            for one step.
+        actuator_force: The (nu,) forces of the actuators.
+        qfrc_actuator: The (nv,) forces of the actuators on the dofs.
+        qfrc_constraint: The (nv,) forces of contacts and other constraints on the dofs.
+        qfrc_bias: The (nv,) gravity, Coriolis and centrifugal forces.
+        mass_matrix: The (nv, nv) inertia in joint space, as `mj_fullM` gives it.
+        ten_length: The (ntendon,) lengths of the tendons.
+        ten_velocity: The (ntendon,) rates at which those lengths change.
+        cinert: The (nbody, 10) inertias of the bodies, about the centre of mass of each one's tree.
+        cvel: The (nbody, 6) angular and then linear velocities of the bodies, at that point.
+        cfrc_ext: The (nbody, 6) external torque and then force on each body, at that point.
     """
 
     __slots__ = (
@@ -60,11 +84,11 @@ class Sim(Values):
         qpos: Vector
         qvel: Vector
         act: Vector
-        ctrl: Vector  # it lasts until it is changed
+        ctrl: Vector
         mocap_pos: Matrix
         mocap_quat: Matrix
-        eq_active: Vector  # bools
-        qfrc_applied: Vector  # these two last for one step
+        eq_active: Vector
+        qfrc_applied: Vector
         xfrc_applied: Matrix
 
     def __init__(self, system: System, state: EnvState, arithmetic: Arithmetic) -> None:
@@ -105,21 +129,22 @@ class Sim(Values):
 
     @property
     def model(self) -> mujoco.MjModel:
-        """The task's, with the nominal parameters."""
+        """The task's `MjModel`, with the nominal parameters. `parameter` gives this env's own."""
         return self._system.mj_model
 
     @property
     def vars(self) -> Any:
-        """The task's variables, as attributes."""
+        """This env's values of what `Task.variables` declares, as attributes. Each keeps its type and shape."""
         return self._variables
 
     @property
     def steps(self) -> Int:
-        """Since the episode began."""
+        """The number of steps since the episode began."""
         return self._arithmetic.lift(self._steps)
 
     @property
     def time(self) -> Real:
+        """The seconds since the episode began. In a timestep's rule, it is the time of that timestep."""
         time = self.steps * self._system.dt
         if self._timestep is None:
             return time
@@ -141,31 +166,79 @@ class Sim(Values):
     qfrc_constraint = _forces("qfrc_constraint")
 
     def joint(self, name: str | int) -> JointView:
+        """Get a joint's own entries of `qpos`, `qvel` and `qfrc_applied`, to read or to change.
+
+        Args:
+            name: The joint's name or id.
+        """
         return JointView(self, index_of(self.model, "joint", name))
 
     def body(self, name: str | int) -> BodyView:
+        """Get a body's pose, velocity, Jacobians and forces.
+
+        Args:
+            name: The body's name or id.
+        """
         return BodyView(self, index_of(self.model, "body", name))
 
     def site(self, name: str | int) -> PartView:
+        """Get a site's pose, velocity and Jacobians.
+
+        Args:
+            name: The site's name or id.
+        """
         return PartView(self, "site", index_of(self.model, "site", name))
 
     def geom(self, name: str | int) -> PartView:
+        """Get a geom's pose, velocity and Jacobians.
+
+        Args:
+            name: The geom's name or id.
+        """
         return PartView(self, "geom", index_of(self.model, "geom", name))
 
     def equality(self, name: str | int) -> EqualityView:
+        """Get an equality constraint, to switch it on or off in this env.
+
+        Args:
+            name: The equality's name or id.
+        """
         return EqualityView(self, index_of(self.model, "equality", name))
 
     def sensor(self, name: str | int) -> Vector:
-        """Its values, as a vector even if there is one."""
+        """Read one of the model's sensors.
+
+        Args:
+            name: The sensor's name or id.
+
+        Returns:
+            Its values, as a vector even if there is only one.
+        """
         index = index_of(self.model, "sensor", name)
         return self._lent(f"sim.sensor({name!r})", self._readings().sensor(index))
 
     def subtree(self, name: str | int) -> Subtree:
-        """A body and all below it, for `contact` and `raycast`."""
+        """Choose the geoms of a body and of all bodies below it.
+
+        Args:
+            name: The name or id of the topmost body.
+
+        Returns:
+            A value to give to `contact` or `raycast`.
+        """
         return Subtree(index_of(self.model, "body", name))
 
     def contact(self, a: Any, b: Any = None) -> ContactView:
-        """Between two geoms, bodies, subtrees or lists of those. With one, between anything and that."""
+        """Sum up the contacts between two sets of geoms, which may overlap.
+
+        Args:
+            a: The first side. It is the name of a geom or a body, a geom's id, what `geom`, `body` or `subtree`
+                returns, or a list of those.
+            b: The second side, in the same forms. Without it, the first side is every geom and the second is `a`.
+
+        Raises:
+            ValueError: If the model never lets the two sides collide.
+        """
         parts = (None, a) if b is None else (a, b)
         first, second = (geoms_of(self.model, each) for each in parts)
         if not self._system.can_touch((first, second)):
@@ -176,9 +249,16 @@ class Sim(Values):
         return ContactView(self, (first, second))
 
     def ground_height(self, geom: str | int, point: Any, *, around: PartView | None = None) -> Any:
-        """The z of a level plane or height field at a point's x and y. Points of shape (n, 3) give (n,).
+        """Find the height of the ground under points, as for a height scan.
 
-        `around` a body, site or geom, x is ahead of it and y is to its left, whatever its roll and pitch.
+        Args:
+            geom: The name or id of a fixed, level plane or height field.
+            point: Points of shape (..., 2) or (..., 3), in m. Only their x and y count.
+            around: What `body`, `site` or `geom` returns. The points are then offsets from that part, with x ahead of
+                it and y to its left, whatever its roll and pitch.
+
+        Returns:
+            The ground's z in the world, of shape (...), in m. Past the edge of a field, it is that of the edge.
         """
         lift = self._arithmetic.lift
         lower = self._arithmetic.lower
@@ -207,10 +287,17 @@ class Sim(Values):
         return lift(heights.reshape(points.shape[:-1]))
 
     def raycast(self, origins: Any, directions: Any, targets: Any = None, *, exclude: Any = ()) -> Any:
-        """How many times its direction each ray goes before it meets a geom, or -1, as `mj_ray` gives it.
+        """Find how far rays go before they meet a geom, as `mj_ray` does. They pass through wholly transparent geoms.
 
-        Origins and directions are (..., 3) in the world's axes, and broadcast. Targets and exclusions are as the sides
-        of `contact`; by default, rays meet every geom that is not wholly transparent.
+        Args:
+            origins: Where the rays start, of shape (..., 3), in the world's axes.
+            directions: Where they point, likewise. The two arrays broadcast together.
+            targets: The geoms to meet, written as a side of `contact`; by default, all. Every ray is tested against
+                every target, so name few.
+            exclude: Geoms to leave out, in the same forms.
+
+        Returns:
+            The distances, of shape (...), in multiples of each direction's length. A miss gives -1.
         """
         rays = [self._arithmetic.lower(each, "f") for each in (origins, directions)]
         if any(each.shape[-1:] != (3,) for each in rays):
@@ -225,7 +312,14 @@ class Sim(Values):
         return self._arithmetic.lift(distances.reshape(shape[:-1]), "f")
 
     def every_timestep(self, rule: Callable[[Any], None]) -> None:
-        """From `apply_action`: have `rule(timestep)` run before each timestep of the coming step, counting from 0."""
+        """From `apply_action`, have a function run before each timestep of the coming step, such as a PD loop.
+
+        In the function, `sim` has that timestep's state. It may change `ctrl`, `vars`, mocap bodies and applied forces,
+        but not `qpos`, `qvel`, `act` or equalities. A step can have only one such function.
+
+        Args:
+            rule: The function. It takes the timestep's number, from 0 to `frame_skip - 1`.
+        """
         if not callable(rule):
             raise TypeError(f"sim.every_timestep takes a function of the timestep's number, got {type(rule).__name__}")
         if self._timestep_rule is not None or self._timestep is not None:
@@ -233,9 +327,16 @@ class Sim(Values):
         self._timestep_rule = rule, copy_context()  # through which it reads tunables and tables
 
     def delayed(self, history: Any, timesteps: Any) -> Any:
-        """In a timestep's rule: the row that is in force, if each arrives so many timesteps after its step began.
+        """In a timestep's rule, pick the latest command that has arrived, if each arrives with a delay.
 
-        Row 0 of `history` is this step's, row 1 that of the step before, and so on. The last holds for all before it.
+        Args:
+            history: Two or more rows of commands. Row 0 is this step's, row 1 that of the step before, and so on.
+            timesteps: How many timesteps after the start of its step a row arrives, as one int or one for each entry.
+                With n rows it may be up to `(n - 1) * frame_skip`. A longer delay that depends on the state gets the
+                last row.
+
+        Returns:
+            One row.
         """
         if self._timestep is None:
             raise ValueError("sim.delayed is for a function that is given to sim.every_timestep")
@@ -254,9 +355,16 @@ class Sim(Values):
         return self._arithmetic.lift(row)
 
     def settle(self, timesteps: int, rule: Callable[[Any], None] | None = None) -> Bool:
-        """Run the physics at once, outside the episode's time. A rule is as that of `every_timestep`.
+        """Run the physics at once, without advancing the episode's time, as to let things come to rest in a reset.
 
-        Returns False if it dropped contacts, or if it diverged, which undoes it.
+        The current controls hold. Applied forces act throughout, and are then cleared.
+
+        Args:
+            timesteps: The number of timesteps, as a constant int.
+            rule: A function to run before each, as for `every_timestep`.
+
+        Returns:
+            False if contacts were dropped, or if the physics diverged, in which case it is undone. Otherwise True.
         """
         count = checked_count(timesteps, "the count of sim.settle's timesteps", 0, _MOST_TRIPS)
         if self._timestep is not None:
@@ -275,9 +383,14 @@ class Sim(Values):
         return self._arithmetic.lift(np.logical_and(is_sound, np.logical_not(advance.contact_overflow)))
 
     def step_ahead(self, count: Any, after: Callable[[], None]) -> None:
-        """From `apply_action`: take so many whole steps before the coming one, under its controls and forces.
+        """From `apply_action`, take whole steps before the coming one, under the same controls and forces.
 
-        `after()` runs after each, sees `sim` as `reward` would, and may change `vars`. Each counts in `steps`.
+        Each counts in `steps`. This cannot follow `every_timestep`.
+
+        Args:
+            count: The number of extra steps. It is one int, which may depend on the state.
+            after: A function without arguments that runs after each. It sees `sim` as `reward` would, and may change
+                `vars`, for example to sum a reward.
         """
         if self._timestep is not None or self._timestep_rule is not None:
             raise ValueError("sim.step_ahead holds the controls, so it cannot follow or run in a timestep's rule")
@@ -289,16 +402,31 @@ class Sim(Values):
     def redraw_until(
         self, draw: Callable[[], None], accepts: Callable[[], Any], tries: int = 100, *, undo: bool = True
     ) -> Bool:
-        """Call `draw`, which changes `sim`, until `accepts()` holds. Each try starts from the state as it is now.
+        """Draw a state again until it passes a test, such as a start without contacts.
 
-        Without `undo`, a try gets `qpos`, `qvel`, `act` and `vars` as the one before left them.
-        Returns whether one passed. If none did, the last one stands.
+        Args:
+            draw: A function without arguments that changes `sim`.
+            accepts: A function without arguments that returns one bool.
+            tries: The most times to call `draw`.
+            undo: Whether each try starts from the state before the first. If not, it gets `qpos`, `qvel`, `act` and
+                `vars` as the try before left them.
+
+        Returns:
+            Whether a try passed. If none did, the last one stands.
         """
         count = checked_count(tries, "the count of sim.redraw_until's tries", 1, _MOST_TRIPS)
         return self._arithmetic.lift(redraw(self, draw, accepts, count, undo))
 
     def parameter(self, name: str, of: Any = None) -> Vector:
-        """This env's values of a parameter that `randomize` can name: all, some elements' rows, or one name's row."""
+        """Read this env's values of a parameter of the model.
+
+        Args:
+            name: A name that `randomize` takes, such as "mass".
+            of: The elements, by a name, an id, a regular expression or a list of those; by default, all.
+
+        Returns:
+            A row for each chosen element, or for one name, that row alone.
+        """
         spec = self._parameter(name)
         values = self._system.parameter_values[name]
         if of is not None:
@@ -312,7 +440,13 @@ class Sim(Values):
         return self._lent(f"sim.parameter({name!r})", values)
 
     def set_parameter(self, name: str, values: Any, of: Any = None) -> None:
-        """From `reset`: change a parameter for this episode. The values broadcast over the rows that `of` chooses."""
+        """From `reset`, change a parameter of the model in this env, for this episode.
+
+        Args:
+            name: A name that `randomize` takes, such as "geom_pos", but not "mesh".
+            values: The new values, which broadcast over the chosen rows.
+            of: The elements, as for `parameter`.
+        """
         if self._timestep is not None:
             raise ValueError("a timestep's rule cannot call sim.set_parameter")
         spec = self._parameter(name)

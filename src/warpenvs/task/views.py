@@ -37,7 +37,13 @@ class _Slice:
 
 
 class JointView:
-    """Each attribute is a vector, even for one dof."""
+    """What `sim.joint` returns. Each attribute is a vector, even for one dof, and changing it changes the env.
+
+    Attributes:
+        qpos: The joint's position. It has 7 entries for a free joint, 4 for a ball and 1 for a hinge or a slide.
+        qvel: The joint's velocity, with 6, 3 or 1 entries.
+        qfrc_applied: The forces on its dofs, which last for one step.
+    """
 
     __slots__ = ("_places", "_sim")
     _kind = "joint"
@@ -54,6 +60,8 @@ class JointView:
 
 
 class EqualityView:
+    """What `sim.equality` returns. A change lasts until the next one, or until a reset restores the model's value."""
+
     __slots__ = ("_index", "_sim")
 
     def __init__(self, sim: Sim, index: int) -> None:
@@ -62,6 +70,7 @@ class EqualityView:
 
     @property
     def active(self) -> Bool:
+        """Whether the equality is on, as one bool that can be assigned."""
         return self._sim.eq_active[self._index]
 
     @active.setter
@@ -72,7 +81,14 @@ class EqualityView:
         return self._sim._arithmetic.lift(fitted("an equality's active", value, False), "b")
 
     def hold(self, active: Any) -> None:
-        """Set `active`. If that turns a connect or a weld on, it takes hold of its bodies where they now are."""
+        """Set `active`. If that turns a connect or a weld on, it takes hold of its bodies where they now are.
+
+        Args:
+            active: One bool, which may depend on the state.
+
+        Raises:
+            ValueError: If the equality is not a connect or a weld between two bodies.
+        """
         sim = self._sim
         model = sim.model
         index = self._index
@@ -90,7 +106,7 @@ class EqualityView:
 
 
 class PartView:
-    """A frame that is fixed to a body, in the world's axes."""
+    """What `sim.site` and `sim.geom` return: a frame that is fixed to a body. All values are in the world's axes."""
 
     __slots__ = ("_index", "_kind", "_sim")
 
@@ -104,38 +120,49 @@ class PartView:
 
     @property
     def xpos(self) -> Vector:
+        """The (3,) position of the frame's origin, in m."""
         return self._sim._lent("xpos", self._frame().position)
 
     @property
     def xmat(self) -> Matrix:
-        """(3, 3), so that `v @ xmat` is a vector in the frame's own axes."""
+        """The (3, 3) matrix whose columns are the frame's axes, so `v @ xmat` is a vector in those axes."""
         return self._sim._lent("xmat", self._frame().rotation)
 
     @property
     def xquat(self) -> Vector:
+        """The (4,) orientation, as a quaternion (w, x, y, z)."""
         return self._sim._lent("xquat", self._frame().quaternion)
 
     @property
     def angvel(self) -> Vector:
+        """The (3,) angular velocity, in rad/s."""
         return self._sim._lent("angvel", self._frame().velocity[0])
 
     @property
     def linvel(self) -> Vector:
-        """Of its origin."""
+        """The (3,) velocity of the frame's origin, in m/s."""
         return self._sim._lent("linvel", self._frame().velocity[1])
 
     @property
     def jacr(self) -> Matrix:
-        """(3, nv): `jacr @ qvel` is `angvel`."""
+        """The (3, nv) Jacobian of the orientation, so that `jacr @ qvel` is `angvel`."""
         return self._sim._lent("jacr", self._frame().jacobian[0])
 
     @property
     def jacp(self) -> Matrix:
-        """(3, nv): `jacp @ qvel` is `linvel`."""
+        """The (3, nv) Jacobian of the position, so that `jacp @ qvel` is `linvel`."""
         return self._sim._lent("jacp", self._frame().jacobian[1])
 
 
 class BodyView(PartView):
+    """What `sim.body` returns. It has all members of `PartView`, and changing these attributes changes the env.
+
+    Attributes:
+        xfrc_applied: The (6,) force and then torque on the body's centre of mass, in N and N m. They last for one step.
+        mocap_pos: The (3,) position of a mocap body, in m. For another body it raises `ValueError`.
+        mocap_quat: The (4,) orientation of a mocap body, likewise.
+    """
+
     __slots__ = ("_places",)
     xfrc_applied = _Slice()
     mocap_pos = _Slice()
@@ -149,11 +176,12 @@ class BodyView(PartView):
 
     @property
     def subtree_com(self) -> Vector:
+        """The (3,) centre of mass of the body and all bodies below it, in m."""
         return self._sim._lent("subtree_com", self._sim._readings().field("subtree_com")[self._index])
 
     @property
     def contact_force(self) -> Vector:
-        """The sum of the forces of its contacts."""
+        """The (3,) sum of the contact forces on the body, in N. A body that no joint moves raises `ValueError`."""
         model = self._sim.model
         if not model.body_dofnum[model.body_weldid[self._index]]:
             raise ValueError("a body that has no joints above it has no contact_force; read that of the other body")
@@ -166,7 +194,11 @@ class _BodyPlaces(dict[str, int]):
 
 
 class ContactView:
-    """The contacts between two sets of geoms: those of the last timestep, or before one, those of the state."""
+    """What `sim.contact` returns: totals over the contacts between two sets of geoms.
+
+    After a step, they are the contacts of its last timestep. In `reset`, in `apply_action`, in a timestep's rule and in
+    an episode's first observation, they are those of the current state.
+    """
 
     __slots__ = ("_sides", "_sim")
 
@@ -179,24 +211,28 @@ class ContactView:
 
     @property
     def count(self) -> Int:
-        """Of points of contact."""
+        """The number of points of contact."""
         return self._sim._arithmetic.lift(self._totals().count)
 
     @property
     def found(self) -> Bool:
+        """Whether there is any contact."""
         return self.count > 0
 
     @property
     def dist(self) -> Real:
-        """m: the least of their distances, which is negative where the geoms overlap. Without contacts, 0."""
+        """The least of the contacts' distances, in m. It is negative where geoms overlap, and 0 without contacts."""
         return self._sim._lent("dist", self._totals().dist)
 
     @property
     def force(self) -> Vector:
-        """N, in the world's axes: that of the first side on the second. Forces within both sides cancel."""
+        """The (3,) net force of the first side on the second, in N and in the world's axes.
+
+        Forces between geoms that are in both sides cancel, so that of a robot on itself is zero.
+        """
         return self._sim._lent("force", self._totals(True).force)
 
     @property
     def normal_force(self) -> Real:
-        """N: the sum of how hard each presses along its normal."""
+        """The sum of how hard each point of contact presses along its normal, in N."""
         return self._sim._lent("normal_force", self._totals(True).normal_force)

@@ -17,7 +17,17 @@ _scene_set = choice(layout.SCENE_SETS)
 
 
 def check_scene_set(config: Mapping[str, Any]) -> str:
-    """The config's `data.scene_set`, which must be the one that its `data.split_file` declares."""
+    """Check that a training config and its split file are for the same set of scenes.
+
+    Args:
+        config: A mapping whose "data" has a "split_file", and a "scene_set" that is by default "benchmark".
+
+    Returns:
+        The set's name, "benchmark" or "complete".
+
+    Raises:
+        ValueError: If the config names no split file, or the file declares the other set.
+    """
     data = config.get("data") or {}
     wanted = _scene_set(data.get("scene_set", layout.SCENE_SETS[0]), "data.scene_set")
     if not data.get("split_file"):

@@ -28,7 +28,15 @@ _AXES = {
 def make_collate_fn(
     max_objects_per_frame: int | None = None, max_vertices_per_object: int | None = None
 ) -> Callable[[Sequence[Mapping[str, Any]]], dict[str, Any]]:
-    """A `collate_fn` that pads to these limits, or where one is None, to the batch's largest."""
+    """Make a `collate_fn` that pads the samples of `MultiObjectDynamics` with zeros and stacks them.
+
+    Args:
+        max_objects_per_frame: The number of objects to pad to, or None for the batch's largest.
+        max_vertices_per_object: The number of vertices to pad to, or None for the batch's largest.
+
+    Returns:
+        A function from samples to a batch, which raises `ValueError` for a sample that is past a limit.
+    """
     limit = optional(integer(1))
     return functools.partial(
         _collate,

@@ -24,9 +24,28 @@ from warpenvs.data.poses import to_world, velocities
 
 
 class MultiObjectDynamics(Dataset[dict[str, Any]]):
-    """Windows of frames from scenes of rigid objects, as RigidFormer's class of this name gives them.
+    """A torch dataset of windows of frames from scenes of rigid objects, as RigidFormer's class of this name is.
 
-    docs/loading.md lists the options and a sample's keys. `train_ratio`, `val_ratio` and `fast_index` have no effect.
+    A sample is a dict. Its `obj_positions` are (frames, objects, vertices, 3), in m, and docs/loading.md lists the
+    other keys.
+
+    Args:
+        data_path: The dataset's folder, which has a folder for each scene.
+        sequence_length: The number of frames in a sample.
+        stride: How many of the kept frames lie between the starts of two windows.
+        split: "train", "val" or "test". Only the first is augmented.
+        train_ratio: Ignored, since `split_file` decides.
+        val_ratio: Ignored, likewise.
+        split_file: The JSON file that lists each split's scenes, which is required. A relative path is tried in the
+            working folder, and then in the dataset's.
+        fast_index: Ignored.
+        skip_first_frames: How many frames to drop at the start of each scene.
+        skip_step_size: Of the other frames, one in every so many is kept.
+        max_vertices_per_object: The number of vertices to pad each object to. An object with more is an error.
+        max_objects_per_frame: The most objects that a scene may have.
+        anchor_k: The number of anchor vertices of each object; by default the environment's `ANCHOR_K`, or 32.
+        if_phys_param: Whether every object must have its mass, friction and restitution stored.
+        **options: The other options of docs/loading.md, such as `seed`, `augmentation` and `with_poses`.
     """
 
     def __init__(
@@ -90,11 +109,20 @@ class MultiObjectDynamics(Dataset[dict[str, Any]]):
         return Samples(drafts=[self._draft(index, epoch) for index in indices])
 
     def set_epoch(self, epoch: int) -> None:
-        """Call it before each pass. It reaches workers that are already running."""
+        """Say which pass comes next, so that seeded augmentation differs between passes.
+
+        Args:
+            epoch: The number of the pass. It also reaches workers that are already running.
+        """
         self._epoch.set(epoch)
 
     def get_cache_stats(self) -> dict[str, Any]:
-        """Of this process's cache. Its sizes are in bytes."""
+        """Report on this process's cache of anchors, faces and vertices.
+
+        Returns:
+            A dict. Its "numpy_cache_info" has "hits", "misses", and "maxsize" and "currsize" in bytes.
+            "reference_frames_datasets" names this dataset's cached scenes, and "reference_frames_cached" counts them.
+        """
         ready = {key[1] for key in CACHE.keys() if key[0] is scene_objects}  # noqa: SIM118
         names = [scene.name for scene in self._scenes if scene in ready]
         info = {"hits": CACHE.hits, "misses": CACHE.misses, "maxsize": CACHE.budget, "currsize": CACHE.size}
@@ -102,7 +130,7 @@ class MultiObjectDynamics(Dataset[dict[str, Any]]):
 
     @staticmethod
     def clear_numpy_cache() -> None:
-        """Empty this process's cache."""
+        """Empty this process's cache, which all datasets share."""
         CACHE.clear()
 
     def _draft(self, index: int, epoch: int) -> UnpaddedSample:

@@ -48,9 +48,33 @@ def create_multi_dataloaders(
     multiprocessing_context: Any = None,
     **options: Any,
 ) -> tuple[Loader, Loader | None, Loader | None]:
-    """The train, validation and test loaders. Other options reach all three `MultiObjectDynamics`.
+    """Open the three splits of a dataset as torch `DataLoader`s.
 
-    The last two are None if `val_ratio` is not positive. In `inference_mode` they always exist, and the first is empty.
+    Args:
+        data_path: The dataset's folder.
+        train_batch_size: The samples in a training batch. A short last batch is dropped, unless there is no full one.
+        val_batch_size: The samples in a validation batch.
+        eval_batch_size: The samples in a test batch.
+        sequence_length: The number of frames in a sample.
+        num_workers: The persistent worker processes of each loader, or 0 for none.
+        train_ratio: Ignored, since `split_file` decides.
+        val_ratio: If it is not positive, there are no validation and test loaders. It has no other effect.
+        split_file: The JSON file that lists each split's scenes.
+        distributed: Whether to share the samples among processes. Call the training sampler's `set_epoch` to reshuffle.
+        rank: With `distributed`, this process's number, from 0.
+        world_size: With `distributed`, the number of processes.
+        fast_index: Ignored.
+        if_phys_param: Whether every object must have its mass, friction and restitution stored.
+        inference_mode: Whether to leave the training loader empty. The other two then always exist.
+        replacement_sampling: Whether to draw training samples with replacement.
+        replacement_steps_per_epoch: With that, the batches in a pass; by default, enough to match the dataset's size.
+        pad_evaluation: With `distributed`, whether to repeat evaluation samples so that all ranks have as many.
+        multiprocessing_context: How workers start, as for `DataLoader`, such as "spawn".
+        **options: Options for all three `MultiObjectDynamics`. Here `max_vertices_per_object` is 1024 by default, and
+            None pads less and is faster.
+
+    Returns:
+        The training, validation and test loaders.
     """
     count = integer(1)
     batch = count(train_batch_size, "train_batch_size")

@@ -53,16 +53,29 @@ Forms = dict[str, tuple[tuple[int, ...], type]]  # of a kernel's outputs, one en
 
 @dataclass(frozen=True)
 class Contacts:
-    """Each env's contacts, as Warp arrays in the world's axes. Rows from `count` on have geoms of -1, and zeros."""
+    """Each of the N envs' contacts, as Warp arrays in the world's axes. `Simulation.contacts` returns it.
 
-    count: wp.array  # (N,)
-    overflow: wp.array  # (N,): whether some are missing
-    geom: wp.array  # (N, 128, 2)
-    pos: wp.array  # (N, 128, 3)
-    normal: wp.array  # (N, 128, 3), from the first geom to the second
-    dist: wp.array  # (N, 128), negative if they overlap
-    force: wp.array  # (N, 128, 3), on the second geom
-    torque: wp.array  # (N, 128, 3), likewise, about `pos`
+    Rows from `count` on have geoms of -1, and zeros elsewhere.
+
+    Attributes:
+        count: The (N,) numbers of rows that are filled.
+        overflow: The (N,) bools that say whether some contacts are missing.
+        geom: The (N, 128, 2) ids of each contact's two geoms.
+        pos: The (N, 128, 3) points midway between the surfaces, in m.
+        normal: The (N, 128, 3) unit vectors from the first geom to the second.
+        dist: The (N, 128) distances in m, which are negative where the geoms overlap.
+        force: The (N, 128, 3) forces on the second geom, in N.
+        torque: The (N, 128, 3) torques on the second geom about `pos`, in N m.
+    """
+
+    count: wp.array
+    overflow: wp.array
+    geom: wp.array
+    pos: wp.array
+    normal: wp.array
+    dist: wp.array
+    force: wp.array
+    torque: wp.array
 
 
 @dataclass(frozen=True)
@@ -100,32 +113,37 @@ class Readouts:
 
     @property
     def xpos(self) -> wp.array:
-        """(N, nbody, 3)."""
+        """The (num_envs, nbody, 3) positions of the bodies, in m."""
         return self._read(_poses, "xpos")["xpos"]
 
     @property
     def xquat(self) -> wp.array:
-        """(N, nbody, 4), as (w, x, y, z)."""
+        """The (num_envs, nbody, 4) orientations of the bodies, as quaternions (w, x, y, z)."""
         return self._read(_poses, "xquat")["xquat"]
 
     @property
     def site_xpos(self) -> wp.array:
-        """(N, nsite, 3)."""
+        """The (num_envs, nsite, 3) positions of the sites, in m."""
         return self._read(_poses, "site_xpos")["site_xpos"]
 
     @property
     def geom_bounds(self) -> wp.array:
-        """(N, ngeom, 2, 3): the lowest and the highest corner of each geom's box along the world's axes."""
+        """The (num_envs, ngeom, 2, 3) lowest and highest corners of each geom's box along the world's axes, in m."""
         return self._read(_bounds)["bounds"]
 
     @property
     def sensordata(self) -> wp.array:
-        """(N, nsensordata). Raises `UnsupportedModel` if a sensor is of a kind that is not implemented."""
+        """The (num_envs, nsensordata) values of the sensors, laid out as MuJoCo's.
+
+        Raises:
+            UnsupportedModel: If a sensor is of a kind that is not implemented.
+        """
         refuse([f"{sensor.label} {sensor.refusal}" for sensor in self._model.sensors if sensor.refusal])
         return self._read(_sensors)["sensordata"]
 
     @property
     def contacts(self) -> Contacts:
+        """Up to 128 contacts of each env, with their forces. Their order may differ from MuJoCo's."""
         return Contacts(**self._read(_contacts))
 
     def _note_capture(self) -> None:

@@ -31,13 +31,22 @@ _calls = Cache(16, size_of=lambda _: 1)
 
 @dataclass(frozen=True)
 class Rollouts:
-    """The state after each step of each rollout. It unpacks as `qpos, qvel, act`."""
+    """The state after each of the T steps of N rollouts. It unpacks as `qpos, qvel, act`.
 
-    qpos: Any  # (N, T, nq)
-    qvel: Any  # (N, T, nv)
-    act: Any  # (N, T, na)
-    sensordata: Any  # (N, T, nsensordata), of the state that each step began from; None unless it was asked for
-    contact_overflow: Any  # (N,) bools: whether contacts were dropped in any step
+    Attributes:
+        qpos: The (N, T, nq) positions.
+        qvel: The (N, T, nv) velocities.
+        act: The (N, T, na) activations.
+        sensordata: The (N, T, nsensordata) sensor values of the state that each step began from, or None unless they
+            were asked for.
+        contact_overflow: The (N,) bools that say whether contacts were dropped in any step.
+    """
+
+    qpos: Any
+    qvel: Any
+    act: Any
+    sensordata: Any
+    contact_overflow: Any
 
     def __iter__(self) -> Iterator[Any]:
         return iter((self.qpos, self.qvel, self.act))
@@ -56,24 +65,28 @@ def rollout(
     device: Any = "auto",
     threads: int | None = None,
 ) -> Rollouts:
-    """Step N copies of a model T times. An array without the axis of N serves them all.
+    """Step N copies of a model T times, in one launch. An array without the axis of N serves them all.
 
     If any array is a tensor, so are the results, and they have gradients by those that require one. If any array is
     float64, so are the results and the arithmetic, which takes about twice as long.
 
     Args:
-        qpos: (N, nq), at the start.
-        qvel: (N, nv).
-        ctrl: (N, T, nu), each held for a step.
-        act: (N, na); by default, zeros.
-        parameters: the values of some of those that an env can randomise, such as `{"mass": (N, nbody)}`.
-        substeps: the timesteps in a step.
-        sensors: whether to give `sensordata`.
-        device: "auto" is that of the tensors, or for NumPy a GPU if there is one.
-        threads: on a CPU; by default, the cores that this process may use.
+        model: The MuJoCo model.
+        qpos: The (N, nq) positions at the start.
+        qvel: The (N, nv) velocities at the start.
+        ctrl: The (N, T, nu) controls, each held for one step.
+        act: The (N, na) activations at the start; by default, zeros.
+        parameters: Values of parameters that an env can randomise, by name, such as (N, nbody) for "mass".
+        substeps: The number of the model's timesteps in a step.
+        sensors: Whether to return `sensordata`.
+        device: Where to run. "auto" is the device of the tensors, or for NumPy a GPU if there is one.
+        threads: The number of CPU threads; by default, the cores that this process may use.
+
+    Returns:
+        The state after each step, without the start.
 
     Raises:
-        UnsupportedModel: for a feature that is not implemented, or has no gradient when one is required.
+        UnsupportedModel: For a feature that is not implemented, or that has no gradient when one is required.
     """
     if not isinstance(model, mujoco.MjModel):
         import_model(model)  # which words the error

@@ -37,7 +37,19 @@ def checked_minari(dataset_id: str) -> Any:
 
 
 def export_minari(folder: str | os.PathLike[str], dataset_id: str) -> Any:
-    """Make a local Minari dataset of a folder's episodes. One that the rollout cut short counts as truncated."""
+    """Make a local Minari dataset of saved episodes. One that the rollout cut short counts as truncated.
+
+    Args:
+        folder: The folder that the config's `save` named.
+        dataset_id: The id of the new dataset, such as "ant/random-v0".
+
+    Returns:
+        The `MinariDataset`.
+
+    Raises:
+        ValueError: If the id is malformed or taken.
+        gymnasium.error.DependencyNotInstalled: If the `minari` extra is not installed.
+    """
     minari = checked_minari(dataset_id)
     needed = ("max_episode_steps", "keywords", "randomize", "variation", "policy")
     config = read_manifest(Path(folder), needed)["config"]

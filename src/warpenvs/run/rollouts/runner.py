@@ -42,7 +42,17 @@ class Summary(Statistics):
 
 
 def rollout(config: RolloutConfig, policy: Policy | None = None) -> Summary:
-    """Run a config. A `policy`, from a batch of NumPy observations to actions, takes the place of the config's."""
+    """Run the envs of a config under its policy, and write the trajectories and the video that it asks for.
+
+    Args:
+        config: What to run.
+        policy: A function from a batch of NumPy observations to actions, which takes the place of the config's.
+
+    Returns:
+        The statistics over all builds. `returns` and `lengths` are of the episodes that ended, and have a `count`,
+        `mean`, `std`, `min` and `max`. There are also `steps`, `diverged`, `contact_overflows` and `steps_per_second`.
+        `rebuilds` has each build's statistics, with its `config` and `build_seed`.
+    """
     return Rollout(config, policy).run()
 
 

@@ -210,7 +210,16 @@ def recorded_actions(path: Path, task: str, rebuild: int) -> NDArray[Any]:
 
 
 def load_episodes(folder: str | os.PathLike[str]) -> Iterator[Episode]:
-    """The episodes that a rollout counted, build by build and env by env. Files are mapped, not loaded."""
+    """Read the episodes that a rollout counted, build by build and env by env. Files are mapped, not loaded.
+
+    Args:
+        folder: The folder that the config's `save` named.
+
+    Yields:
+        Episodes of T steps, with T + 1 `observations`, T `actions` and T `rewards`. The bools `terminated` and
+        `truncated` are both False if the rollout stopped first. Each also has its env's `seed`, its `rebuild` and
+        `build_seed`, and its `index` among that env's episodes.
+    """
     manifest = read_manifest(Path(folder))
     seed = manifest["config"]["seed"]
     for rebuild in manifest["rebuilds"]:
