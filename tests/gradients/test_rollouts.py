@@ -140,6 +140,14 @@ def test_a_gradient_depends_on_no_neighbour_and_no_distance(model, given):
     assert not beside_nan[::2].any()  # the loss has left them out
 
 
+def test_a_loss_that_cancels_its_own_gradient_leaves_none_for_earlier_steps():
+    coasting = load('<body pos="0 0 1"><joint type="slide" axis="1 0 0"/><geom size=".1"/></body>')
+    (qvel,) = tensors([2.0])
+    speeds = rollout(coasting, [0.0], qvel, np.zeros((3, 0))).qvel
+    (speeds[0, 2] - speeds[0, 1]).backward()
+    assert qvel.grad.item() == 0
+
+
 @pytest.mark.slow
 def test_steps_that_are_too_long_for_a_tape_solve_again(model, given):
     qpos, qvel, ctrl = given

@@ -137,7 +137,8 @@ class RolloutKernels:
         for back in repeat(steps):
             step = steps - 1 - back
             given = {x: interface.read(cotangent_of(x), self._real, width, at=step) for x, width in self.widths.items()}
-            given |= {name: given[name] + later for name, later in of_motion.get().items()}
+            of_motion.add({name: given[name] for name in MOTION})
+            given |= of_motion.get()
             of_ctrl = Variable(zeros(model.nu))
             # So that a loss which leaves out a rollout that has diverged gets no NaN from it.
             with when(_is_any(given)):
