@@ -57,6 +57,18 @@ def failing_at(iteration):
     return watch
 
 
+def test_torchs_default_dtype_changes_neither_training_nor_a_policy(finished, tmp_path):
+    observation = np.array([0.6, 0.8, 1.0])
+    torch.set_default_dtype(torch.float64)
+    try:
+        action = load_policy(finished)(observation)
+        train(CONFIG, tmp_path)
+    finally:
+        torch.set_default_dtype(torch.float32)
+    np.testing.assert_array_equal(action, load_policy(finished)(observation))
+    np.testing.assert_equal(learnt(tmp_path), learnt(finished))
+
+
 def test_a_run_leaves_its_logs_curve_and_config(finished):
     assert [event.step for event in logged(finished, "losses/value_loss")] == list(range(64, 385, 64))
     assert {event.value for event in logged(finished, "charts/episodic_length")} == {10}

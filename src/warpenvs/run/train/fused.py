@@ -108,10 +108,10 @@ class FusedLearner(Learner):
         job.discrete = self.agent.discrete
         job.epsilon = ADAM_EPSILON
         self._lay_out()
-        self._weights, self._exp_avg, self._exp_avg_sq = torch.zeros(3, job.size)
-        self._step = torch.zeros(())
-        self._gradients = torch.zeros(self._parts(samples // config.minibatches, 3), job.size)
-        self._scratch = torch.zeros(self._parts(samples, 3), job.scratch_size)
+        self._weights, self._exp_avg, self._exp_avg_sq = torch.zeros(3, job.size, dtype=torch.float32)
+        self._step = self._weights.new_zeros(())
+        self._gradients = self._weights.new_zeros(self._parts(samples // config.minibatches, 3), job.size)
+        self._scratch = self._weights.new_zeros(self._parts(samples, 3), job.scratch_size)
         self._point(weights=self._weights, exp_avg=self._exp_avg, exp_avg_sq=self._exp_avg_sq, step=self._step)
         self._point(gradients=self._gradients, scratch=self._scratch, learning_rate=self.learning_rate)
         for parameter, view in self._views(self._weights).items():
@@ -165,7 +165,7 @@ class FusedLearner(Learner):
     def _forward(self, inputs: Tensor, of_critic: bool) -> Tensor:
         job = self._job
         inputs = inputs.contiguous()
-        outputs = torch.empty(*inputs.shape[:-1], self._layers[of_critic][-1].outputs)
+        outputs = self._weights.new_empty(*inputs.shape[:-1], self._layers[of_critic][-1].outputs)
         job.of_critic = of_critic
         job.actor.inputs = job.critic.inputs = inputs.data_ptr()
         job.outputs = outputs.data_ptr()

@@ -67,7 +67,7 @@ def _network(sizes: Sequence[int], activation: str, last_gain: float, generator:
     layers: list[nn.Module] = []
     for k, (inputs, outputs) in enumerate(itertools.pairwise(sizes)):
         with torch.random.fork_rng(devices=[]):  # its own first weights would take draws from the user's stream
-            layer = nn.Linear(inputs, outputs)
+            layer = nn.Linear(inputs, outputs, dtype=torch.float32)
         nn.init.orthogonal_(layer.weight, last_gain if k == len(sizes) - 2 else math.sqrt(2), generator)
         nn.init.zeros_(layer.bias)
         layers += [layer, _ACTIVATIONS[activation]()]
@@ -96,7 +96,7 @@ class Agent(nn.Module):
         self.actor = _network([self.actor_inputs.size, *config.hidden, outputs], config.activation, 0.01, generator)
         self.critic = _network([self.critic_inputs.size, *config.hidden, 1], config.activation, 1.0, generator)
         if not self.discrete:
-            self.log_std = nn.Parameter(torch.full((outputs,), math.log(config.initial_std)))
+            self.log_std = nn.Parameter(torch.full((outputs,), math.log(config.initial_std), dtype=torch.float32))
             bounded = actions.bounded_below & actions.bounded_above
             self.register_buffer("low", torch.tensor(np.where(bounded, actions.low, -1.0)).float())
             self.register_buffer("high", torch.tensor(np.where(bounded, actions.high, 1.0)).float())
@@ -148,7 +148,7 @@ def advantages(
 ) -> Tensor:
     """Generalised advantage estimation. A time limit ends the trace, but the value beyond it still counts."""
     result = rewards + gamma * next_values * ~terminated - values
-    decay = gamma * trace * ~ended
+    decay = gamma * trace * (~ended).float()
     for step in reversed(range(len(rewards) - 1)):
         result[step].addcmul_(decay[step], result[step + 1])
     return result
@@ -171,7 +171,8 @@ class Learner:
         self.return_scale = Normalizer(1).to(device)
         # Of each env's episode so far: its return, its length and its discounted return.
         self.running = torch.zeros(envs.num_envs, 3, dtype=torch.float64, device=device)
-        self.observation = torch.zeros(envs.num_envs, spaces.flatdim(envs.single_observation_space), device=device)
+        width = spaces.flatdim(envs.single_observation_space)
+        self.observation = torch.zeros(envs.num_envs, width, dtype=torch.float32, device=device)
         self._experience: Callable[..., Tensors] = Graphed(self.experience, device) if graphed else self.experience
         self._descend: Callable[..., Tensors] = Graphed(self.descend, device) if graphed else self.descend
 
@@ -211,7 +212,7 @@ class Learner:
     def exploration(self, generator: torch.Generator) -> Tensor:
         """The noise for each step of a rollout."""
         shape = (self.config.rollout_steps, self.envs.num_envs, spaces.flatdim(self.envs.single_action_space))
-        return self.agent.draw(torch.empty(shape, device=self.ranks.device), generator)
+        return self.agent.draw(self.observation.new_empty(shape), generator)
 
     @torch.no_grad()
     def experience(self, noise: Tensor, first: bool) -> Tensors:
