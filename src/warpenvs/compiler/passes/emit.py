@@ -2,7 +2,7 @@
 
 import itertools
 import math
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from importlib.resources import files
 from typing import Any
@@ -10,9 +10,22 @@ from typing import Any
 import numpy as np
 
 from warpenvs.compiler.passes.parts import CLOSING, OPENING, Name, Outliner, announcing
-from warpenvs.compiler.passes.simplify import simplify, walk
+from warpenvs.compiler.passes.simplify import simplify
 from warpenvs.compiler.trace.control import MAX_LANES
-from warpenvs.compiler.trace.graph import BOOL, FLOAT32, FLOAT64, INT, WORD, Block, Column, DType, Node, Trace
+from warpenvs.compiler.trace.graph import (
+    BOOL,
+    FLOAT32,
+    FLOAT64,
+    INT,
+    WORD,
+    Block,
+    Column,
+    DType,
+    Node,
+    Trace,
+    declared,
+    walk,
+)
 from warpenvs.compiler.trace.interface import ARRAY_WORDS
 
 TYPES = {BOOL: "b8", INT: "i32", FLOAT32: "f32", FLOAT64: "f64", WORD: "u64"}
@@ -76,7 +89,7 @@ def prelude(lanes: int | None) -> str:
 def emit(trace: Trace, lanes: int | None) -> Emitted:
     """`lanes` is the CPU's SIMD width; None leaves it to the machine that compiles."""
     emitter = _Emitter(simplify(trace), trace.root)
-    natives = {node.data.name: node.data.source for node in walk(trace.root) if node.op == "call"}
+    natives = {node.data.name: node.data.source for node in walk(trace.root.nodes) if node.op == "call"}
     lines = list(emitter.block(trace.root))
     large = ["#if !defined(AS_THREADS)", "struct Large {", *emitter.large, "};", _ALLOCATE_LARGE, "#endif"]
 
@@ -119,14 +132,9 @@ def _bytes(column: Column, lanes: int) -> int:
     return rows * (8 if column.dtype in (FLOAT64, WORD) else 4) * (1 if column.uniform else lanes)
 
 
-def _declared(nodes: Iterable[Node], needed: set[Column]) -> list[Column]:
-    groups = ([x.data] if x.op == "declare" else x.data for x in nodes if x.op.startswith("declare"))
-    return [column for group in groups for column in group if column in needed]
-
-
 def _moved_to_workspace(columns: set[Column], root: Block) -> set[Column]:
     """A column of one row is a variable, which the C++ compiler keeps in a register if it can."""
-    arrays = [column for column in _declared(walk(root), columns) if column.rows > 1 and not column.owners]
+    arrays = [x for x in declared(walk(root.nodes)) if x in columns and x.rows > 1 and not x.owners]
     arrays.sort(key=lambda column: _bytes(column, 1))
     totals = itertools.accumulate(_bytes(column, 1) for column in arrays)
     return {column for column, total in zip(arrays, totals, strict=True) if total > _MOST_CUDA_STACK_BYTES}
@@ -134,7 +142,7 @@ def _moved_to_workspace(columns: set[Column], root: Block) -> set[Column]:
 
 def _offsets(block: Block, moved: set[Column], start: int = 0) -> Iterator[tuple[Column, int]]:
     """In the workspace. As on a stack, two blocks share their bytes unless one is inside the other."""
-    for column in _declared(block.nodes, moved):
+    for column in (x for x in declared(block.nodes) if x in moved):
         yield column, start
         start += _bytes(column, 1)
     for node in block.nodes:

@@ -4,10 +4,10 @@ import itertools
 from collections import Counter, defaultdict
 from collections.abc import Iterator
 
-from warpenvs.compiler.trace.graph import FLOAT32, Block, Column, Node, Trace
+from warpenvs.compiler.trace.graph import DECLARATIONS, FLOAT32, Block, Column, Node, Trace, walk
 
 _BLOCKS = {"if", "for", "part"}
-_EFFECTS = {"store", "read", "write", "call", "leave", "running", "resume", "declare", "declare_later", *_BLOCKS}
+_EFFECTS = {"store", "read", "write", "call", "leave", "running", "resume", *DECLARATIONS, *_BLOCKS}
 
 
 def simplify(trace: Trace) -> set[Column]:
@@ -17,13 +17,6 @@ def simplify(trace: Trace) -> set[Column]:
     _fuse(live)
     _schedule(trace.root, _liveness(trace)[0])
     return columns
-
-
-def walk(block: Block) -> Iterator[Node]:
-    for node in block.nodes:
-        yield node
-        if node.body is not None:
-            yield from walk(node.body)
 
 
 def work(block: Block) -> float:
@@ -135,7 +128,7 @@ def _schedule(block: Block, live: dict[int, Node]) -> None:
                 ordered.append(node)
 
     for node in block.nodes:
-        if node.block is not block or (node.id not in live and not node.op.startswith("declare")):
+        if node.block is not block or (node.id not in live and node.op not in DECLARATIONS):
             continue
         if node.op not in _EFFECTS:
             waiting[node.id] = node
@@ -144,7 +137,7 @@ def _schedule(block: Block, live: dict[int, Node]) -> None:
             continue
         if node.body is not None:
             _schedule(node.body, live)
-        for inner in (node, *(walk(node.body) if node.body else ())):
+        for inner in walk([node]):
             # A load may not move past a store to its column.
             overwritten = _written(inner)
             for needed in (*inner.args, *(loads.pop(overwritten, ()) if overwritten else ())):

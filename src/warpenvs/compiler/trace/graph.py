@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Hashable, Iterator
+from collections.abc import Hashable, Iterable, Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
 from dataclasses import dataclass, field
@@ -26,6 +26,7 @@ class DType(IntEnum):
 
 BOOL, INT, FLOAT32, FLOAT64, WORD = DType
 FLOATS = (FLOAT32, FLOAT64)
+DECLARATIONS = ("declare", "declare_later")
 
 
 @dataclass(eq=False)
@@ -74,6 +75,19 @@ class Column:
     address: tuple[int, int] | None = None  # of persistent state: its argument word, and its row if it has one
     lane_limit: int | None = None  # if no lane fills more rows than this, narrow machines need fewer than `rows`
     owners: bool = False  # it says which lanes own each slot of a `List`, so a lone lane needs no memory for it
+
+
+def walk(nodes: Iterable[Node]) -> Iterator[Node]:
+    """Each, followed by all that its body contains."""
+    for node in nodes:
+        yield node
+        if node.body is not None:
+            yield from walk(node.body.nodes)
+
+
+def declared(nodes: Iterable[Node]) -> list[Column]:
+    groups = ([node.data] if node.op == "declare" else node.data for node in nodes if node.op in DECLARATIONS)
+    return [column for group in groups for column in group]
 
 
 class Trace:

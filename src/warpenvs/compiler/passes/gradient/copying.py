@@ -1,26 +1,13 @@
 """Tracing recorded code again, into the block that is open."""
 
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Mapping
 from dataclasses import replace
 from typing import Any
 
 from warpenvs.compiler.trace.control import repeat
-from warpenvs.compiler.trace.graph import BOOL, INT, Block, Column, Node, current
+from warpenvs.compiler.trace.graph import BOOL, DECLARATIONS, INT, Block, Column, Node, current, declared
 from warpenvs.compiler.trace.scalar import Int, Value, node
 from warpenvs.compiler.trace.storage import load, store
-
-DECLARATIONS = ("declare", "declare_later")
-
-
-def declared(statement: Node) -> list[Column]:
-    return [statement.data] if statement.op == "declare" else statement.data if statement.op in DECLARATIONS else []
-
-
-def walked(nodes: Iterable[Node]) -> Iterator[Node]:
-    for each in nodes:
-        yield each
-        if each.body is not None:
-            yield from walked(each.body.nodes)
 
 
 def move(source: Column, source_row: Int, target: Column, target_row: Int, rows: int) -> None:
@@ -64,8 +51,9 @@ class Copies:
     def copy(self, recorded: Node, cleared: Mapping[Column, Column]) -> None:
         """With all that it contains. A store to a column among the `cleared` also clears that row of the other."""
         if recorded.op in DECLARATIONS:
-            self.latest |= {column: replace(column) for column in declared(recorded)}
-            Node("declare_later", data=[self.latest[column] for column in declared(recorded)])
+            columns = {column: replace(column) for column in declared([recorded])}
+            self.latest.update(columns.items())
+            Node("declare_later", data=[*columns.values()])
         elif recorded.op == "index":
             self.latest[recorded] = self.latest[recorded.data]
         elif recorded.op == "slope":

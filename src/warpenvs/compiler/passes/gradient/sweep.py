@@ -10,9 +10,9 @@ from contextlib import contextmanager
 from dataclasses import replace
 
 from warpenvs.compiler.passes.gradient.activity import Cotangents, Part, differentiated, sources, target
-from warpenvs.compiler.passes.gradient.copying import DECLARATIONS, Copies, Rest, declared, walked
+from warpenvs.compiler.passes.gradient.copying import Copies, Rest
 from warpenvs.compiler.passes.gradient.trips import Trips
-from warpenvs.compiler.trace.graph import Column, Node, TraceError, current
+from warpenvs.compiler.trace.graph import DECLARATIONS, Column, Node, TraceError, current, declared, walk
 from warpenvs.compiler.trace.scalar import Real, node, pure, same, traced
 from warpenvs.compiler.trace.storage import declare, load, store
 
@@ -26,7 +26,7 @@ class Sweep:
         self._active = active
         self._copies = copies
         self._shadows = shadows
-        self._places = {each: place for place, each in enumerate(walked(nodes))}
+        self._places = {each: place for place, each in enumerate(walk(nodes))}
         self._last_stores = {each.data: place for each, place in self._places.items() if each.op == "store"}
         # Memory that conditions declare must last until their reverse, so all of it is declared here.
         self._memory: list[Column] = Node("declare_later", data=[]).data
@@ -45,7 +45,7 @@ class Sweep:
         nodes = copies.straightened(nodes)
         for each in nodes:
             if each.op in DECLARATIONS:
-                self._declare(declared(each))
+                self._declare(declared([each]))
             elif each.op == "if" and each.body is not None and (each in self._active or isinstance(each, Rest)):
                 with current().inside(Node("if", (copies.of(each.args[0]),))):
                     self._conditions[each] = self._run(each.body.nodes, in_condition=True)
@@ -124,8 +124,8 @@ class Sweep:
         assert recorded.body is not None
         copies = self._copies
         rule = recorded.data
-        inner = list(walked(recorded.body.nodes))
-        own = {column for each in inner for column in declared(each)}
+        inner = list(walk(recorded.body.nodes))
+        own = set(declared(inner))
         if any(x.op == "load" and x.data not in own and self._is_overwritten(x.data, recorded) for x in inner):
             raise TraceError("a pull-back reads memory that changes after it")
         for given, output in zip(rule.given, rule.outputs, strict=True):

@@ -8,8 +8,8 @@ again from the last one that was saved.
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager, nullcontext
 
-from warpenvs.compiler.passes.gradient.copying import Copies, declared, move, walked
-from warpenvs.compiler.trace.graph import INT, Column, Node, current
+from warpenvs.compiler.passes.gradient.copying import Copies, move
+from warpenvs.compiler.trace.graph import INT, Column, Node, current, declared, walk
 from warpenvs.compiler.trace.scalar import Int, Value, minimum, node
 from warpenvs.compiler.trace.storage import declare, load, store
 
@@ -26,8 +26,8 @@ class Trips:
         self._nodes = loop.body.nodes
         self._bound = loop.body.trips
         self._resume = next((each for each in self._nodes if each.op == "resume"), None)
-        inner = list(walked(self._nodes))
-        own = {column for each in inner for column in declared(each)}
+        inner = list(walk(self._nodes))
+        own = set(declared(inner))
         loaded = dict.fromkeys(each.data for each in inner if each.op == "load" and each.data not in own)
         stored = dict.fromkeys(each.data for each in inner if each.op == "store" and each.data not in own)
         self._unread = [column for column in stored if column not in loaded]
