@@ -2,9 +2,7 @@
 
 from warpenvs.compiler.trace.elementary import Native
 from warpenvs.compiler.trace.graph import FLOAT32, INT, DType
-from warpenvs.compiler.trace.interface import Interface
 from warpenvs.compiler.trace.scalar import Int, Real, Value, node, pure
-from warpenvs.compiler.trace.storage import declare, store
 
 MOST_ENTRIES = 2**31 - 1  # that an index can reach
 
@@ -28,16 +26,3 @@ def store_at(address: Value, index: Int, value: Real) -> None:
 def after_stores(index: Int) -> Int:
     """The index in the running lanes, and 0 in the others. A load that uses it cannot move before this point."""
     return _PASS(index)
-
-
-class OutputRow:
-    """An env's row of float32 for an output. Unlike `Interface.write`, it can be filled by loops."""
-
-    def __init__(self, width: int) -> None:
-        self._column = declare(FLOAT32, width)
-
-    def set(self, index: Int, value: Real) -> None:
-        store(self._column, index, value)
-
-    def write(self, interface: Interface, name: str) -> None:
-        interface.write_column(name, self._column)

@@ -296,11 +296,6 @@ class List(_Rows[T]):
         return int(min(self._most, 2**20))
 
     @property
-    def like(self) -> T:
-        """A record of the right shape, whose values mean nothing."""
-        return self._pushed[0]
-
-    @property
     def overflow(self) -> Bool:
         """Whether this lane pushed past the limit, and lost those records."""
         self._settle()

@@ -7,7 +7,6 @@ from dataclasses import dataclass
 from typing import Any
 
 from warpenvs.compiler import FLOAT32, Interface, Vector, array, repeat
-from warpenvs.compiler.trace.addressed import OutputRow
 from warpenvs.compiler.trace.scalar import Value
 from warpenvs.envs.kernel.rings import Rings
 from warpenvs.task.arithmetic import Arithmetic
@@ -83,11 +82,10 @@ class ObservationStore:
         if not self.stretches:
             self._io.write(name, self._place.get())
             return
-        row = OutputRow(self._size)
-        for entry, value in zip(self._kept, self._place.get(), strict=True):
-            row.set(entry, value)
-        for each in self.stretches:
-            start = self._rings.start(each.term, *self._rings.cursor(each.term))
-            for step in repeat(each.length):
-                row.set(each.entry + step, self._rings.entry(start + step, each.item))
-        row.write(self._io, name)
+        with self._io.writing(name, FLOAT32, self._size) as row:
+            for entry, value in zip(self._kept, self._place.get(), strict=True):
+                row.at(entry).set(value)
+            for each in self.stretches:
+                start = self._rings.start(each.term, *self._rings.cursor(each.term))
+                for step in repeat(each.length):
+                    row.at(each.entry + step).set(self._rings.entry(start + step, each.item))
