@@ -34,6 +34,13 @@ def normalized(v: Vector, fallback: Any) -> Vector:
     return array([select(square < 1e-30, other, x * scale) for x, other in zip(v, fallback, strict=True)])
 
 
+def axes_across(direction: Vector) -> Matrix:
+    """As rows, two axes that are perpendicular to a unit vector and to each other."""
+    aside = np.where(abs(direction[0]) < 0.6, np.eye(3)[0], np.eye(3)[1])
+    across = normalized(cross(direction, aside), (0.0, 0.0, 1.0))
+    return np.stack([across, cross(direction, across)])
+
+
 def largest_axis(values: Vector) -> Vector:
     """1 at the largest of three, and 0 at the others."""
     first = (values[0] >= values[1]) & (values[0] >= values[2])

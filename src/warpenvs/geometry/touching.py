@@ -28,7 +28,7 @@ from warpenvs.geometry.geoms import GeomType
 from warpenvs.geometry.patches import half_planes
 from warpenvs.geometry.polytope import widened
 from warpenvs.geometry.shapes import ContactPoint, Solid
-from warpenvs.geometry.spatial import cross, narrowed, normalized
+from warpenvs.geometry.spatial import axes_across, cross, narrowed, normalized
 
 _FLAT = math.sqrt(1e8)  # the root of a radius in m; float64 still resolves a millionth of a metre beside it
 _SLIDING = 1e3  # m: two surfaces that are both flatter than this in one direction have no one place of contact
@@ -113,8 +113,7 @@ def _hull_roots(solid: Solid, point: Vector, normal: Vector) -> Matrix:
 def following(found: ContactPoint, first: Surface, second: Surface) -> ContactPoint:
     """What was found, with no derivative, given that of the surfaces there."""
     normal = found.normal
-    across = normalized(cross(normal, np.where(abs(normal[0]) < 0.6, np.eye(3)[0], np.eye(3)[1])), (0.0, 0.0, 1.0))
-    plane = np.stack([across, cross(normal, across)])
+    plane = axes_across(normal)
     first_radii, second_radii = (_radii(plane, surface) for surface in (first, second))
     first_turn, second_turn = widened(plane @ first.normal), widened(-(plane @ second.normal))
     between = second.point - first.point

@@ -75,8 +75,7 @@ class Engine:
         options = _option_arguments(dict(task.conventions.reset_options))
         self._divergence = buffers.zeros((num_envs,), np.int32)  # the kernel writes only those of envs that diverge
         self._reported: set[str] = set()
-        always = {"draws": self._draw_table, "divergence": self._divergence, **self._tables}
-        self._call: Call | None = Call(self._batch, **always, **fixed, **options)
+        self._call: Call | None = Call(self._batch, **self._own_arrays(), **fixed, **options)
         self.ready = False  # to step: it has been reset, and is not closed
         self.closed = False
 
@@ -104,6 +103,10 @@ class Engine:
     @property
     def state(self) -> dict[str, Any]:
         return self.batch.state
+
+    def _own_arrays(self) -> dict[str, Any]:
+        """Every launch takes these."""
+        return {"draws": self._draw_table, "divergence": self._divergence, **self._tables}
 
     def _seeding(self, seed: Any) -> dict[str, Any]:
         return {} if seed is None else {"spawn_key": self.rebuild, **seed_arguments(seed, self.num_envs, self.buffers)}
@@ -209,8 +212,7 @@ class Engine:
 
     def prepared_step(self, actions: Any, outputs: Outputs) -> Call:
         """A step between fixed arrays, with neither autoreset nor a time limit, for `Call.again`."""
-        always = {"draws": self._draw_table, "divergence": self._divergence, **self._tables}
-        return Call(self.batch, command=STEP, action=actions, **always, **outputs)
+        return Call(self.batch, command=STEP, action=actions, **self._own_arrays(), **outputs)
 
     def divergences(self) -> tuple[str | None, ...]:
         """For each env, what was not finite when it last diverged. This reads from the device."""

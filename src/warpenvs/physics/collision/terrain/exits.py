@@ -12,7 +12,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from warpenvs.compiler import Bool, Real, Table, Variable, Vector, array, iterate, select, sqrt, when, zeros
-from warpenvs.geometry.spatial import cross, normalized
+from warpenvs.geometry.spatial import axes_across, cross, normalized
 from warpenvs.physics.collision.terrain.fans import LEAN
 
 _AIMS = 4
@@ -117,8 +117,7 @@ def peak_exit(lowest: Lowest, first_aim: Vector, spokes: Vector, hints: Vector, 
 
 def _peak_exit_along(lowest: Lowest, aim: Vector, far: Real, size: Real, thickness: Real) -> Exit:
     """A portal is a triangle that the line passes through. The first is made up, and each probe lowers it."""
-    across = normalized(cross(aim, np.where(abs(aim[0]) < 0.6, np.eye(3)[0], np.eye(3)[1])), (0.0, 0.0, 1.0))
-    sideways = np.stack([across, cross(aim, across)])
+    sideways = axes_across(aim)
     # A little off the peak, since in a symmetric scene a line through that would graze the portals' edges.
     through = 1e-4 * thickness * (np.array([0.79, 0.53]) @ sideways)
     spread = [np.array([math.cos(angle), math.sin(angle)]) for angle in (0.3, 2.4, 4.5)]
