@@ -26,6 +26,7 @@ from warpenvs.compiler import (
 from warpenvs.geometry.spatial import (
     cross,
     lower,
+    narrowed,
     quaternion_product,
     rotation_quaternion,
     skew,
@@ -43,7 +44,7 @@ from warpenvs.physics.model.bodies import JointType
 from warpenvs.physics.smooth.actuation import next_activations
 from warpenvs.physics.smooth.dynamics import inertial_forces, joint_space
 from warpenvs.physics.smooth.fluid import fluid_damping
-from warpenvs.physics.smooth.kinematics import from_tree_axes, narrow_qpos, narrowed, to_tree_axes
+from warpenvs.physics.smooth.kinematics import from_tree_axes, narrow_qpos, to_tree_axes
 
 # Forward dynamics at a state; the flag says whether this is the integrator's last evaluation of the substep.
 Evaluate = Callable[[State, Bool], Dynamics]

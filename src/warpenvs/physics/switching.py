@@ -7,10 +7,9 @@ import numpy as np
 
 from warpenvs.compiler import Vector, array, map_record, select
 from warpenvs.compiler.trace.scalar import same
-from warpenvs.geometry.spatial import Pose, conjugate, join, quaternion_matrix, quaternion_product
+from warpenvs.geometry.spatial import Pose, conjugate, join, narrowed, quaternion_matrix, quaternion_product
 from warpenvs.physics.model import Model
 from warpenvs.physics.model.constraints import ConnectOrWeld
-from warpenvs.physics.smooth.kinematics import narrowed
 
 RELPOSE_SIZE = 7  # the position and quaternion of an equality's second body in its first; all zero for the model's
 

@@ -10,11 +10,12 @@ from dataclasses import replace
 import numpy as np
 
 from warpenvs.compiler import FLOAT32, Bool, Int, Vector, array, cast, select, zeros
+from warpenvs.geometry.spatial import narrowed
 from warpenvs.physics.forward import State
 from warpenvs.physics.integrators import step
 from warpenvs.physics.model import Model, Travel
 from warpenvs.physics.model.bodies import Joint, JointType
-from warpenvs.physics.smooth.kinematics import carrying_joints, narrowed
+from warpenvs.physics.smooth.kinematics import carrying_joints
 
 _NEAR = 8.0  # m or rad; up to here float32 resolves a millionth
 

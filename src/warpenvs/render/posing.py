@@ -28,12 +28,20 @@ from warpenvs.compiler import (
     zeros,
 )
 from warpenvs.geometry.geoms import GeomType
-from warpenvs.geometry.spatial import Pose, cross, normalized, quaternion_matrix, rotation_quaternion, unit_quaternion
+from warpenvs.geometry.spatial import (
+    Pose,
+    cross,
+    narrowed,
+    normalized,
+    quaternion_matrix,
+    rotation_quaternion,
+    unit_quaternion,
+)
 from warpenvs.physics.derived.data import Derived
 from warpenvs.physics.model import Model
 from warpenvs.physics.parameters import with_parameters
 from warpenvs.physics.places import nominal_places, with_places
-from warpenvs.physics.smooth.kinematics import narrowed, with_mocap
+from warpenvs.physics.smooth.kinematics import with_mocap
 from warpenvs.render.appearance import PLACES, nominal_appearance, rgba
 from warpenvs.render.lens import lens_of
 from warpenvs.render.records import Eye, Lamp, Look, Thing, flattened, reader, width

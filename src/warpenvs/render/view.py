@@ -7,9 +7,8 @@ from enum import IntEnum
 import numpy as np
 
 from warpenvs.compiler import Matrix, Vector, array
-from warpenvs.geometry.spatial import Pose, cross, normalized
+from warpenvs.geometry.spatial import Pose, cross, narrowed, normalized
 from warpenvs.physics.derived.data import Derived
-from warpenvs.physics.smooth.kinematics import narrowed
 
 
 class Mode(IntEnum):

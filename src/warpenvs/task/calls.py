@@ -17,8 +17,9 @@ from warpenvs.task.lint import model_unchanged, traced_once
 from warpenvs.task.measuring import current_meter
 from warpenvs.task.meters import Meter
 from warpenvs.task.rng import Rng
-from warpenvs.task.sim import FORCES, Sim, unchanged
+from warpenvs.task.sim import FORCES, Sim
 from warpenvs.task.state import EnvState
+from warpenvs.task.values import unchanged
 
 Observation = Vector | dict[str, Any]  # a vector, or named groups of any shape
 

@@ -14,7 +14,7 @@ from warpenvs.compiler import Array, DType, Int, Matrix, Real, Vector, array, ma
 from warpenvs.compiler.trace.graph import current
 from warpenvs.compiler.trace.scalar import node, same
 from warpenvs.geometry.geoms import GeomType
-from warpenvs.geometry.spatial import Pose, matrix_quaternion
+from warpenvs.geometry.spatial import Pose, matrix_quaternion, narrowed
 from warpenvs.physics.adjustable import Parameter, model_parameters
 from warpenvs.physics.collision.terrain import Terrain
 from warpenvs.physics.constraint.surfaces import precision
@@ -37,7 +37,7 @@ from warpenvs.physics.parameters import (
     moves_inverse_weights,
     with_parameters,
 )
-from warpenvs.physics.smooth.kinematics import narrowed, with_mocap
+from warpenvs.physics.smooth.kinematics import with_mocap
 from warpenvs.physics.switching import RELPOSE_SIZE, with_switches
 from warpenvs.render.camera import Camera
 from warpenvs.task.names import index_of

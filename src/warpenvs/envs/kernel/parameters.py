@@ -41,7 +41,7 @@ from warpenvs.envs.draws import (
 )
 from warpenvs.envs.kernel.noise import StepNoise
 from warpenvs.envs.randomization import NOISES, all_parameters
-from warpenvs.physics.smooth.kinematics import narrowed
+from warpenvs.geometry.spatial import narrowed
 from warpenvs.rng.generator import Generator
 from warpenvs.rng.seeds import RANDOMIZATION
 from warpenvs.task.built import BuiltTask

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from warpenvs.compiler import FLOAT32, FLOAT64, INT, Interface, Real, Vector, array, cast, map_record
-from warpenvs.physics.smooth.kinematics import narrowed
+from warpenvs.geometry.spatial import narrowed
 from warpenvs.physics.switching import RELPOSE_SIZE
 from warpenvs.task.built import BuiltTask
 from warpenvs.task.state import EnvState, EpisodeStatus, PhysicalState

@@ -13,7 +13,7 @@ from warpenvs.geometry.assets import HeightField
 from warpenvs.geometry.convex import convex_convex
 from warpenvs.geometry.geoms import Geom, GeomType
 from warpenvs.geometry.shapes import ContactPoint, Shape, Solid
-from warpenvs.geometry.spatial import Pose
+from warpenvs.geometry.spatial import Pose, narrowed
 from warpenvs.physics.collision import planes, rounded
 from warpenvs.physics.collision.broad import Candidate, Carriers
 from warpenvs.physics.collision.contact import MOST_NUMBERS, Contact, ContactKind, capacity, kind_of, pairs_of
@@ -21,7 +21,7 @@ from warpenvs.physics.collision.near import through_tape
 from warpenvs.physics.collision.planes import Plane
 from warpenvs.physics.collision.terrain import Terrain, capsule_contacts, solid_contacts
 from warpenvs.physics.model import Model
-from warpenvs.physics.smooth.kinematics import Frames, narrowed
+from warpenvs.physics.smooth.kinematics import Frames
 
 T = TypeVar("T")
 

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from warpenvs.compiler import Vector, array, narrow, zeros
-from warpenvs.geometry.spatial import Pose, conjugate, cross, quaternion_product, velocity_at
+from warpenvs.geometry.spatial import Pose, conjugate, cross, narrowed, quaternion_product, velocity_at
 from warpenvs.physics.derived.contact_sensors import contact_readings
 from warpenvs.physics.derived.data import Derived
 from warpenvs.physics.derived.distance_sensors import DistanceReading, distance_readings
@@ -16,7 +16,7 @@ from warpenvs.physics.derived.rays import distances
 from warpenvs.physics.model.drives import TransmissionType
 from warpenvs.physics.model.sensors import DistanceQuery, Sensor
 from warpenvs.physics.smooth.dynamics import spatial_inertia
-from warpenvs.physics.smooth.kinematics import joint_quaternion, narrowed
+from warpenvs.physics.smooth.kinematics import joint_quaternion
 
 
 class SensorFrame:

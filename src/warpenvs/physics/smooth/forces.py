@@ -3,11 +3,11 @@
 from collections.abc import Iterator
 
 from warpenvs.compiler import Real, Variable, Vector, clip, narrow, when, zeros
-from warpenvs.geometry.spatial import conjugate, force_at, join, quaternion_product, rotation_vector
+from warpenvs.geometry.spatial import conjugate, force_at, join, narrowed, quaternion_product, rotation_vector
 from warpenvs.physics.model import WORLD, Model
 from warpenvs.physics.model.bodies import JointType
 from warpenvs.physics.model.drives import Tendon
-from warpenvs.physics.smooth.kinematics import Frames, joint_quaternion, narrowed, on_dofs, to_tree_axes
+from warpenvs.physics.smooth.kinematics import Frames, joint_quaternion, on_dofs, to_tree_axes
 from warpenvs.physics.smooth.tendons import Coordinate
 
 

@@ -27,8 +27,8 @@ from warpenvs.compiler import (
 )
 from warpenvs.geometry.assets import Assets
 from warpenvs.geometry.geoms import Geom
-from warpenvs.geometry.spatial import Pose, cross, join
-from warpenvs.physics.smooth.kinematics import Frames, narrowed
+from warpenvs.geometry.spatial import Pose, cross, join, narrowed
+from warpenvs.physics.smooth.kinematics import Frames
 
 
 def field_pose(frames: Frames, geom: Geom) -> Pose:
