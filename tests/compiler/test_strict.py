@@ -263,7 +263,7 @@ def test_every_ufunc_and_a_table_compile_for_cuda(tmp_path):
 
 def test_no_function_lacks_a_case_or_a_place_in_the_manual():
     cases = OF_ANY_KIND + OF_NUMBERS + OTHERS
-    manual = (Path(__file__).parents[2] / "docs" / "custom-tasks.md").read_text()
+    manual = (Path(__file__).parents[2] / "docs" / "task-reference.md").read_text()
     functions = {name_of(each) for each in FUNCTIONS} - {"array_repr", "array_str", "array2string"}
     assert [name for name in functions if f".{name}(" not in cases] == []
     names = {word for span in re.findall("`([^`\n]+)`", manual) for word in span.split()}
