@@ -19,7 +19,8 @@ def blocks(page, language):
 
 WITH_EXAMPLES = [page for page in PAGES if blocks(page, "python")]
 # Their examples compile kernels, or start processes, that no other test needs.
-COSTLY = {"custom-tasks.md", "physics.md", "randomization.md", "trainers.md", "training.md"}
+COSTLY = {"custom-tasks.md", "gradients-tutorial.md", "gradients.md", "physics.md", "randomization.md"}
+COSTLY |= {"trainers.md", "training.md"}
 EXAMPLE_SWEEP = sweep(WITH_EXAMPLES, quick=[page for page in WITH_EXAMPLES if page.name not in COSTLY])
 
 
