@@ -42,6 +42,17 @@ def test_the_looped_solver_of_large_models_matches_mujoco(feature, monkeypatch):
     assert_matches(feature)
 
 
+def test_force_ranges_without_a_top_match_mujoco(without_the_optimiser):
+    source = load(
+        TWO_ARMS.replace('name="c"', 'name="c" actuatorfrcrange="-.1 inf"'),
+        '<option integrator="implicitfast"/><tendon>'
+        '<fixed name="t" actuatorfrclimited="true" actuatorfrcrange="-.1 inf"><joint joint="b" coef="1"/></fixed>'
+        '</tendon><actuator><motor joint="a" forcerange="0 inf"/><motor tendon="t"/><velocity joint="c"/></actuator>',
+        floor="",
+    )
+    assert_steps_like_mujoco(source, count=50, episode=25, substeps=10)
+
+
 def test_randomised_inverse_weights_are_those_of_mj_setconst():
     bodies = TWO_ARMS.replace('name="a"', 'name="a" frictionloss=".1"')
     bodies += '<body pos="1 0 1"><joint type="ball" range="0 20"/><geom size=".1" pos=".1 0 0" conaffinity="0"/></body>'

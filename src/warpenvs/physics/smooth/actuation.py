@@ -59,15 +59,14 @@ def actuation(
     _keep_to_tendon_ranges(model, forces, damping)
     total = zeros(model.nv)
     for index, (actuator, at) in enumerate(zip(model.actuators, coordinates, strict=True)):
-        low, high = actuator.force_range
-        if actuator.enabled and math.isfinite(high):
+        if actuator.enabled and _is_limited(actuator.force_range):
             damping[index] *= _unsaturated(forces[index], actuator.force_range)
-            forces[index] = clip(forces[index], low, high)
+            forces[index] = clip(forces[index], *actuator.force_range)
         total += forces[index] * at.jacobian
     lift = gravity_compensation(model, frames)
     for index, joint in enumerate(model.joints):
         total[joint.dofs] += lift[joint.dofs] * float(joint.actuators_compensate)
-        if math.isfinite(joint.force_range[1]):
+        if _is_limited(joint.force_range):
             damping[_driving(model, TransmissionType.JOINT, index)] *= _unsaturated(total[joint.dof], joint.force_range)
         total[joint.dof] = clip(total[joint.dof], *joint.force_range)
     return Actuation(coordinates, forces, damping, rates, total, adhesion.overflow)
@@ -100,13 +99,17 @@ def _driving(model: Model, trntype: TransmissionType, target: int) -> list[int]:
     return [index for index, each in enumerate(model.actuators) if (each.trntype, each.target) == (trntype, target)]
 
 
+def _is_limited(bounds: tuple[Real, Real]) -> bool:
+    return any(map(math.isfinite, bounds))
+
+
 def _unsaturated(force: Real, bounds: tuple[Real, Real]) -> Real:
     return select((bounds[0] < force) & (force < bounds[1]), 1.0, 0.0)
 
 
 def _keep_to_tendon_ranges(model: Model, forces: Vector, damping: Vector) -> None:
     for index, tendon in enumerate(model.tendons):
-        if math.isfinite(tendon.force_range[1]) and (pulling := _driving(model, TransmissionType.TENDON, index)):
+        if _is_limited(tendon.force_range) and (pulling := _driving(model, TransmissionType.TENDON, index)):
             total = forces[pulling].sum()
             allowed = clip(total, *tendon.force_range)
             forces[pulling] *= select((allowed == total) | (total == 0), 1.0, allowed / total)
