@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 from enum import IntEnum
 
-from warpenvs.compiler import Matrix, Real, Vector
+from warpenvs.compiler import Matrix, Real, Vector, array
 from warpenvs.geometry.spatial import Pose
 
 
@@ -30,3 +30,15 @@ class Geom:
     friction: Real  # sliding
     asset: int  # its mesh or height field
     scale: Real = 1.0  # on that mesh
+
+
+def box_half_sizes(kind: GeomType, size: Vector) -> Vector:
+    """Of the box around a primitive. For other types it is the size."""
+    radius, half_length, _ = size
+    if kind == GeomType.SPHERE:
+        return array([radius] * 3)
+    if kind == GeomType.CAPSULE:
+        return array([radius, radius, half_length + radius])
+    if kind == GeomType.CYLINDER:
+        return array([radius, radius, half_length])
+    return array(size)

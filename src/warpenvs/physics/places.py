@@ -8,7 +8,7 @@ import numpy as np
 
 from warpenvs.compiler import INT, Real, Table, Vector, array, cast, sqrt, traced, zeros
 from warpenvs.compiler.trace.scalar import same
-from warpenvs.geometry.geoms import Geom, GeomType
+from warpenvs.geometry.geoms import Geom, GeomType, box_half_sizes
 from warpenvs.geometry.spatial import Pose, matrix_quaternion, quaternion_matrix, unit_quaternion
 from warpenvs.physics.model import Model
 from warpenvs.physics.model.bodies import Body, Site
@@ -53,8 +53,9 @@ def with_places(model: Model, given: Mapping[str, Vector]) -> tuple[Model, list[
         geoms=tuple(map(_geom, model.geoms, values["geom_pos"], values["geom_size"])),
         sites=tuple(map(_site, model.sites, values["site_pos"], values["site_size"])),
     )
-    for body in model.mesh_choices if "mesh" in given else ():
-        changed, volumes[body] = _with_mesh(changed, body, values["mesh"][body])
+    if "mesh" in given:
+        for body in model.mesh_choices:
+            changed, volumes[body] = _with_mesh(changed, body, values["mesh"][body])
     equalities = tuple(_equality(changed, each) for each in model.equalities)
     sensors = tuple(_sensor(changed, each) for each in model.sensors)
     return _with_rest_lengths(replace(changed, equalities=equalities, sensors=sensors)), volumes
@@ -76,14 +77,13 @@ def _body(old: Body, index: int, values: Mapping[str, Vector]) -> Body:
 
 def primitive_bounds(kind: GeomType, size: Vector) -> tuple[Vector, Real]:
     """The half sizes of the box around a primitive, and the radius of the sphere."""
-    radius, half_length, _ = size = array(size)
-    if kind == GeomType.SPHERE:
-        return array([radius] * 3), radius
-    if kind == GeomType.CAPSULE:
-        return array([radius, radius, half_length + radius]), half_length + radius
+    size = array(size)
+    half_sizes = box_half_sizes(kind, size)
+    if kind in (GeomType.SPHERE, GeomType.CAPSULE):
+        return half_sizes, half_sizes[2]
     if kind == GeomType.CYLINDER:
-        return array([radius, radius, half_length]), sqrt(size[:2] @ size[:2])
-    return size, size.max() if kind == GeomType.ELLIPSOID else sqrt(size @ size)
+        return half_sizes, sqrt(size[:2] @ size[:2])
+    return half_sizes, size.max() if kind == GeomType.ELLIPSOID else sqrt(size @ size)
 
 
 def _geom(old: Geom, position: Vector, size: Vector) -> Geom:

@@ -6,7 +6,7 @@ import mujoco
 import numpy as np
 
 from warpenvs.compiler import Matrix
-from warpenvs.geometry.geoms import Geom, GeomType
+from warpenvs.geometry.geoms import Geom, GeomType, box_half_sizes
 from warpenvs.geometry.spatial import tidy
 from warpenvs.physics.importer import pairs
 from warpenvs.physics.importer.actuators import actuator, on_dofs_from_actuators
@@ -163,15 +163,10 @@ def _geom(source: mujoco.MjModel, index: int) -> Geom:
 
 def _box(source: mujoco.MjModel, index: int) -> Matrix:
     """A primitive's follows from its size, since `geom_aabb` is stale in a model whose sizes were edited."""
-    radius, half_length, _ = size = source.geom_size[index]
-    half_sizes = {
-        GeomType.SPHERE: [radius] * 3,
-        GeomType.CAPSULE: [radius, radius, half_length + radius],
-        GeomType.CYLINDER: [radius, radius, half_length],
-        GeomType.ELLIPSOID: size,
-        GeomType.BOX: size,
-    }.get(GeomType(source.geom_type[index]))
-    return source.geom_aabb[index].reshape(2, 3).copy() if half_sizes is None else np.array([np.zeros(3), half_sizes])
+    kind = GeomType(source.geom_type[index])
+    if GeomType.SPHERE <= kind <= GeomType.BOX:
+        return np.array([np.zeros(3), box_half_sizes(kind, source.geom_size[index])], dtype=float)
+    return source.geom_aabb[index].reshape(2, 3).copy()
 
 
 def _site(source: mujoco.MjModel, index: int) -> Site:

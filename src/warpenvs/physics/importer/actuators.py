@@ -86,7 +86,7 @@ def _geared(source: mujoco.MjModel, values: Vector, trntypes: Sequence[int], tar
 def _gaps(source: mujoco.MjModel, body: int) -> dict[frozenset[int], float]:
     rows = pairs.candidates(source)
     return {
-        frozenset((g, h)): float(source.geom_gap[[g, h]].sum() if explicit < 0 else source.pair_gap[explicit])
+        frozenset((g, h)): pairs.gap(source, g, h, explicit)
         for g, h, explicit in rows[(source.geom_bodyid[rows[:, :2]] == body).any(1)].tolist()
     }
 

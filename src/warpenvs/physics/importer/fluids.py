@@ -5,7 +5,7 @@ from collections.abc import Iterator
 import mujoco
 import numpy as np
 
-from warpenvs.geometry.geoms import GeomType
+from warpenvs.geometry.geoms import GeomType, box_half_sizes
 from warpenvs.physics.importer.common import describe
 from warpenvs.physics.model import Integrator
 from warpenvs.physics.model.fluids import Fluid, FluidEllipsoid
@@ -33,14 +33,7 @@ def _ellipsoids(source: mujoco.MjModel) -> list[int]:
 
 
 def _ellipsoid(source: mujoco.MjModel, geom: int) -> FluidEllipsoid:
-    radius, half_length, _ = size = source.geom_size[geom]
-    semiaxes = {
-        GeomType.SPHERE: [radius] * 3,
-        GeomType.CAPSULE: [radius, radius, half_length + radius],
-        GeomType.CYLINDER: [radius, radius, half_length],
-    }.get(GeomType(source.geom_type[geom]), size)
+    semiaxes = np.array(box_half_sizes(GeomType(source.geom_type[geom]), source.geom_size[geom]), dtype=float)
     values = source.geom_fluid[geom].copy()
     share, blunt, slender, angular, kutta, magnus = values[:6].tolist()
-    return FluidEllipsoid(
-        geom, np.array(semiaxes), share, blunt, slender, angular, kutta, magnus, values[6:9], values[9:]
-    )
+    return FluidEllipsoid(geom, semiaxes, share, blunt, slender, angular, kutta, magnus, values[6:9], values[9:])

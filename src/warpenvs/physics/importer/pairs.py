@@ -36,6 +36,11 @@ def candidates(source: mujoco.MjModel) -> NDArray[np.int_]:
     return rows[can_move & (types.max(1) > GeomType.HFIELD)]
 
 
+def gap(source: mujoco.MjModel, g: int, h: int, explicit: int) -> float:
+    """m: how far past its margin a candidate has contacts that exert no force."""
+    return float(source.geom_gap[g] + source.geom_gap[h] if explicit < 0 else source.pair_gap[explicit])
+
+
 def pair(source: mujoco.MjModel, g: int, h: int, explicit: int) -> Pair:
     # In MuJoCo's order, which decides the axes of friction, unless only the first can move.
     geoms = sorted((g, h), key=lambda geom: source.geom_type[geom])

@@ -71,12 +71,8 @@ def gaps(source: mujoco.MjModel, sensors: tuple[Sensor, ...]) -> dict[frozenset[
     """Of the pairs that have one, if a sensor reads contacts."""
     if not any(each.contact for each in sensors):
         return {}
-    found = {}
-    for first, second, explicit in pairs.candidates(source).tolist():
-        gap = source.geom_gap[first] + source.geom_gap[second] if explicit < 0 else source.pair_gap[explicit]
-        if gap > 0:
-            found[frozenset((first, second))] = float(gap)
-    return found
+    found = {frozenset(row[:2]): pairs.gap(source, *row) for row in pairs.candidates(source).tolist()}
+    return {geoms: gap for geoms, gap in found.items() if gap > 0}
 
 
 def sensor(source: mujoco.MjModel, index: int) -> Sensor:
