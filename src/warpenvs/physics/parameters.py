@@ -147,7 +147,8 @@ def _constrained(model: Model) -> tuple[set[int], set[int], set[int], set[int]]:
     for equality in model.equalities:
         if isinstance(equality, ConnectOrWeld):
             bodies |= {*equality.bodies}
-            turning |= set() if equality.torque_scale is None else {*equality.bodies}
+            if equality.torque_scale is not None:
+                turning |= {*equality.bodies}
         elif equality.of_tendons:
             tendons |= {equality.first, equality.second} - {-1}
         else:
@@ -185,9 +186,12 @@ def inverse_weights(model: Model) -> Vector:
             for dof in (dof for dof in joint.dofs if dof in dofs):
                 alike = joint.dofs[(dof - joint.dof) // 3 * 3 :][:3]  # the three of a ball share their mean
                 body_forces += [(first_dof + dof, 1 / len(alike), np.eye(model.nv)[each]) for each in alike]
-        for axis in array(np.eye(3)) if body.weld != WORLD else ():
+        if body.weld == WORLD:
+            continue
+        for axis in array(np.eye(3)):
             forces = {index: force_at(pose.point(body.center), axis)} if index in bodies else {}
-            forces |= {first_turning + index: join(axis, zeros(3))} if index in turning else {}
+            if index in turning:
+                forces[first_turning + index] = join(axis, zeros(3))
             body_forces += [
                 (place, 1 / 3, model.signs(WORLD, index) * (frames.axes @ x)) for place, x in forces.items()
             ]

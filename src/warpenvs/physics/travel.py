@@ -45,8 +45,7 @@ def refined(model: Model, qpos: Vector, far: Vector) -> Vector:
 
 def split_travel(model: Model, qpos: Vector) -> tuple[Model, Vector]:
     """The model that a launch steps, and the part of qpos that it holds as its `travel`."""
-    tops = [model.bodies[link] for link in model.links if model.bodies[link].tree == link]
-    carrying = {joint.dof for body in tops for joint in body.joints[: carrying_joints(body)]}
+    carrying = {joint.dof for body in model.tops for joint in body.joints[: carrying_joints(body)]}
     total = zeros(model.nq)
     posing = zeros(model.nq)
     for joint in model.joints:

@@ -12,7 +12,18 @@ from warpenvs.physics.collision.contact import (
     capacity,
     contact_axes,
     pairs_of,
+    total_capacity,
 )
 from warpenvs.physics.collision.search import collide
 
-__all__ = ["MAX_CONTACTS", "MOST_NUMBERS", "Contact", "ContactKind", "capacity", "collide", "contact_axes", "pairs_of"]
+__all__ = [
+    "MAX_CONTACTS",
+    "MOST_NUMBERS",
+    "Contact",
+    "ContactKind",
+    "capacity",
+    "collide",
+    "contact_axes",
+    "pairs_of",
+    "total_capacity",
+]

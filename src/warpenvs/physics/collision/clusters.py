@@ -41,12 +41,7 @@ def _mover(model: Model, index: int) -> int:
 
 
 def _on_mover(model: Model, mover: int, geom: int) -> Pose:
-    pose = model.geoms[geom].pose
-    body = model.geoms[geom].body
-    while body != mover:
-        pose = model.bodies[body].pose @ pose
-        body = model.bodies[body].parent
-    return pose
+    return model.pose_in(mover, model.geoms[geom].body, model.geoms[geom].pose)
 
 
 def _on_static(model: Model, frames: Frames, body: int, index: int) -> Pose:

@@ -65,6 +65,11 @@ def capacity(model: Model, kind: ContactKind) -> int:
     return min(most, MAX_CONTACTS if kind.with_world else MAX_CONTACTS_BETWEEN_BODIES)
 
 
+def total_capacity(model: Model) -> int:
+    """Of all kinds."""
+    return sum(capacity(model, kind) for kind in {kind_of(model, pair) for pair in model.pairs})
+
+
 def contact_axes(frames: Frames, contact: Contact) -> Matrix:
     """The normal and the two tangents. MuJoCo turns them by the world's y axis, or by z for a normal near y."""
     normal = contact.normal

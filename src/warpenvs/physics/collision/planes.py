@@ -39,7 +39,7 @@ def plane_sphere(plane: Plane, shape: Shape, margin: Real, assets: Assets) -> It
 
 
 def plane_capsule(plane: Plane, shape: Shape, margin: Real, assets: Assets) -> Iterator[PlaneContact]:
-    axis = shape.pose.rotation[:, 2]
+    axis = shape.axis
     radius, half_length, _ = shape.size
     middle = plane.distance(shape.center) - radius
     rise = half_length * (plane.normal @ axis)

@@ -13,13 +13,13 @@ from warpenvs.geometry.assets import HeightField
 from warpenvs.geometry.convex import convex_convex
 from warpenvs.geometry.geoms import Geom, GeomType
 from warpenvs.geometry.shapes import ContactPoint, Shape, Solid
-from warpenvs.geometry.spatial import Pose, narrowed
+from warpenvs.geometry.spatial import Pose
 from warpenvs.physics.collision import planes, rounded
 from warpenvs.physics.collision.broad import Candidate, Carriers
 from warpenvs.physics.collision.contact import MOST_NUMBERS, Contact, ContactKind, capacity, kind_of, pairs_of
 from warpenvs.physics.collision.near import through_tape
 from warpenvs.physics.collision.planes import Plane
-from warpenvs.physics.collision.terrain import Terrain, capsule_contacts, solid_contacts
+from warpenvs.physics.collision.terrain import Terrain, capsule_contacts, field_pose, solid_contacts
 from warpenvs.physics.model import Model
 from warpenvs.physics.smooth.kinematics import Frames
 
@@ -174,10 +174,7 @@ class _Search:
 
     def _field(self, surface: _Surface) -> tuple[Pose, HeightField]:
         """With the shared frame as seen from it."""
-        own = surface.pose
-        shared = self._frames.trees[self._frames.shared]
-        offset = narrowed(shared.position - own.position)
-        return Pose(offset @ own.rotation, own.rotation.T @ shared.rotation), surface.field
+        return field_pose(self._frames, surface.pose), surface.field
 
     def _solid(self, shape: Shape, group: _Group, side: int) -> Solid:
         return Solid(shape, {self._model.geoms[test.geoms[side]].type for test in group.tests}, self._model.assets)

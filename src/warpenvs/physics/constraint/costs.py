@@ -1,4 +1,4 @@
-"""What a constraint costs, as a function of the residuals `y = jacobian @ acceleration - reference` of its rows.
+"""What a constraint costs, as a function of the residuals `y = jacobian @ acceleration - aref` of its rows.
 
 A cost's gradient is minus the rows' forces. Near given residuals, each class stands in for its cost with a quadratic,
 whose gradient is `sum(weight * row * (row @ y)) + constant` over the terms of `quadratic`.

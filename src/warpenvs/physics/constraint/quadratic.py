@@ -20,7 +20,7 @@ class RowTerm:
 
 @dataclass(frozen=True)
 class ContactTerm:
-    """Costs `weight * (force @ relative acceleration - reference)**2 / 2`."""
+    """Costs `weight * (force @ relative acceleration - aref)**2 / 2`."""
 
     weight: Real
     force: Vector  # spatial

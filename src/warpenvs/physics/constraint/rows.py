@@ -15,7 +15,7 @@ from warpenvs.physics.smooth.tendons import BodyForces, Coordinate, joint_coordi
 
 @dataclass(frozen=True)
 class Row:
-    """A constraint whose residual is `jacobian @ acceleration - reference`."""
+    """A constraint whose residual is `jacobian @ acceleration - aref`."""
 
     cost: EqualityCost
     jacobian: Vector
@@ -50,7 +50,7 @@ def _range_rows(limit: Limit, at: Coordinate, qvel: Vector, invweight: Real) -> 
     below = limit.low + limit.margin - at.value
     above = at.value - (limit.high - limit.margin)
     sides = [(1.0, below), (-1.0, above)]
-    if limit.high - limit.low > 2 * limit.margin:  # only the nearer limit can act, so one row serves both
+    if limit.is_wide:
         sides = [(select(below > above, 1.0, -1.0), select(below > above, below, above))]
     for side, depth in sides:
         yield _limit_row(limit, depth, at.times(side), qvel, invweight)

@@ -226,9 +226,8 @@ class Solver:
 
         def body_contacts() -> Iterator[BodyContact]:
             for contacts, contact, rows, residuals in self._each_contact(self._between_bodies):
-                pair = contact.pair
                 pulled = replace(rows, aref=pull * rows.aref).terms(residuals.here.get())
-                yield BodyContact(contacts.kind, pair, rows.links, pulled)
+                yield BodyContact(contacts.kind, contact.pair, rows.links, pulled)
 
         return Quadratic(terms, world, frozenset().union(*(each.links for each in self._with_world)), body_contacts)
 

@@ -7,7 +7,7 @@ None of this outlasts a launch, so a snapshot need not hold it.
 
 import numpy as np
 
-from warpenvs.compiler import Array, Int, Scope, Variable, Vector, repeat, select, zeros
+from warpenvs.compiler import Array, Bool, Int, Scope, Variable, Vector, repeat, select, zeros
 from warpenvs.physics.collision import MOST_NUMBERS, Contact, ContactKind, capacity, pairs_of
 from warpenvs.physics.model import Model
 
@@ -25,7 +25,7 @@ class RowMemory:
         last = self._last.get()
         return np.where(last == last, last, guess)
 
-    def keep(self, residuals: Vector, acts: bool) -> None:
+    def keep(self, residuals: Vector, acts: Bool) -> None:
         self._last.set(np.where(acts, residuals, np.nan))
 
 

@@ -30,8 +30,7 @@ from warpenvs.compiler import (
 )
 from warpenvs.geometry.geoms import GeomType
 from warpenvs.geometry.spatial import Pose, cross, join, velocity_at
-from warpenvs.physics.collision import Contact, capacity, collide, contact_axes, pairs_of
-from warpenvs.physics.collision.contact import kind_of
+from warpenvs.physics.collision import Contact, collide, contact_axes, pairs_of, total_capacity
 from warpenvs.physics.derived.volumes import contains
 from warpenvs.physics.model import Model
 from warpenvs.physics.model.pairs import Pair
@@ -95,18 +94,12 @@ def _searched(model: Model, frames: Frames, pairs: list[Pair], gaps_only: bool) 
                 yield contact, (first, second, margin), zeros(6)
 
 
-def _capacity(model: Model, pairs: Sequence[Pair]) -> int:
-    part = replace(model, pairs=tuple(pairs))
-    return sum(capacity(part, kind) for kind in {kind_of(model, pair) for pair in pairs})
-
-
 def _gathered(
     model: Model, frames: Frames, qvel: Vector, pairs: list[Pair], solved: Iterable[Found] | None
 ) -> List[_SensedContact]:
     searched = pairs if solved is None else [pair for pair in pairs if _gap(model, pair)]
-    gathered = List[_SensedContact](
-        _capacity(model, searched) + _capacity(model, [] if solved is None else model.pairs)
-    )
+    room = total_capacity(replace(model, pairs=tuple(searched))) + (0 if solved is None else total_capacity(model))
+    gathered = List[_SensedContact](room)
     watched = {geom for pair in pairs for geom in (pair.first, pair.second)}
     geoms = Table([(index in watched, int(geom.type), geom.body) for index, geom in enumerate(model.geoms)])
     of_links = link_motions(model, frames.shared_axes(model), qvel)

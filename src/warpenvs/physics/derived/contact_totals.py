@@ -6,8 +6,7 @@ from dataclasses import dataclass, replace
 
 from warpenvs.compiler import Int, List, Real, Scope, Table, Variable, Vector, minimum, select, when, zeros
 from warpenvs.geometry.geoms import GeomType
-from warpenvs.physics.collision import capacity, collide, pairs_of
-from warpenvs.physics.collision.contact import kind_of
+from warpenvs.physics.collision import collide, pairs_of, total_capacity
 from warpenvs.physics.derived.constraint_forces import solved_contacts
 from warpenvs.physics.forward import Dynamics
 from warpenvs.physics.model import Model
@@ -39,7 +38,7 @@ def joins(sides: Sides, first: int, second: int) -> bool:
 
 def contact_list(model: Model) -> List[ListedContact]:
     """Empty, with room for all that a solve can have."""
-    return List(sum(capacity(model, kind) for kind in {kind_of(model, pair) for pair in model.pairs}))
+    return List(total_capacity(model))
 
 
 def list_solved(model: Model, dynamics: Dynamics, listed: List[ListedContact]) -> None:

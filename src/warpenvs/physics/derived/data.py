@@ -9,7 +9,7 @@ import numpy as np
 
 from warpenvs.compiler import List, Matrix, Vector, array, narrow, remembered, sincos, zeros
 from warpenvs.compiler.trace.scalar import same
-from warpenvs.geometry.spatial import Pose, cross, join, lower, quaternion_product, symmetric, velocity_at
+from warpenvs.geometry.spatial import Pose, cross, join, lower, narrowed, quaternion_product, symmetric, velocity_at
 from warpenvs.physics.derived.constraint_forces import ConstraintForces, constraint_forces
 from warpenvs.physics.derived.contact_totals import ListedContact, contact_list, list_solved
 from warpenvs.physics.derived.solver_sensors import solver_readings
@@ -32,7 +32,6 @@ from warpenvs.physics.smooth.kinematics import (
     joint_quaternion,
     kinematics,
     link_motions,
-    narrowed,
     on_dofs,
     to_tree_axes,
 )
@@ -240,7 +239,9 @@ class Derived:
     def cfrc_ext(self) -> Matrix:
         """(nbody, 6): external torque about the root's subtree_com, then force, in world axes."""
         rows = zeros(len(self.model.bodies), 6)
-        for index, body in enumerate(self.model.bodies[1:] if self._solved else (), start=1):
+        if not self._solved:
+            return rows
+        for index, body in enumerate(self.model.bodies[1:], start=1):
             torque, force = np.split(self.external_forces[index], 2)
             rows[index] = self._turned(body.tree, torque - cross(self.center(body.root, body.tree), force), force)
         return rows

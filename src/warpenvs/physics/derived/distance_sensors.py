@@ -81,7 +81,7 @@ class _Nearest:
 
     def _offer(self, query: Int, found: ContactPoint) -> None:
         with when(found.distance < self.best.at(query).get().distance):
-            self.best.at(query).set(ContactPoint(found.point, found.normal, found.distance))
+            self.best.at(query).set(found)
 
     def _plane(self, geom: Geom) -> tuple[Vector, Real]:
         """Its normal, and the height above it of the shared frame's origin, however far that has gone."""

@@ -55,4 +55,4 @@ def limit_force(model: Model, sensor: Sensor, sides: list[Side], forces: Sequenc
 def _row_count(limit: Limit | None, of_ball: bool) -> int:
     if limit is None:
         return 0
-    return 1 if of_ball or limit.high - limit.low > 2 * limit.margin else 2
+    return 1 if of_ball or limit.is_wide else 2

@@ -1,4 +1,4 @@
-"""Where rays meet geoms: for rangefinders and touch sensors here, and for cameras."""
+"""Where rays meet geoms: for rangefinders, touch sensors and a task's own rays."""
 
 import math
 
@@ -42,8 +42,9 @@ def distances(model: Model, frames: Frames, rays: list[tuple[int, Vector, Vector
     seen = {index: model.geoms[index] for index in model.assets.visible}
     poses = Array.blank(Pose.identity(), len(seen))
     pose_of = geom_poses(model, frames, list(seen), lambda body: frames.shared_pose(model, body))
-    for place in repeat(len(seen)) if seen else ():
-        poses.at(place).set(pose_of(place))
+    if seen:
+        for place in repeat(len(seen)):
+            poses.at(place).set(pose_of(place))
     tables = {
         kind: Table([(g.body, place, array(g.size), g.scale, model.assets.visible[k]) for place, (k, g) in alike])
         for kind in (*SHAPES, GeomType.MESH)
@@ -68,7 +69,7 @@ def distances(model: Model, frames: Frames, rays: list[tuple[int, Vector, Vector
                     nearest.set(np.minimum(nearest.get(), distance))
         for geom in (each for each in seen.values() if each.type == GeomType.HFIELD):
             with when(geom.body != own):
-                local = field_pose(frames, geom)
+                local = field_pose(frames, frames.bodies[geom.body] @ geom.pose)
                 terrain = Terrain(model.assets, geom.asset)
                 distance = _distance_to_terrain(terrain, local.point(origin), local.rotation @ direction)
                 nearest.set(np.minimum(nearest.get(), distance))

@@ -13,6 +13,7 @@ from warpenvs.physics.derived.data import Derived
 from warpenvs.physics.derived.distance_sensors import DistanceReading, distance_readings
 from warpenvs.physics.derived.limit_sensors import limit_sides, of_first_reached
 from warpenvs.physics.derived.rays import distances
+from warpenvs.physics.model import WORLD
 from warpenvs.physics.model.drives import TransmissionType
 from warpenvs.physics.model.sensors import DistanceQuery, Sensor
 from warpenvs.physics.smooth.dynamics import spatial_inertia
@@ -89,7 +90,7 @@ class Sensors:
         return SensorFrame(self.data, *sensor.frame)
 
     def reference(self, sensor: Sensor) -> SensorFrame:
-        return SensorFrame(self.data, *(sensor.reference or (0, Pose.identity())))
+        return SensorFrame(self.data, *(sensor.reference or (WORLD, Pose.identity())))
 
     def offset(self, sensor: Sensor) -> Vector:
         return self.frame(sensor).position - self.reference(sensor).position

@@ -12,6 +12,7 @@ import numpy as np
 from warpenvs.compiler import Array, Bool, Int, Matrix, Real, Vector
 from warpenvs.geometry.assets import Assets
 from warpenvs.geometry.geoms import Geom
+from warpenvs.geometry.spatial import Pose
 from warpenvs.physics.model.bodies import Body, Joint, Site
 from warpenvs.physics.model.constraints import ConnectOrWeld, FrictionLoss, JointEquality
 from warpenvs.physics.model.drives import Actuator, Tendon
@@ -134,6 +135,11 @@ class Model:
         """The bodies that have joints, parents first. Each stands for all the bodies that are welded to it."""
         return [index for index, body in enumerate(self.bodies) if body.joints]
 
+    @property
+    def tops(self) -> list[Body]:
+        """The top body of each tree."""
+        return [self.bodies[link] for link in self.links if self.bodies[link].tree == link]
+
     @cached_property
     def main_tree(self) -> int:
         """The tree with the most dofs."""
@@ -160,11 +166,19 @@ class Model:
     def parent_link(self, link: int) -> int:
         return self.bodies[self.bodies[link].parent].weld
 
+    def pose_in(self, above: int, body: int, pose: Pose) -> Pose:
+        """A pose in a body's frame, in that of a body above it. No joint may lie between the two."""
+        while body != above:
+            pose = self.bodies[body].pose @ pose
+            body = self.bodies[body].parent
+        return pose
+
     def subtree(self, top: int) -> list[int]:
         """A body and all below it."""
         members = {top: None}
         for index in range(top + 1, len(self.bodies)):
-            members |= {index: None} if self.bodies[index].parent in members else {}
+            if self.bodies[index].parent in members:
+                members[index] = None
         return list(members)
 
     def chain(self, dof: int) -> list[int]:

@@ -26,6 +26,11 @@ class Limit:
     margin: Real
     solver_params: SolverParams
 
+    @property
+    def is_wide(self) -> bool:
+        """Whether only the nearer end can act, so that one row serves both."""
+        return self.high - self.low > 2 * self.margin
+
 
 @dataclass(frozen=True)
 class FrictionLoss:

@@ -59,7 +59,9 @@ def applied(model: Model, frames: Frames) -> Vector:
 
 def applied_to_bodies(model: Model, frames: Frames) -> Iterator[tuple[int, Vector]]:
     """Spatial forces, each in the frame of its body's tree."""
-    for index, row in enumerate(() if model.applied is None else narrowed(model.applied.bodies)):
+    if model.applied is None:
+        return
+    for index, row in enumerate(narrowed(model.applied.bodies)):
         if index != WORLD:
             body = model.bodies[index]
             force, torque = row.reshape(2, 3) @ frames.trees[body.tree].rotation

@@ -52,9 +52,8 @@ def carrying_joints(body: Body) -> int:
 def narrow_qpos(model: Model, qpos: Vector) -> Vector:
     """`qpos` in working precision, but for the coordinates that carry a tree, which can grow without bound."""
     result = narrowed(qpos)
-    for link in model.links:
-        body = model.bodies[link]
-        for joint in body.joints[: carrying_joints(body)] if body.tree == link else ():
+    for body in model.tops:
+        for joint in body.joints[: carrying_joints(body)]:
             carrying = slice(joint.qposadr, joint.qposadr + (3 if body.floats else 1))
             result[carrying] = qpos[carrying]
     return result

@@ -31,17 +31,10 @@ class _StretchRow:
     ends: tuple[_End, _End]
 
 
-def in_link(model: Model, body: int, pose: Pose) -> Pose:
-    """A pose in a body's frame, in that of the link that the body is welded to."""
-    while body != model.bodies[body].weld:
-        pose = model.bodies[body].pose @ pose
-        body = model.bodies[body].parent
-    return pose
-
-
 def site_in_link(model: Model, site: int) -> tuple[int, Vector]:
     body = model.sites[site].body
-    return model.bodies[body].weld, in_link(model, body, model.sites[site].pose).position
+    link = model.bodies[body].weld
+    return link, model.pose_in(link, body, model.sites[site].pose).position
 
 
 class MeasuredStretches:
@@ -104,7 +97,7 @@ class MeasuredStretches:
         model = self._model
         geom = model.geoms[wrap.geom]
         link = model.bodies[geom.body].weld
-        pose = in_link(model, geom.body, geom.pose)
+        pose = model.pose_in(link, geom.body, geom.pose)
         obstacle = Obstacle(geom.type == GeomType.SPHERE, geom.size[0], zeros(3), np.False_)
         if wrap.side_site is not None:
             side_link, side = site_in_link(model, wrap.side_site)
@@ -131,7 +124,9 @@ class MeasuredStretches:
         forces = np.stack([force_at(start, -row.weight * route.leaving), force_at(end, row.weight * route.arriving)])
         self._lengths.at(row.tendon).add(row.weight * route.length)
         self._forces.at(row.index).set(forces)
-        for each, force in zip(row.ends, forces, strict=True) if self._terms else ():
+        if not self._terms:
+            return
+        for each, force in zip(row.ends, forces, strict=True):
             for term in repeat(each.term_count):
                 place, dof, sign = self._term_table.at(each.first_term + term)
                 self._derivatives.at(place).add(sign * (self._axes.at(dof) @ force))

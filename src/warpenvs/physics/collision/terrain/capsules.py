@@ -81,4 +81,4 @@ def _meet_peak(ground: Ground, fan: Fan, offers: List[Offer]) -> None:
         depth = radius - normal @ offset
         with when((depth > 0) & (fan.spokes @ normal <= limits).all()):
             touch = Touch(fan.apex - depth * normal, normal, depth)
-            offers.push(Offer(touch, ground.behind(touch, -outward), zeros(9).reshape(3, 3)))
+            offers.push(Offer(touch, ground.behind(touch, -outward), zeros(3, 3)))

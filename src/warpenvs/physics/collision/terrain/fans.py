@@ -93,9 +93,7 @@ def fans(terrain: Terrain, middle: Vector, reach: Vector) -> Iterator[Fan]:
     place = Variable([0, 0])
     # One loop for both kinds, so that the kernel holds one copy of what is done with a fan.
     for index in repeat(of_base + width * depth):
-        found = Variable(
-            Fan(zeros(3), zeros(18).reshape(6, 3), array([False] * 2), array([False] * 3), False, False, 0.0)
-        )
+        found = Variable(Fan(zeros(3), zeros(6, 3), array([False] * 2), array([False] * 3), False, False, 0.0))
         wanted = Variable[Bool](index < of_base)
         with when(index < of_base):
             found.set(_corner_fan(terrain, middle, index))

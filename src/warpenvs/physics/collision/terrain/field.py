@@ -26,14 +26,12 @@ from warpenvs.compiler import (
     when,
 )
 from warpenvs.geometry.assets import Assets
-from warpenvs.geometry.geoms import Geom
 from warpenvs.geometry.spatial import Pose, cross, join, narrowed
 from warpenvs.physics.smooth.kinematics import Frames
 
 
-def field_pose(frames: Frames, geom: Geom) -> Pose:
-    """The shared frame, as seen from a height field."""
-    field = frames.bodies[geom.body] @ geom.pose
+def field_pose(frames: Frames, field: Pose) -> Pose:
+    """The shared frame, as seen from a height field that has this pose in the world."""
     shared = frames.trees[frames.shared]
     return Pose(narrowed(shared.position - field.position) @ field.rotation, field.rotation.T @ shared.rotation)
 

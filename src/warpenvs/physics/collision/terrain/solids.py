@@ -179,4 +179,4 @@ class _Meeting:
             with when((found.gap < 0) & (found.gap > -math.inf)):
                 found = self._following(found, fan.apex, zeros(3))
                 touch = Touch(fan.apex + found.gap * found.normal, found.normal, -found.gap)
-                offers.push(Offer(touch, self._ground.behind(touch, -aim), zeros(9).reshape(3, 3)))
+                offers.push(Offer(touch, self._ground.behind(touch, -aim), zeros(3, 3)))
