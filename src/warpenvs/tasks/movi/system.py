@@ -19,16 +19,14 @@ from warpenvs.compiler import (
     Vector,
     array,
     cast,
-    map_record,
     maximum,
     minimum,
-    narrow,
     repeat,
     select,
 )
 from warpenvs.compiler.runtime.buffers import Buffers
 from warpenvs.geometry.assets import Assets
-from warpenvs.geometry.spatial import join, unit_quaternion
+from warpenvs.geometry.spatial import join, narrowed, unit_quaternion
 from warpenvs.scenes.bodies import Bodies, FreeBody, Motion, Placement, World
 from warpenvs.scenes.stepping import step
 from warpenvs.scenes.throwing import throw
@@ -124,7 +122,7 @@ class FreeBodies(System):
         return paint
 
     def by_slot(self, values: Vector) -> Any:
-        return map_record(narrow, array(values)).reshape(self.settings.slots, -1)
+        return narrowed(array(values)).reshape(self.settings.slots, -1)
 
     def _bodies(self, state: PhysicalState, count: Int | None = None) -> Bodies:
         fixed = [FreeBody(cast(row[0], INT), *row[1:]) for row in self.by_slot(state.bodies)]
@@ -137,7 +135,7 @@ class FreeBodies(System):
         """The qpos, qvel and bodies of a new scene."""
 
         def uniform(count: int) -> Vector:
-            return map_record(narrow, rng.random(count))
+            return narrowed(rng.random(count))
 
         given = _RunTimeSettings(*self._table("settings")(0))
         bodies = self._bodies(self.initial, rng.integers(given.min_objects, given.max_objects + 1))

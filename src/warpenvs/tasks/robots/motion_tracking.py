@@ -142,8 +142,10 @@ def resampled(qpos: Floats, qvel: Floats | None, fps: float, dt: float) -> Float
     return rows
 
 
-def trot(seconds: float = 8.0, fps: float = 50.0) -> tuple[Floats, None, float]:
+def trot() -> tuple[Floats, None, float]:
     """For the default model, along x. It is drawn, not simulated, so a policy must find the forces."""
+    seconds = 8.0
+    fps = 50.0
     speed = 0.5  # m/s
     period = 0.48  # s
     link = 0.2  # m: a thigh, or a shin
