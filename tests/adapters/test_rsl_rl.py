@@ -124,6 +124,16 @@ def test_dict_observations_are_groups():
     assert actions.shape == (2, 1) and actions.isfinite().all()
 
 
+@pytest.mark.slow
+def test_stacked_frames_are_channels():
+    options = {"observation": ["rgb", "depth"], "width": 16, "height": 12, "camera_id": 1, "frame_stack": 2}
+    env, twin = make_vec_env("point_mass-easy-v0", 3, **options), make("point_mass-easy-v0", 3, **options)
+    twin.reset(seed=0)
+    seen = twin.step(np.ones((3, 2), np.float32))[0]
+    want = {"rgb": seen["rgb"].transpose(0, 1, 4, 2, 3).reshape(3, 6, 12, 16) / 255, "depth": seen["depth"]}
+    assert_same(env.step(torch.ones(3, 2))[0].to_dict(), {name: narrow(part) for name, part in want.items()}, 1e-6)
+
+
 @pytest.mark.parametrize(
     ("task", "options", "message"),
     [("CartPole-v1", {}, "needs continuous actions"), ("Pendulum-v1", {"output": "numpy"}, "needs output='torch'")],

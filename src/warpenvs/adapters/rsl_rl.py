@@ -55,7 +55,7 @@ class _RslRlVecEnv(VecEnv):
         self.num_actions = space.shape[0]
         limit = cfg.get("max_episode_steps") or entry(vector_env._name).max_episode_steps
         self.max_episode_length = MAX_STEPS if limit == -1 else int(limit)
-        self.step_dt = getattr(vector_env, "dt", 1 / vector_env.metadata["render_fps"])  # s
+        self.step_dt = vector_env._task.system.dt  # s
         self._bounds = [torch.tensor(x, device=self.device) for x in (space.low, space.high) if cfg["clip_actions"]]
         vector_env.reset()  # the runners never do
 
@@ -96,8 +96,10 @@ class _RslRlVecEnv(VecEnv):
 
 
 def _image(pixels: torch.Tensor) -> torch.Tensor:
-    """As rsl_rl's convolutions take it: float32, with the channels first."""
-    return pixels.permute(0, 3, 1, 2) / 255 if pixels.ndim == 4 else pixels.unsqueeze(1).float()
+    """As rsl_rl's convolutions take it: float32, with the channels first. Stacked frames are more channels."""
+    if pixels.dtype == torch.uint8:
+        return pixels.movedim(-1, -3).flatten(1, -3) / 255
+    return (pixels if pixels.ndim == 4 else pixels.unsqueeze(1)).float()
 
 
 def _log(info: dict[str, Any]) -> dict[str, torch.Tensor]:
