@@ -1,13 +1,9 @@
 """Compare env steps per second with other libraries."""
 
 import argparse
-import dataclasses
-import json
-
-from rich import progress
 
 from warpenvs.cli.arguments import add_machine
-from warpenvs.cli.output import print_table, progress_display
+from warpenvs.cli.output import print_json, print_table, status_line
 from warpenvs.envs.registry import TASKS, task_name
 
 _OTHER_LIBRARIES = ["gymnasium", "envpool", "mujoco-warp", "mujoco-rollout"]
@@ -28,11 +24,10 @@ def _bench_resets(arguments: argparse.Namespace, device: str) -> None:
     if arguments.tasks:
         raise ValueError("--resets takes no task; it resets HalfCheetah-v5")
     num_envs = 10_000 if arguments.num_envs is None else arguments.num_envs
-    with progress_display(progress.TimeElapsedColumn()) as display:
-        display.add_task("timing resets")
+    with status_line("timing resets"):
         results = bench_resets(num_envs, device, arguments.threads, arguments.rounds, arguments.seconds)
     if arguments.json:
-        print(json.dumps([dataclasses.asdict(result) for result in results], indent=2))
+        print_json(results)
         return
     rows = [
         [
@@ -68,19 +63,14 @@ def run(arguments: argparse.Namespace) -> None:
         _bench_resets(arguments, device)
         return
     threads = available_cores() if arguments.threads is None else arguments.threads
+    num_envs = 1024 if arguments.num_envs is None else arguments.num_envs
     results = []
-    with progress_display(progress.TimeElapsedColumn()) as display:
-        line = display.add_task("starting")
+    with status_line("starting") as show:
         for task in tasks:
-            results += bench(
-                Setting(task, 1024 if arguments.num_envs is None else arguments.num_envs, threads, device),
-                arguments.against,
-                arguments.rounds,
-                arguments.seconds,
-                lambda doing: display.update(line, description=doing),
-            )
+            setting = Setting(task, num_envs, threads, device)
+            results += bench(setting, arguments.against, arguments.rounds, arguments.seconds, show)
     if arguments.json:
-        print(json.dumps([dataclasses.asdict(result) for result in results], indent=2))
+        print_json(results)
         return
     rows = []
     for each in results:

@@ -1,16 +1,12 @@
 """Compare a model file's physics with MuJoCo's, or a task's rules in its kernel with the same in NumPy."""
 
 import argparse
-import dataclasses
 import functools
-import json
 import os
 from typing import TYPE_CHECKING, Any
 
-from rich import progress
-
 from warpenvs.cli.arguments import add_settings
-from warpenvs.cli.output import print_table, printable, progress_display
+from warpenvs.cli.output import print_json, print_table, printable, status_line
 from warpenvs.envs.registry import NAMESPACE, entries, task_name
 
 if TYPE_CHECKING:
@@ -73,20 +69,13 @@ def _check_task(arguments: argparse.Namespace) -> None:
 
         policy = TrainedPolicy(arguments.policy, task)
     keywords = functools.reduce(merged, arguments.set or (), policy.keywords if policy else {})
-    with progress_display(progress.TimeElapsedColumn()) as display:
-        line = display.add_task("loading")
+    with status_line("loading") as show:
         try:
-            result = agreement(
-                task,
-                keywords,
-                policy=policy,
-                on_progress=lambda doing: display.update(line, description=doing),
-                **_given(arguments, "steps", "seed"),
-            )
+            result = agreement(task, keywords, policy=policy, on_progress=show, **_given(arguments, "steps", "seed"))
         except TypeError as error:  # a wrong keyword, or a rule that cannot be traced
             raise ValueError(error) from None
     if arguments.json:
-        print(json.dumps(dataclasses.asdict(result), indent=2))
+        print_json(result)
     else:
         counts = f"{result.steps:,} steps of {result.episodes:,} episodes, {result.contact_steps:,} of them in contact"
         print(f"{task}: the kernel and NumPy agree for {counts}")
@@ -107,15 +96,10 @@ def _check_model(arguments: argparse.Namespace) -> None:
         _refuse(arguments, _STEPPING_FLAGS, "with --features, which steps nothing")
         report = check_features(arguments.model, arguments.package_dir)
     else:
-        with progress_display(progress.TimeElapsedColumn()) as display:
-            line = display.add_task("loading")
-            report = check(
-                arguments.model,
-                on_progress=lambda doing: display.update(line, description=doing),
-                **_given(arguments, "package_dir", *_STEPPING_FLAGS),
-            )
+        with status_line("loading") as show:
+            report = check(arguments.model, on_progress=show, **_given(arguments, "package_dir", *_STEPPING_FLAGS))
     if arguments.json:
-        print(json.dumps(dataclasses.asdict(report), indent=2))
+        print_json(report)
     else:
         _print_report(report)
     if report.unsupported:

@@ -1,14 +1,12 @@
 """Score a trained policy."""
 
 import argparse
-import dataclasses
-import json
 from typing import TYPE_CHECKING, Any
 
 from rich import progress
 
 from warpenvs.cli.arguments import add_machine, count
-from warpenvs.cli.output import progress_display
+from warpenvs.cli.output import print_json, progress_display
 
 if TYPE_CHECKING:
     from warpenvs.run.train.evaluation import Score
@@ -29,7 +27,7 @@ def run(arguments: argparse.Namespace) -> None:
     options = {name: getattr(arguments, name) for name in ("episodes", "seed", "reference", "video", "threads")}
     score = scored(arguments.folder, device=arguments.device or "auto", **options)
     if arguments.json:
-        print(json.dumps(dataclasses.asdict(score), indent=2))
+        print_json(score)
     else:
         print_score(score, arguments.video)
 

@@ -1,10 +1,8 @@
 """Write a trained policy as ONNX."""
 
 import argparse
-import dataclasses
-import json
 
-from warpenvs.cli.output import print_table, printable
+from warpenvs.cli.output import print_json, print_table, printable
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -17,7 +15,7 @@ def run(arguments: argparse.Namespace) -> None:
 
     result = export(arguments.folder, arguments.out)
     if arguments.json:
-        print(json.dumps(dataclasses.asdict(result), indent=2))
+        print_json(result)
         return
     print(printable(f"{result.out}: {result.task}, after {result.trained_steps:,} steps of training"))
     rows = [

@@ -1,9 +1,8 @@
 """List the tasks."""
 
 import argparse
-import json
 
-from warpenvs.cli.output import print_table
+from warpenvs.cli.output import print_json, print_table
 from warpenvs.envs.registry import entries
 
 
@@ -17,6 +16,6 @@ def run(arguments: argparse.Namespace) -> None:
         for entry in entries().values()
     ]
     if arguments.json:
-        print(json.dumps(tasks, indent=2))
+        print_json(tasks)
     else:
         print_table(["id", "time limit", "task"], [list(map(str, task.values())) for task in tasks], (0, 2))

@@ -1,7 +1,11 @@
-"""Progress, tables, and text that is safe to print."""
+"""Progress, JSON, tables, and text that is safe to print."""
 
+import dataclasses
+import json
 import sys
-from collections.abc import Sequence
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+from typing import Any
 
 from rich import progress
 from rich.console import Console
@@ -18,6 +22,19 @@ def progress_display(*columns: progress.ProgressColumn) -> progress.Progress:
     console = Console(stderr=True)
     hidden = not sys.stderr.isatty()
     return progress.Progress(label, *columns, console=console, transient=True, disable=hidden, refresh_per_second=4)
+
+
+@contextmanager
+def status_line(first: str) -> Iterator[Callable[[str], None]]:
+    """For work of unknown length: what is being done, and the time so far. Gives a function that changes the text."""
+    with progress_display(progress.TimeElapsedColumn()) as display:
+        line = display.add_task(first)
+        yield lambda doing: display.update(line, description=doing)
+
+
+def print_json(result: Any) -> None:
+    """Dataclasses become objects."""
+    print(json.dumps(result, indent=2, default=dataclasses.asdict))
 
 
 def print_table(headers: Sequence[str], rows: Sequence[Sequence[str]], text_columns: Sequence[int] = (0,)) -> None:

@@ -51,9 +51,9 @@ def run(arguments: argparse.Namespace) -> None:
             summary = recorder.run(lambda: display.advance(bar))
         except KeyboardInterrupt:
             raise KeyboardInterrupt("the same command resumes") from None
-        if video and summary.complete:
+        video = video if summary.complete else None
+        if video:
             _write_preview(plan, video, display)
-    video = video if summary.complete else None
     if arguments.json:
         whole = {"task": plan.task, "out": str(plan.out), "scenes": plan.scenes, "rank": plan.rank, "video": video}
         print(json.dumps(whole | dataclasses.asdict(summary)))  # on one line, since each rank prints its own

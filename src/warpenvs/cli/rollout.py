@@ -1,14 +1,12 @@
 """Step a batch of envs under a scripted policy."""
 
 import argparse
-import dataclasses
-import json
 from typing import Any
 
 from rich import progress
 
 from warpenvs.cli.arguments import add_machine, add_settings, config_of, overrides
-from warpenvs.cli.output import print_table, progress_display
+from warpenvs.cli.output import print_json, print_table, progress_display
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -50,7 +48,7 @@ def run(arguments: argparse.Namespace) -> None:
         bar = display.add_task(config.task, total=sum(rollout.limits))
         summary = rollout.run(lambda amount: display.advance(bar, amount))
     if arguments.json:
-        print(json.dumps(dataclasses.asdict(summary), indent=2))
+        print_json(summary)
         return
     batch = f"{summary.num_envs:,} envs, {summary.steps:,} steps each"
     print(f"{config.task}: {batch}, policy {config.policy}, on {summary.device}")

@@ -2,7 +2,6 @@
 
 import argparse
 import dataclasses
-import json
 import os
 import sys
 from typing import TYPE_CHECKING
@@ -11,7 +10,7 @@ from rich import progress
 
 from warpenvs.cli.arguments import add_machine, add_settings, config_of, overrides
 from warpenvs.cli.evaluate import print_score, scored
-from warpenvs.cli.output import print_table, progress_display
+from warpenvs.cli.output import print_json, print_table, progress_display
 
 if TYPE_CHECKING:
     from warpenvs.run.train.training import Trained
@@ -79,7 +78,7 @@ def run(arguments: argparse.Namespace) -> None:
         if not arguments.json:
             print_score(score, arguments.video)
     if arguments.json:
-        print(json.dumps(report, indent=2))
+        print_json(report)
 
 
 def _print_result(result: "Trained") -> None:
