@@ -103,7 +103,8 @@ class FrameFile:
         size = rows * columns * self.dtype.itemsize
         together = (frames.step - 1) * size <= _GAP_WORTH_READING
         starts, run = (frames[:1], frames[-1] + 1 - frames.start) if together else (frames, 1)
-        parts, file = [], os.open(self.path, _READ_ONLY)  # a file object takes as long to make as a window to read
+        parts = []
+        file = os.open(self.path, _READ_ONLY)  # a file object takes as long to make as a window to read
         try:
             for frame in starts:
                 os.lseek(file, self.offset + frame * size, os.SEEK_SET)

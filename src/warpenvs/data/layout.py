@@ -9,7 +9,7 @@ import re
 SPLIT_FILE = "dataset_split.json"
 SCALE_FILE = "object_scales.json"
 CAMERA_FILE = "cameras.json"
-ASSET_FOLDER = "assets"  # a folder for each shape, as `physics.scenes.shapes` reads it
+ASSET_FOLDER = "assets"  # a folder for each shape, as `scenes.shapes` reads it
 MANIFEST = "recording.json"  # of `warpenvs record`: the version of its format, and its settings
 
 SPLIT_KEYS = {"train": "train_datasets", "val": "val_datasets", "test": "test_datasets"}

@@ -32,7 +32,7 @@ class Epoch:
     def begin_pass(self) -> None:
         if self.given is None:
             self._shared[0] = self._passes
-            self._passes = self._passes + 1
+            self._passes += 1
 
 
 class Repeat(int):

@@ -80,11 +80,11 @@ def create_multi_dataloaders(
     batch = count(train_batch_size, "train_batch_size")
     sizes = {"val": count(val_batch_size, "val_batch_size"), "test": count(eval_batch_size, "eval_batch_size")}
     workers = integer(0)(num_workers, "num_workers")
-    steps = replacement_steps_per_epoch
-    steps = optional(count)(steps, "replacement_steps_per_epoch")
-    ranks = 1
-    replacing, padding = flag(replacement_sampling, "replacement_sampling"), flag(pad_evaluation, "pad_evaluation")
+    steps = optional(count)(replacement_steps_per_epoch, "replacement_steps_per_epoch")
+    replacing = flag(replacement_sampling, "replacement_sampling")
+    padding = flag(pad_evaluation, "pad_evaluation")
     evaluating = flag(inference_mode, "inference_mode") or number()(val_ratio, "val_ratio") > 0
+    ranks = 1
     if flag(distributed, "distributed") and integer(0)(rank, "rank") >= (ranks := count(world_size, "world_size")):
         refuse("rank", f"below world_size ({ranks})", rank)
     if "split" in options:

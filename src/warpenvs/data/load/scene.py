@@ -12,7 +12,7 @@ from warpenvs.data.files import FrameFile, numbers, read_array
 from warpenvs.data.load.catalog import Scales
 from warpenvs.data.load.farthest import Indices, Points, could_be_farthest
 from warpenvs.data.load.options import Options
-from warpenvs.data.load.vertices import FrameFolders, PackedFrames, Vertices, one_frame
+from warpenvs.data.load.vertices import FrameFolders, Vertices, mesh_vertices, one_frame
 from warpenvs.data.poses import to_bodies
 from warpenvs.files import read_json
 
@@ -33,9 +33,9 @@ class StoredScene:
             for points in options.resolutions
             if points and os.path.exists(self.path(layout.vertex_file(0, 0, points)))
         }
-        packed = os.path.exists(self.path(layout.PACKED_FRAMES))
-        if packed or self._draws_points or os.path.exists(self.path(layout.vertex_file(0, 0))):
-            self.stored[None] = PackedFrames(self.folder) if packed else FrameFolders(self.folder)
+        has_meshes = any(os.path.exists(self.path(file)) for file in (layout.PACKED_FRAMES, layout.vertex_file(0, 0)))
+        if has_meshes or self._draws_points:
+            self.stored[None] = mesh_vertices(self.folder)
         main = self.stored.get(None) or self.stored[options.resolutions[0]]
         self.count = len(main.counts)
         first = one_frame(main, 0)
@@ -88,7 +88,7 @@ class StoredScene:
 
     def _check_limits(self) -> None:
         options = self.options
-        most = self.options.max_vertices_per_object
+        most = options.max_vertices_per_object
         if self.count > (options.max_objects_per_frame or self.count):
             limit = f"max_objects_per_frame={options.max_objects_per_frame}"
             raise ValueError(f"{self.folder} has {self.count} objects, more than {limit}")

@@ -89,6 +89,12 @@ class FrameFolders:
 Vertices = PackedFrames | FrameFolders
 
 
+def mesh_vertices(folder: str) -> Vertices:
+    """In the layout that the scene has. If it has both, the packed one."""
+    is_packed = os.path.exists(os.path.join(folder, layout.PACKED_FRAMES))
+    return PackedFrames(folder) if is_packed else FrameFolders(folder)
+
+
 def one_frame(vertices: Vertices, frame: int) -> list[NDArray[np.float32]]:
     """Each object's vertices, read without filling the cache."""
     values = vertices.frame(frame) if isinstance(vertices, FrameFolders) else vertices.read(range(frame, frame + 1))[0]

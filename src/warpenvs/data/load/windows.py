@@ -21,12 +21,12 @@ class Windows:
         counts = [len(self._starts(scene, options.skip_step_size)[:: self._stride]) for scene in scenes]
         self._firsts = [0, *itertools.accumulate(counts)]
         self._shares = list(itertools.accumulate(random.sampling_weights or [1.0] * len(random.step_sizes)))
-        for scene in scenes if random.enable else ():
-            if not self._starts(scene, step := max(random.step_sizes)):
-                raise ValueError(
-                    f"{scene.folder} has {scene.length} frames, too few for sequence_length={length} at step {step} "
-                    f"of random_step_size, after skip_first_frames={options.skip_first_frames}"
-                )
+        step = max(random.step_sizes)
+        if random.enable and (short := [scene for scene in scenes if not self._starts(scene, step)]):
+            raise ValueError(
+                f"{short[0].folder} has {short[0].length} frames, too few for sequence_length={length} at step {step} "
+                f"of random_step_size, after skip_first_frames={options.skip_first_frames}"
+            )
         if scenes and not len(self):
             raise ValueError(
                 f"no {options.split} scene of {options.split_file} is long enough for sequence_length={length}, "

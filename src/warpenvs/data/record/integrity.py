@@ -9,7 +9,7 @@ import numpy as np
 
 from warpenvs.data import layout
 from warpenvs.data.files import DamagedFile, numbers, stored_shape
-from warpenvs.data.load.vertices import FrameFolders, PackedFrames
+from warpenvs.data.load.vertices import FrameFolders, mesh_vertices
 from warpenvs.data.record.recorded_scene import Asset
 from warpenvs.data.record.writing import OWN_KEY
 from warpenvs.files import read_json, require_keys
@@ -38,12 +38,11 @@ def check_scene(folder: Path, seed: int | None, arrays: Iterable[str]) -> None:
         stored_shape(str(folder / name))
     if (shape := stored_shape(str(folder / layout.POSES))) != (1, frames, count, 7):
         raise DamagedFile(f"{folder / layout.POSES} has shape {shape}, and should have {(1, frames, count, 7)}")
-    packed = (folder / layout.PACKED_FRAMES).exists()
-    vertices = PackedFrames(str(folder)) if packed else FrameFolders(str(folder))
+    vertices = mesh_vertices(str(folder))
     if (vertices.length, len(vertices.counts)) != (frames, count):
         found = f"{vertices.length} frames of {len(vertices.counts)} objects"
         raise DamagedFile(f"{folder} has {found}, and should have {frames} of {count}")
-    if not packed:
+    if isinstance(vertices, FrameFolders):
         _check_frame_files(folder, frames, count)
 
 

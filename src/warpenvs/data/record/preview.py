@@ -8,7 +8,7 @@ from numpy.typing import NDArray
 from warpenvs.compiler.runtime.buffers import Buffers
 from warpenvs.data import layout
 from warpenvs.data.files import read_array
-from warpenvs.data.load.vertices import FrameFolders, PackedFrames, one_frame
+from warpenvs.data.load.vertices import mesh_vertices, one_frame
 from warpenvs.data.poses import to_bodies
 from warpenvs.files import read_json
 from warpenvs.geometry.meshes import Mesh
@@ -20,8 +20,7 @@ SIDE = 256  # pixels
 class Preview:
     def __init__(self, folder: Path, follow: bool, buffers: Buffers, threads: int | None) -> None:
         """With `follow`, the camera keeps near the objects, and the floor is drawn under them all."""
-        vertices = (PackedFrames if (folder / layout.PACKED_FRAMES).exists() else FrameFolders)(str(folder))
-        first = one_frame(vertices, 0)
+        first = one_frame(mesh_vertices(str(folder)), 0)
         self._poses = read_array(str(folder / layout.POSES), "f")[0].astype(float)
         faces = [read_array(str(folder / layout.faces_file(index)), "iu") for index in range(len(first))]
         self._stage = MeshRenderer(list(map(Mesh, to_bodies(first, self._poses[0]), faces)), buffers, threads, SIDE)
