@@ -21,7 +21,7 @@ MAX_FRAME_SKIP = 2**31 - 1
 def build(task: type[Task], name: str, given: Mapping[str, Any], env_keywords: Iterable[str]) -> BuiltTask:
     check_names(name, "keyword", given, [*defaults(task), *env_keywords], TypeError)
     check_members(task)
-    keywords = dict(chosen(task, given))
+    keywords = chosen(task, given)
     if not keywords["xml_file"]:
         raise ValueError(f"{task.__name__} needs an xml_file, as a class attribute or as a keyword")
     path = _located(task, keywords["xml_file"], "xml_file" in given)

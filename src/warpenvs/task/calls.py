@@ -19,7 +19,7 @@ from warpenvs.task.meters import Meter
 from warpenvs.task.rng import Rng
 from warpenvs.task.sim import FORCES, Sim
 from warpenvs.task.state import EnvState
-from warpenvs.task.values import unchanged
+from warpenvs.task.values import one_bool, unchanged
 
 Observation = Vector | dict[str, Any]  # a vector, or named groups of any shape
 
@@ -81,10 +81,7 @@ class Calls:
 
     def _test(self, method: str) -> Bool:
         with self._reading(method) as sim:
-            ended = objects(getattr(self._rules, method)(sim))
-        if ended.size != 1 or ended.item() is None or kind_of_all(ended) != "b":
-            raise ValueError(f"{self._name}.{method} must return one bool. Join several with |, & or np.any.")
-        return self._arithmetic.lower(ended, "b").item()
+            return one_bool(f"{self._name}.{method}", getattr(self._rules, method)(sim), self._arithmetic)
 
     def update(self, action: Any, rng: Any) -> None:
         with self._calling("update") as sim:

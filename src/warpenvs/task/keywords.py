@@ -46,13 +46,13 @@ def defaults(rules: type[Task]) -> dict[str, Any]:
     return found
 
 
-def chosen(rules: type[Task], given: Mapping[str, Any]) -> tuple[tuple[str, Any], ...]:
+def chosen(rules: type[Task], given: Mapping[str, Any]) -> dict[str, Any]:
     """Every keyword with its value, which must be of the kind that its annotation or else its default says."""
     hints = {name: hint for base in reversed(rules.__mro__) for name, hint in inspect.get_annotations(base).items()}
-    values = []
+    values = {}
     for name, default in defaults(rules).items():
         if isinstance(default, Tunable):
-            values.append((name, _plain(tunable_value(name, default, given.get(name, default.default)))))
+            values[name] = _plain(tunable_value(name, default, given.get(name, default.default)))
             continue
         value = given.get(name, default)
         usual = _plain(default)
@@ -63,10 +63,10 @@ def chosen(rules: type[Task], given: Mapping[str, Any]) -> tuple[tuple[str, Any]
         if kind is not None and name in given and not unbounded:
             value = convert(name, value, kind)
         try:
-            values.append((name, _plain(value)))
+            values[name] = _plain(value)
         except TypeError:
             raise TypeError(f"{name} must be a number, a string, None or a list of those, got {value!r}") from None
-    return tuple(values)
+    return values
 
 
 def instance(rules: type[Task], values: Mapping[str, Any]) -> Task:

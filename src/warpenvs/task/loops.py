@@ -37,12 +37,13 @@ from warpenvs.task.arithmetic import Arithmetic
 from warpenvs.task.outside import enclosed
 from warpenvs.task.state import AppliedForces, PhysicalState
 from warpenvs.task.system import MOTION, Controller
-from warpenvs.task.values import precise, unchanged
+from warpenvs.task.values import one_bool, precise, unchanged
 
 if TYPE_CHECKING:
     from warpenvs.task.sim import Sim
 
 Saved = dict[str, Any]  # all that a rule can change, as `Sim._saved` gives it
+Watch = Callable[[], AbstractContextManager[Any]]  # what a function of the task's runs inside
 VARIABLE = "vars."  # starts the keys of the variables
 _FIXED = (*MOTION, "eq_active", "_eq_relpose")  # a timestep's rule may not change these
 _CARRIED = ("ctrl", "mocap_pos", "mocap_quat", VARIABLE)
@@ -51,7 +52,7 @@ _CARRIED = ("ctrl", "mocap_pos", "mocap_quat", VARIABLE)
 class TimestepRule(Controller):
     """Runs a function of the timestep's number on a `sim` that is moved to each timestep's state."""
 
-    def __init__(self, sim: Sim, rule: Callable[[Any], None], watch: Callable[[], AbstractContextManager[Any]]) -> None:
+    def __init__(self, sim: Sim, rule: Callable[[Any], None], watch: Watch) -> None:
         self._sim = sim
         self._rule = rule
         self._watch = watch
@@ -132,26 +133,6 @@ def each_row(function: Callable[[Vector], Real], rows: Matrix, arithmetic: Arith
     return array([results.at(index).get() for index in range(len(rows))])
 
 
-class _Relay:
-    """Takes the `MOTION` and the variables from one trip of a loop to the next."""
-
-    def __init__(self, sim: Sim) -> None:
-        self._sim = sim
-        self._start = sim._saved()
-        self._values = {name: x for name, x in self._start.items() if name in MOTION or name.startswith(VARIABLE)}
-        self._memory = Variable(precise(self._values)) if sim._arithmetic.is_traced else None
-
-    def resume(self) -> None:
-        """All else is as it was before the loop."""
-        self._sim._restore(self._start | (self._values if self._memory is None else self._memory.get()))
-
-    def hand_on(self) -> None:
-        saved = self._sim._saved()
-        self._values = {name: saved[name] for name in self._values}
-        if self._memory is not None:
-            self._memory.set(self._values)
-
-
 class _Plain:
     """As a `Variable`, outside a kernel."""
 
@@ -163,6 +144,25 @@ class _Plain:
 
     def set(self, record: Any) -> None:
         self._record = record
+
+
+class _Relay:
+    """Takes the `MOTION` and the variables from one trip of a loop to the next."""
+
+    def __init__(self, sim: Sim) -> None:
+        self._sim = sim
+        self._start = sim._saved()
+        self._names = [name for name in self._start if name in MOTION or name.startswith(VARIABLE)]
+        first = {name: self._start[name] for name in self._names}
+        self._memory = Variable(precise(first)) if sim._arithmetic.is_traced else _Plain(first)
+
+    def resume(self) -> None:
+        """All else is as it was before the loop."""
+        self._sim._restore(self._start | self._memory.get())
+
+    def hand_on(self) -> None:
+        saved = self._sim._saved()
+        self._memory.set({name: saved[name] for name in self._names})
 
 
 def step_ahead(sim: Sim, count: Int, after: Callable[[], Any]) -> None:
@@ -216,12 +216,11 @@ def redraw(sim: Sim, draw: Callable[[], Any], accepts: Callable[[], Any], tries:
         if relay is not None:
             relay.hand_on()
         with nothing_kept_by(accepts, sim):
-            passed = objects(accepts())
-        if passed.size != 1 or passed.item() is None or kind_of_all(passed) != "b":
-            raise ValueError("the test of sim.redraw_until must return one bool. Join several with |, & or np.any.")
+            passed = accepts()
+        passed = one_bool("the test of sim.redraw_until", passed, sim._arithmetic)
         if sim._warm_start is not warm_start:  # it has settled, which ends the earlier forces
             solved = None
-        return sim._arithmetic.lower(passed, "b").item()
+        return passed
 
     if sim._arithmetic.is_traced:
         scope = Scope()

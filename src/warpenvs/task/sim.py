@@ -2,7 +2,7 @@
 
 import operator
 from collections.abc import Callable, Iterator
-from contextlib import AbstractContextManager, contextmanager, nullcontext
+from contextlib import contextmanager, nullcontext
 from contextvars import Context, copy_context
 from dataclasses import replace
 from typing import TYPE_CHECKING, Any
@@ -20,7 +20,7 @@ from warpenvs.physics.importer.visible import visible_geoms
 from warpenvs.physics.switching import RELPOSE_SIZE
 from warpenvs.task.arithmetic import Arithmetic
 from warpenvs.task.loans import Loan, Readout
-from warpenvs.task.loops import VARIABLE, Saved, TimestepRule, each_row, redraw, step_ahead
+from warpenvs.task.loops import VARIABLE, Saved, TimestepRule, Watch, each_row, redraw, step_ahead
 from warpenvs.task.names import index_of
 from warpenvs.task.parameters import Settings, changed_entries, chosen_elements, is_one, matches, merged
 from warpenvs.task.parts import Subtree, geoms_of
@@ -32,8 +32,6 @@ from warpenvs.task.views import BodyView, ContactView, EqualityView, JointView, 
 
 FORCES = ("qfrc_applied", "xfrc_applied")
 _MOST_TRIPS = 2**31 - 1
-
-Watch = Callable[[], AbstractContextManager[Any]]  # what a function of the task's runs inside
 
 
 def _field(name: str) -> Any:
@@ -372,7 +370,8 @@ class Sim(Values):
         if not count:
             self._clear_forces()
             return np.True_
-        before, warm_start = self._saved(), self._warm_start
+        before = self._saved()
+        warm_start = self._warm_start
         controller = None if rule is None else TimestepRule(self, rule, nullcontext)
         advance = self._system.settle(*self._physics(), count, controller)
         self._take(replace(advance, solved=None))  # the rule may move things next, and asks what touches then
@@ -515,7 +514,7 @@ class Sim(Values):
             self._latest[block] = contents, self._system.readings(*self._physics(), self._solved)
         return self._latest[block][1]
 
-    def _step(self, watch: Watch = nullcontext) -> Bool:
+    def _step(self, watch: Watch) -> Bool:
         """Returns whether contacts overflowed."""
         if self._timestep_rule is None:
             advance = self._system.step(*self._physics())

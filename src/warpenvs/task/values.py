@@ -6,8 +6,8 @@ from typing import Any, ClassVar
 import numpy as np
 
 from warpenvs.checks import alternatives
-from warpenvs.compiler import FLOAT32, FLOAT64, map_record
-from warpenvs.compiler.strict import elements, kind_of_all
+from warpenvs.compiler import FLOAT32, FLOAT64, Bool, map_record
+from warpenvs.compiler.strict import elements, kind_of_all, objects
 from warpenvs.compiler.trace.scalar import dtype_of, node, same
 from warpenvs.task.arithmetic import Arithmetic
 
@@ -19,6 +19,14 @@ def fitted(name: str, value: Any, like: Any) -> Any:
     if value.size != 1 and value.shape != shape[max(len(shape) - value.ndim, 0) :]:
         raise ValueError(f"{name} has the shape {shape}, and cannot take a value of shape {value.shape}")
     return np.broadcast_to(value.reshape(()) if value.size == 1 else value, shape)
+
+
+def one_bool(test: str, returned: Any, arithmetic: Arithmetic) -> Bool:
+    """What the function that `test` names has returned, lowered."""
+    values = objects(returned)
+    if values.size != 1 or values.item() is None or kind_of_all(values) != "b":
+        raise ValueError(f"{test} must return one bool. Join several with |, & or np.any.")
+    return arithmetic.lower(values, "b").item()
 
 
 class Values:
