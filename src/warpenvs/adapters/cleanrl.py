@@ -47,7 +47,8 @@ def make_vec_env(
     Returns:
         A vector env with NumPy output, whose info has `final_info` and `final_observation` as in Gymnasium 0.29.
     """
-    clip_actions, normalize = convert("clip_actions", clip_actions, bool), convert("normalize", normalize, bool)
+    clip_actions = convert("clip_actions", clip_actions, bool)
+    normalize = convert("normalize", normalize, bool)
     if convert("capture_video", capture_video, bool) and kwargs.setdefault("render_mode", "rgb_array") != "rgb_array":
         raise ValueError(f"capture_video needs render_mode='rgb_array', got {kwargs['render_mode']!r}; leave it out")
     kwargs.setdefault("observation", "flat")  # the scripts' networks take one vector
@@ -84,8 +85,9 @@ class _CleanRLEnvs(VectorWrapper[Any, Any, Any, Any, Any]):
             dicts = np.empty(self.num_envs, dtype=object)
             dicts[ended] = final_infos(info, ended)
             final = info.pop("final_obs")
-            for env in ended if self._clip_outputs else ():
-                final[env] = self._bounded(final[env])
+            if self._clip_outputs:
+                for env in ended:
+                    final[env] = self._bounded(final[env])
             info.update(final_info=dicts, final_observation=final, _final_observation=info.pop("_final_obs"))
             del info["episode"], info["_episode"]
         return self._bounded(observation), self._bounded(reward), terminated, truncated, info

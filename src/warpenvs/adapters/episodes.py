@@ -20,7 +20,8 @@ class EpisodeStatistics(StatefulWrapper):
 
     def __init__(self, env: VectorEnv[Any, Any, Any]) -> None:
         super().__init__(env)
-        self._returns, self._lengths = self._zeros(self.num_envs), self._zeros(self.num_envs, int)
+        self._returns = self._zeros(self.num_envs)
+        self._lengths = self._zeros(self.num_envs, int)
         self._learnt = {name: self._zeros(()) for name in ("episodes", "return_sum", "length_sum")}
 
     def totals(self) -> dict[str, float]:

@@ -27,9 +27,10 @@ def _task(id: str) -> str:
     if not isinstance(id, str):
         raise TypeError(f"id must be a task's name, such as 'Hopper-v5', got {id!r}")
     name = id.removeprefix(f"{NAMESPACE}:").removeprefix(f"{NAMESPACE}/")
-    for known in () if name in entries() else TASKS:
-        if name.partition("-")[0] == known.partition("-")[0]:
-            raise ValueError(f"there is no task {id!r}; warpenvs has only the latest version, so use {known!r}")
+    if name not in entries():
+        for known in TASKS:
+            if name.partition("-")[0] == known.partition("-")[0]:
+                raise ValueError(f"there is no task {id!r}; warpenvs has only the latest version, so use {known!r}")
     return task_name(name)
 
 

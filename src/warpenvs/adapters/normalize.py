@@ -105,9 +105,10 @@ class NormalizeReward(_Normalizer):
 
     def __init__(self, env: VectorEnv[Any, Any, Any], gamma: float = 0.99, epsilon: float = 1e-8) -> None:
         super().__init__(env, (), epsilon)
-        self._gamma, self._returns = convert("gamma", gamma, float), self._zeros(self.num_envs)
+        self._gamma = convert("gamma", gamma, float)
         if not 0 <= gamma <= 1:
             raise ValueError(f"gamma must be from 0 to 1, got {gamma}")
+        self._returns = self._zeros(self.num_envs)
 
     def reset(self, *, seed: Any = None, options: dict[str, Any] | None = None) -> tuple[Any, dict[str, Any]]:
         result = self.env.reset(seed=seed, options=options and dict(options))

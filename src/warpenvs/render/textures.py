@@ -110,7 +110,9 @@ def _halved(image: NDArray[np.float32], axis: int) -> NDArray[np.float32]:
 
 def _enlarged(planes: NDArray[np.float32], factor: int, has_edges: bool) -> NDArray[np.float32]:
     """By linear interpolation."""
-    for axis in (3, 2) if factor > 1 else ():
+    if factor == 1:
+        return planes
+    for axis in (3, 2):
         before, share = np.divmod((np.arange(factor * planes.shape[axis]) + 0.5) / factor - 0.5, 1)
         first, second = (
             planes.take(before.astype(int) + k, axis, mode="clip" if has_edges else "wrap") for k in (0, 1)

@@ -20,7 +20,7 @@ switch (array[3]) {
     default: return *(const double*)item;
 }""")
 def entry(array: wp.vec4l, index: int, absent: wp.float64) -> wp.float64:
-    """Of an array of any type, given as the words of `compiler.buffers.describe`."""
+    """Of an array of any type, given as the words of `compiler.runtime.buffers.describe`."""
 
 
 @wp.kernel

@@ -43,8 +43,9 @@ def cube() -> Mesh:
     return compact(np.array(list(itertools.product(ticks, repeat=3))), np.concatenate(faces))
 
 
-def sphere(count: int = 64) -> Mesh:
+def sphere() -> Mesh:
     """Fibonacci's spiral, half of it mirrored through the centre so that the mean is there."""
+    count = 64
     heights = (np.arange(count // 2) + 0.5) * 2 / count
     angles = np.arange(count // 2) * math.pi * (3 - math.sqrt(5))
     radii = np.sqrt(1 - heights**2)
