@@ -42,6 +42,7 @@ def test_the_looped_solver_of_large_models_matches_mujoco(feature, monkeypatch):
     assert_matches(feature)
 
 
+@pytest.mark.slow
 def test_force_ranges_without_a_top_match_mujoco(without_the_optimiser):
     source = load(
         TWO_ARMS.replace('name="c"', 'name="c" actuatorfrcrange="-.1 inf"'),
