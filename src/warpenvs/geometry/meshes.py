@@ -6,7 +6,6 @@ from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
-from scipy.spatial import ConvexHull
 
 Points = NDArray[np.float64]
 
@@ -53,6 +52,8 @@ def compact(vertices: Points, faces: NDArray[Any]) -> Mesh:
 
 def hull(points: Points) -> Mesh:
     """The convex hull. Past `MAX_HULL_VERTICES`, it leaves out those that stand out least."""
+    from scipy.spatial import ConvexHull  # only now, since it adds 30 MB to a process
+
     found = ConvexHull(points)
     if len(found.vertices) > MAX_HULL_VERTICES:
         found = ConvexHull(points, qhull_options=f"TA{MAX_HULL_VERTICES - 4}")

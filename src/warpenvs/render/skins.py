@@ -4,7 +4,6 @@ from collections.abc import Iterator
 
 import mujoco
 import numpy as np
-from scipy.spatial.transform import Rotation
 
 from warpenvs.render.meshes import Surface
 
@@ -31,7 +30,8 @@ def patches(source: mujoco.MjModel, index: int) -> Iterator[tuple[int, Surface]]
     for bone, has in zip(bones, holds >= _LEAST_SHARE * holds.max(axis=0), strict=True):
         if has.any():
             own = faces[has]
-            axes = Rotation.from_quat(source.skin_bonebindquat[bone], scalar_first=True).as_matrix()
+            axes = np.empty((3, 3))
+            mujoco.mju_quat2Mat(axes.reshape(9), source.skin_bonebindquat[bone].astype(float))
             corners = (vertices[own] - source.skin_bonebindpos[bone]) @ axes
             mapped = source.skin_texcoord[first_mapped + own] if first_mapped >= 0 else None
             yield int(source.skin_bonebodyid[bone]), (corners, normals[own] @ axes, mapped)
