@@ -191,7 +191,7 @@ def torchs_stream(monkeypatch):
     monkeypatch.setattr(torch.cuda, "is_initialized", lambda: True)
     monkeypatch.setattr(torch.cuda, "current_stream", lambda ordinal: stream)
     monkeypatch.setattr(wp, "ScopedStream", scope)
-    for module in (streams, torch_output):
+    for module in (streams, tensors):
         monkeypatch.setattr(module, "warp_stream", lambda alias, handle: stream)
     return stream
 
